@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.25)
+project(boxcar VERSION 0.1.0 LANGUAGES C CXX)
+
+option(BOXCAR_TESTS "Build the tests" OFF)
+option(BOXCAR_WERROR "Treat compiler warnings as errors" OFF)
+set(BOXCAR_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
+
+include(cmake/Toolchain.cmake)
+include(cmake/Targets.cmake)
+include(cmake/Highway.cmake)
+
+add_subdirectory(engine)
+
+if(BOXCAR_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,12 @@
+# Fails if one of FILES includes a project header from outside the VISIBLE folders.
+cmake_minimum_required(VERSION 3.25)
+foreach(file IN LISTS FILES)
+  file(STRINGS ${file} lines REGEX "^#include \"(engine|preprocessing|server)/")
+  foreach(line IN LISTS lines)
+    string(REGEX REPLACE "^#include \"(.*)/[^/\"]*\".*" "\\1" folder "${line}")
+    if(NOT folder IN_LIST VISIBLE)
+      message(FATAL_ERROR "${file} includes ${folder}, which its target does not list under USES")
+    endif()
+  endforeach()
+endforeach()
+file(TOUCH ${STAMP})

@@ -1,0 +1,5 @@
+add_subdirectory(base)
+add_subdirectory(tensor)
+add_subdirectory(backends/cpu/threading)
+add_subdirectory(runtime)
+add_subdirectory(models)

@@ -1,0 +1,7 @@
+boxcar_library(boxcar_threading USES boxcar_base)
+
+# ThreadSanitizer cannot see libgomp's barriers, so under it every loop is serial.
+if(NOT BOXCAR_SANITIZE MATCHES "thread")
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(boxcar_threading PRIVATE OpenMP::OpenMP_CXX)
+endif()

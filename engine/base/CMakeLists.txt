@@ -1,0 +1,1 @@
+boxcar_library(boxcar_base PUBLIC Threads::Threads)

@@ -1,0 +1,1 @@
+boxcar_library(boxcar_models USES boxcar_runtime)

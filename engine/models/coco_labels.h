@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+namespace boxcar {
+
+/// COCO's 80 classes under their ids up to 90, as torchvision names them: 0 is the background,
+/// and the ids that COCO skips are "N/A".
+const std::vector<std::string>& coco_labels();
+
+}  // namespace boxcar

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <array>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/models/input_spec.h"
+#include "engine/models/settings.h"
+#include "engine/runtime/arena.h"
+#include "engine/runtime/profiler.h"
+#include "engine/tensor/tensor.h"
+
+namespace boxcar {
+
+class Backend;
+class CompiledModel;
+
+/// What is known about a detector apart from its graph.
+struct DetectorInfo {
+  std::string architecture;  ///< Such as "fasterrcnn_resnet50_fpn".
+  int64_t parameters = 0;
+  InputSpec input;
+  std::vector<std::string> labels;  ///< By label id; the id in digits where no name is known.
+  float score_threshold = 0;
+  int max_detections = 0;
+  Settings settings;                  ///< Every setting in effect, with its source.
+  std::vector<std::string> warnings;  ///< For the user: unused weights, a twin architecture.
+};
+
+struct Detection {
+  std::array<float, 4> box{};  ///< x1, y1, x2, y2.
+  float score = 0;
+  int label_id = 0;
+};
+
+/// Images that share a padded size.
+struct DetectorBatch {
+  struct Image {
+    Size size;  ///< Before padding, which is at the right and the bottom.
+    float score_threshold = 0;
+  };
+
+  Size padded;
+  std::vector<Image> images;
+  int threads = 1;
+};
+
+/// A detector, compiled for one backend. Immutable and thread-safe: workers share it, and each
+/// brings its own arena.
+class Detector {
+ public:
+  struct Options {
+    bool strict = false;  ///< Refuse to assume any setting.
+    int threads = 1;      ///< For packing the weights.
+  };
+
+  /// Recognises the architecture from float32 `weights`, which may still have the prefixes
+  /// module., model. and _orig_mod., and builds and compiles it.
+  Detector(NamedTensors weights, Settings settings, std::shared_ptr<const Backend> backend,
+           const Options& options);
+  ~Detector();
+
+  const DetectorInfo& info() const { return info_; }
+
+  /// Writes every element of the input: f32 [N, 3, H, W], in the layout that the view states.
+  using FillImages = std::function<void(const TensorView& images)>;
+
+  /// Each image's detections, best first, in pixels of its `size`.
+  std::vector<std::vector<Detection>> detect(const DetectorBatch& batch, const FillImages& fill,
+                                             Arena& arena, Profiler* profiler = nullptr) const;
+
+  /// The arena that a batch needs. Takes about a millisecond for a new shape, and fails if the
+  /// model cannot take that size.
+  size_t arena_bytes(int images, Size padded, int threads) const;
+
+  /// Each operator with the kernel chosen for it, in running order.
+  std::vector<OperatorInfo> operators(Size padded, int threads) const;
+
+ private:
+  DetectorInfo info_;
+  std::unique_ptr<const CompiledModel> model_;
+};
+
+}  // namespace boxcar

@@ -1,0 +1,1 @@
+boxcar_library(boxcar_runtime USES boxcar_tensor)

@@ -1,0 +1,23 @@
+#pragma once
+
+#include "engine/tensor/buffer.h"
+
+namespace boxcar {
+
+class Backend;
+
+/// One worker's memory for activations and scratch, shared by all the models and shapes that it
+/// runs. It grows to the largest plan so far. Not thread-safe.
+class Arena {
+ public:
+  /// At least `bytes` of the backend's memory. What it held before is lost.
+  std::byte* reserve(const Backend& backend, size_t bytes);
+
+  size_t bytes() const { return buffer_.size(); }
+  void release() { buffer_ = {}; }
+
+ private:
+  Buffer buffer_;
+};
+
+}  // namespace boxcar

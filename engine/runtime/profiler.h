@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace boxcar {
+
+struct OperatorInfo {
+  std::string name;    ///< The layer, such as "backbone.body.conv1".
+  std::string op;      ///< With what was fused into it, such as "Conv+Add+Relu".
+  std::string kernel;  ///< Such as "winograd4x3:avx2" or "onednn:jit:avx2".
+  std::string output;  ///< The first output's type.
+};
+
+struct OperatorProfile {
+  OperatorInfo info;  ///< As of the first run.
+  int64_t runs = 0;
+  double seconds = 0;        ///< Over all runs.
+  double multiply_adds = 0;  ///< Over all runs, as the direct algorithm would do them.
+};
+
+/// Adds up time per operator over the runs of one model. Not thread-safe.
+class Profiler {
+ public:
+  void record(size_t index, const OperatorInfo& info, double seconds, double multiply_adds) {
+    if (index >= operators_.size()) operators_.resize(index + 1);
+    OperatorProfile& profile = operators_[index];
+    if (profile.runs++ == 0) profile.info = info;
+    profile.seconds += seconds;
+    profile.multiply_adds += multiply_adds;
+  }
+
+  /// In running order.
+  const std::vector<OperatorProfile>& operators() const { return operators_; }
+
+ private:
+  std::vector<OperatorProfile> operators_;
+};
+
+}  // namespace boxcar

@@ -1,0 +1,1 @@
+boxcar_library(boxcar_tensor USES boxcar_base)

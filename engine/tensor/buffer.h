@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace boxcar {
+
+/// Every buffer, and every slot of an arena, starts on a cache line.
+inline constexpr size_t kAlignment = 64;
+
+/// Memory that its copies share. Only the backend that allocated it knows whether the host may
+/// read it.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(std::shared_ptr<void> memory, size_t size) : memory_(std::move(memory)), size_(size) {}
+
+  /// Uninitialised host memory. Fails with kResourceExhausted if there is none.
+  static Buffer allocate(size_t bytes);
+
+  std::byte* data() const { return static_cast<std::byte*>(memory_.get()); }
+  size_t size() const { return size_; }
+
+ private:
+  std::shared_ptr<void> memory_;
+  size_t size_ = 0;
+};
+
+}  // namespace boxcar

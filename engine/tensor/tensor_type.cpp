@@ -1,0 +1,50 @@
+#include "engine/tensor/tensor_type.h"
+
+#include "engine/base/error.h"
+
+namespace boxcar {
+
+size_t size_of(DType dtype) { return dtype == DType::kU8 ? 1 : dtype == DType::kI64 ? 8 : 4; }
+
+const char* to_string(DType dtype) {
+  switch (dtype) {
+    case DType::kF32:
+      return "f32";
+    case DType::kI32:
+      return "i32";
+    case DType::kI64:
+      return "i64";
+    case DType::kU8:
+      return "u8";
+  }
+  return "?";
+}
+
+int64_t element_count(const Shape& shape) {
+  constexpr int64_t kMostElements = int64_t{1} << 48;
+  int64_t count = 1;
+  for (const int64_t extent : shape) {
+    if (extent < 0 || __builtin_mul_overflow(count, extent, &count) || count > kMostElements) {
+      fail(Code::kInvalidArgument, "no tensor can have the shape ", to_string(shape));
+    }
+  }
+  return count;
+}
+
+std::string to_string(const Shape& shape) { return cat('[', join(shape), ']'); }
+
+Shape TensorType::strides() const {
+  if (layout == Layout::kChannelsLast) {
+    return {shape[1] * shape[2] * shape[3], 1, shape[3] * shape[1], shape[1]};
+  }
+  Shape strides(shape.size(), 1);
+  for (int axis = rank() - 1; axis > 0; --axis) strides[axis - 1] = strides[axis] * shape[axis];
+  return strides;
+}
+
+std::string to_string(const TensorType& type) {
+  return cat(to_string(type.dtype), to_string(type.shape),
+             type.layout == Layout::kChannelsLast ? " channels-last" : "");
+}
+
+}  // namespace boxcar

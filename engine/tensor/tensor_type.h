@@ -1,0 +1,45 @@
+#pragma once
+
+#include <compare>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace boxcar {
+
+enum class DType { kF32, kI32, kI64, kU8 };
+
+size_t size_of(DType dtype);
+const char* to_string(DType dtype);
+
+/// Axes in ONNX's order (N, C, H, W for images), whatever the layout.
+using Shape = std::vector<int64_t>;
+
+/// Fails on a negative axis, or a count so large that its bytes would overflow.
+int64_t element_count(const Shape& shape);
+std::string to_string(const Shape& shape);
+
+/// How elements lie in memory.
+enum class Layout {
+  kPlain,         ///< Row-major.
+  kChannelsLast,  ///< Rank 4 only: N, H, W, C.
+};
+
+struct TensorType {
+  DType dtype = DType::kF32;
+  Shape shape;
+  Layout layout = Layout::kPlain;
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  int64_t elements() const { return element_count(shape); }
+  size_t bytes() const { return static_cast<size_t>(elements()) * size_of(dtype); }
+  /// The distance in elements between neighbours along each axis.
+  Shape strides() const;
+
+  auto operator<=>(const TensorType&) const = default;  // NOLINT(modernize-use-nullptr)
+};
+
+std::string to_string(const TensorType& type);
+
+}  // namespace boxcar
