@@ -1,0 +1,1 @@
+boxcar_library(boxcar_formats RECURSE USES boxcar_models boxcar_threading)

@@ -1,0 +1,1 @@
+boxcar_library(boxcar_repository USES boxcar_formats)
