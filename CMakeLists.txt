@@ -10,6 +10,7 @@ include(cmake/Targets.cmake)
 include(cmake/Highway.cmake)
 
 add_subdirectory(engine)
+add_subdirectory(preprocessing)
 add_subdirectory(server)
 
 if(BOXCAR_TESTS)

@@ -1,0 +1,4 @@
+add_subdirectory(decode)
+add_subdirectory(recipe)
+add_subdirectory(cpu)
+add_subdirectory(draw)

@@ -1,0 +1,2 @@
+boxcar_library(boxcar_preprocess_cpu USES boxcar_decode boxcar_recipe boxcar_threading)
+boxcar_use_highway(boxcar_preprocess_cpu)

@@ -1,0 +1,7 @@
+pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET
+  libjpeg libpng libwebp libwebpdemux libtiff-4 libheif)
+find_package(GIF REQUIRED)
+
+boxcar_library(boxcar_decode RECURSE
+  USES boxcar_models boxcar_threading
+  PRIVATE PkgConfig::CODECS GIF::GIF)

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <string_view>
+
+#include "preprocessing/decode/image.h"
+
+namespace boxcar {
+
+enum class ImageFormat { kJpeg, kPng, kWebp, kTiff, kHeic, kAvif, kGif, kBmp };
+
+/// "JPEG", "WebP".
+const char* to_string(ImageFormat format);
+
+/// Whether a file's name ends as those of one of the formats do, in either case. This is for
+/// listing folders: decoding goes by the bytes alone.
+bool has_image_extension(std::string_view file_name);
+
+struct DecodeOptions {
+  bool apply_exif_orientation = true;
+};
+
+struct ImageHeader {
+  ImageFormat format = ImageFormat::kJpeg;
+  /// The size of what decode_image() returns under the same options.
+  Size size;
+  /// The most memory that decode_image() holds at once, its result included.
+  size_t decode_bytes = 0;
+};
+
+// Both functions are thread-safe and print nothing. They fail with kInvalidArgument on a file that
+// is empty, unknown, cut off or damaged, with kUnsupported on a variant that Boxcar does not read,
+// and with kTooLarge on a side past kMaxImageSide. The caller limits pixels and memory, from the
+// header.
+
+/// Decodes no pixels, so it is quick whatever size the file claims.
+ImageHeader read_image_header(std::string_view bytes, const DecodeOptions& options = {});
+
+/// The first frame, as RGB. Alpha is dropped. Uses the threads of the caller's ThreadScope.
+Image decode_image(std::string_view bytes, const DecodeOptions& options = {});
+
+}  // namespace boxcar

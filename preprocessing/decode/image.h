@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "engine/models/input_spec.h"
+#include "engine/tensor/buffer.h"
+
+namespace boxcar {
+
+/// RGB pixels, a byte a channel, in rows with no gap between them. Copies share their pixels.
+class Image {
+ public:
+  Image() = default;
+  /// Uninitialised.
+  explicit Image(Size size) : size_(size), pixels_(Buffer::allocate(bytes_for(size))) {}
+
+  static size_t bytes_for(Size size) { return size_t{3} * size.height * size.width; }
+
+  Size size() const { return size_; }
+  size_t row_bytes() const { return size_t{3} * size_.width; }
+  uint8_t* data() const { return reinterpret_cast<uint8_t*>(pixels_.data()); }
+  uint8_t* row(int64_t y) const { return data() + y * row_bytes(); }
+
+ private:
+  Size size_;
+  Buffer pixels_;
+};
+
+/// No image may be wider or taller, which keeps all arithmetic on sizes far from overflow.
+inline constexpr int kMaxImageSide = 1 << 20;
+
+}  // namespace boxcar

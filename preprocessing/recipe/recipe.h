@@ -1,0 +1,28 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <vector>
+
+#include "engine/models/input_spec.h"
+#include "preprocessing/recipe/steps.h"
+
+namespace boxcar {
+
+/// How an image of one size becomes the network's input, and how boxes come back. Plain data.
+struct Recipe {
+  Size original;
+  /// The `transforms`, then the framework's own steps. The last gives floats of `size`.
+  std::vector<Step> steps;
+  Size size;    ///< The network's input before padding.
+  Size padded;  ///< After it: zeros at the right and the bottom.
+  /// The most memory that carrying this out takes, besides the image and the batch.
+  size_t scratch_bytes = 0;
+  /// Whether the way back ends by clipping to the original.
+  bool clip_boxes = false;
+
+  /// From x1, y1, x2, y2 in pixels of `size` to pixels of the original.
+  std::array<float, 4> to_original(std::array<float, 4> box) const;
+};
+
+}  // namespace boxcar

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <array>
+#include <variant>
+
+#include "engine/models/input_spec.h"
+#include "engine/tensor/tensor_type.h"
+
+namespace boxcar {
+
+/// One value for each of red, green and blue.
+using Channels = std::array<float, 3>;
+
+enum class Interpolation { kNearest, kNearestExact, kBilinear, kBicubic, kLanczos };
+
+/// torch's interpolate(), without align_corners, to the step's size.
+struct Resize {
+  Interpolation interpolation = Interpolation::kBilinear;
+  bool antialias = true;
+};
+
+enum class PaddingMode { kConstant, kEdge, kReflect, kSymmetric };
+
+/// A crop, a pad or both: the window of the step's size whose corner is at (left, top) in the
+/// input. `mode` says what the window holds where it reaches outside.
+struct Window {
+  int left = 0;
+  int top = 0;
+  PaddingMode mode = PaddingMode::kConstant;
+  Channels fill{};
+};
+
+/// Every channel becomes the luma, rounded down on uint8.
+struct Grayscale {};
+
+/// Multiplies in float32 and converts to the step's dtype: to uint8 by clamping and rounding down.
+struct Convert {
+  float scale = 1;
+};
+
+/// (value - mean) / deviation, on floats.
+struct Normalize {
+  Channels mean{};
+  Channels deviation{};
+};
+
+/// An operation on a three-channel image, with the size and dtype (kU8 or kF32) of its result.
+struct Step {
+  using Operation = std::variant<Resize, Window, Grayscale, Convert, Normalize>;
+
+  Operation operation;
+  Size size;
+  DType dtype = DType::kU8;
+};
+
+}  // namespace boxcar
