@@ -9,6 +9,7 @@ include(cmake/Toolchain.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Highway.cmake)
 
+add_subdirectory(proto)
 add_subdirectory(engine)
 add_subdirectory(preprocessing)
 add_subdirectory(server)
