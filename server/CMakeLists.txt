@@ -1,1 +1,3 @@
 add_subdirectory(repository)
+add_subdirectory(pipeline)
+add_subdirectory(cli)

@@ -1,0 +1,1 @@
+boxcar_library(boxcar_batching USES boxcar_base)

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/batching/clock.h"
+
+namespace boxcar {
+
+/// A flag or a positional argument, as plain data, so that only one file needs the parser.
+struct Flag {
+  std::string name;        ///< "--threads", or for a positional argument "MODEL".
+  std::string value_name;  ///< Such as "N". A flag without one is a switch.
+  std::string help;
+  std::string default_text;  ///< For --help.
+  /// Takes each value given; a switch gets "true". Fails with an Error on a wrong one.
+  std::function<void(const std::string&)> set;
+  bool repeats = false;
+  bool required = false;
+};
+
+// Each parser fails with "expected X, got Y", for the caller to add the flag's name to.
+bool parse_switch(std::string_view text);
+int64_t parse_integer(std::string_view text, int64_t least, int64_t most);
+double parse_number(std::string_view text, double least, double most);
+/// Such as 1048576, 512KiB, 64MB or 2G. Without an "i" a unit is a power of 1000.
+size_t parse_bytes(std::string_view text);
+/// Such as 30, 1.5s, 20ms or 2m. A bare number is seconds.
+Seconds parse_duration(std::string_view text);
+
+// Each of these writes to `target`, which must outlive the flag. What it holds now is the default,
+// and --help shows that unless it is zero or empty.
+Flag switch_flag(std::string name, bool& target, std::string help);
+Flag text_flag(std::string name, std::string value_name, std::string& target, std::string help);
+Flag list_flag(std::string name, std::string value_name, std::vector<std::string>& target,
+               std::string help);
+Flag integer_flag(std::string name, int& target, int least, int most, std::string help);
+Flag integer_flag(std::string name, int64_t& target, int64_t least, int64_t most, std::string help);
+Flag bytes_flag(std::string name, size_t& target, std::string help);
+Flag duration_flag(std::string name, Seconds& target, std::string help);
+
+inline Flag required(Flag flag) {
+  flag.required = true;
+  return flag;
+}
+
+}  // namespace boxcar

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "server/pipeline/model.h"
+#include "server/repository/model_source.h"
+
+namespace boxcar {
+
+/// What every command that loads a model is told.
+struct ModelOptions {
+  std::vector<std::string> overrides;  ///< --set's KEY=VALUE.
+  bool strict = false;
+  int threads = 0;  ///< 0 is all that the process may use. Copy it to PipelineOptions too.
+  std::string device = "cpu";
+  std::string precision = "f32";
+  /// May be empty. Polled during downloads; once it is true, loading fails with kCancelled.
+  std::function<bool()> cancelled;
+};
+
+/// Downloads, reads and compiles a model. Logs its progress, what was assumed, and any warnings.
+ModelHandle load_model(const ModelSource& source, const ModelOptions& options);
+
+}  // namespace boxcar

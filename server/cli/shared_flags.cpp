@@ -1,0 +1,44 @@
+#include "server/cli/shared_flags.h"
+
+namespace boxcar {
+namespace {
+
+constexpr int kMostThreads = 1024;
+
+}  // namespace
+
+FlagGroup model_flags(ModelOptions& options) {
+  return {"Model",
+          {list_flag("--set", "KEY=VALUE", options.overrides,
+                     "Set a model.yaml key to a YAML value; may be repeated"),
+           switch_flag("--strict", options.strict, "Refuse to assume any setting"),
+           integer_flag("--threads", options.threads, 1, kMostThreads,
+                        "Cores to use [all that the container allows]"),
+           text_flag("--device", "DEVICE", options.device, "Where the model runs"),
+           text_flag("--precision", "TYPE", options.precision, "The arithmetic it runs in")}};
+}
+
+FlagGroup limit_flags(PipelineOptions& options) {
+  return {"Limits",
+          {bytes_flag("--max-image-bytes", options.max_image_bytes, "The largest image file"),
+           integer_flag("--max-image-pixels", options.max_image_pixels, 1, int64_t{1} << 40U,
+                        "The most pixels in an image"),
+           bytes_flag("--max-memory", options.max_memory,
+                      "Memory for images and activations [from the container's limit]")}};
+}
+
+FlagGroup batching_flags(BatchingOptions& options) {
+  return {"Batching",
+          {integer_flag("--max-batch-size", options.max_batch_size, 1, 1024,
+                        "The most images in a batch"),
+           duration_flag("--max-batch-wait", options.max_batch_wait,
+                         "How long a batch waits for queued images to be decoded"),
+           duration_flag("--max-batch-time", options.max_batch_time,
+                         "A batch is kept small enough to run in this time"),
+           integer_flag("--max-queue", options.max_queue, 1, 65536,
+                        "Requests that may wait; more are refused"),
+           integer_flag("--workers", options.workers, 1, kMostThreads,
+                        "Batches that may run at once [from --threads]")}};
+}
+
+}  // namespace boxcar

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "engine/base/error.h"
+#include "engine/batching/clock.h"
+#include "engine/models/input_spec.h"
+#include "preprocessing/decode/raw_pixels.h"
+
+namespace boxcar {
+
+class Profiler;
+
+/// How to read bytes that are pixels already. The pipeline checks the numbers.
+struct PixelLayout {
+  int64_t width = 0;
+  int64_t height = 0;
+  PixelFormat format = PixelFormat::kRgb;
+};
+
+/// One image to detect in. Every field may be just as a client sent it: the pipeline checks them.
+struct Request {
+  std::string model;  ///< May be empty if only one is loaded.
+  std::string id;     ///< Comes back in the reply.
+  std::string image;  ///< An image file's bytes, or with `pixels`, raw pixels.
+  std::optional<PixelLayout> pixels;
+
+  std::optional<float> threshold;  ///< From 0 to 1. Replaces the model's.
+  int64_t max_detections = 0;      ///< Counted after the class filter. 0 is the model's own limit.
+  /// The class filter; empty keeps all. Each is a label, or failing that a label id in digits.
+  std::vector<std::string> labels;
+
+  TimePoint deadline = kNoDeadline;
+  /// A stop drops the request with kCancelled and frees its place, unless its batch has started.
+  std::stop_token cancelled;
+  /// Gets the operators' times for this request's batch. It must outlive the reply, and be in one
+  /// request at a time.
+  Profiler* profiler = nullptr;
+};
+
+struct LabelledDetection {
+  std::array<float, 4> box{};  ///< x1, y1, x2, y2, in pixels of the upright original.
+  float score = 0;
+  int label_id = 0;
+  std::string label;
+};
+
+/// `preprocess` and `inference` are the whole batch's. `queue` is what the others leave of `total`.
+struct Timings {
+  Seconds queue{0};
+  Seconds decode{0};
+  Seconds preprocess{0};
+  Seconds inference{0};
+  Seconds postprocess{0};
+  Seconds total{0};
+};
+
+struct Reply {
+  /// A loaded model's name and never a client's text, so it is safe as a metric's label. Empty if
+  /// the request failed before a model was found.
+  std::string model;
+  std::string id;
+  /// If this is set, then of the fields below only `timings.total` is.
+  std::optional<Error> error;
+
+  Size size;                                  ///< Of the upright original.
+  std::vector<LabelledDetection> detections;  ///< Best first.
+  Timings timings;
+  int batch_size = 0;
+};
+
+}  // namespace boxcar
