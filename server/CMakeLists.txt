@@ -1,3 +1,5 @@
 add_subdirectory(repository)
 add_subdirectory(pipeline)
+add_subdirectory(listener)
+add_subdirectory(metrics)
 add_subdirectory(cli)
