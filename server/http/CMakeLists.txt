@@ -1,0 +1,1 @@
+boxcar_library(boxcar_http USES boxcar_listener boxcar_metrics boxcar_pipeline)

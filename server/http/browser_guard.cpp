@@ -1,0 +1,46 @@
+#include "server/http/browser_guard.h"
+
+#include <arpa/inet.h>
+
+#include <algorithm>
+#include <cctype>
+
+namespace boxcar {
+namespace {
+
+std::string lower(std::string text) {
+  std::transform(text.begin(), text.end(), text.begin(),
+                 [](unsigned char letter) { return std::tolower(letter); });
+  return text;
+}
+
+/// `host` is in lower case, and may have a port.
+bool names_loopback(const std::string& host) {
+  if (host == "[::1]" || host.starts_with("[::1]:")) return true;
+  const std::string name = host.substr(0, host.find(':'));
+  if (name == "localhost" || name.ends_with(".localhost")) return true;
+  in_addr address{};
+  return inet_pton(AF_INET, name.c_str(), &address) == 1 &&
+         ntohl(address.s_addr) >> 24U == IN_LOOPBACKNET;
+}
+
+}  // namespace
+
+std::optional<HttpResponse> refuse_foreign_page(const HttpHead& head, bool on_loopback) {
+  const std::string host = lower(head.host.value_or(""));
+  if (on_loopback && head.host && !names_loopback(host)) {
+    return error_response(403, cat("this server is on loopback, and refuses the Host ",
+                                   quote(*head.host), ". Call it as localhost or 127.0.0.1"));
+  }
+  if (head.origin) {
+    const std::string origin = lower(*head.origin);
+    // A proxy in front may have taken TLS off.
+    if (origin != "http://" + host && origin != "https://" + host) {
+      return error_response(403, cat("requests from pages at ", quote(*head.origin),
+                                     " are refused. Call Boxcar from your own server"));
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace boxcar

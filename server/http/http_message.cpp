@@ -1,0 +1,44 @@
+#include "server/http/http_message.h"
+
+#include "server/pipeline/reply_json.h"
+
+namespace boxcar {
+namespace {
+
+int to_status(Code code) {
+  switch (code) {
+    case Code::kInvalidArgument:
+      return 400;
+    case Code::kNotFound:
+      return 404;
+    case Code::kTooLarge:
+      return 413;
+    case Code::kUnsupported:
+      return 415;
+    case Code::kResourceExhausted:
+      return 429;
+    case Code::kCancelled:
+      return 499;  // nginx's code for a client that has gone.
+    case Code::kUnavailable:
+      return 503;
+    case Code::kDeadlineExceeded:
+      return 504;
+    case Code::kInternal:
+      break;
+  }
+  return 500;
+}
+
+}  // namespace
+
+HttpResponse error_response(int status, std::string_view message) {
+  HttpResponse response{.status = status, .body = cat("{\"error\":", json_string(message), "}\n")};
+  if (status == 429 || status == 503) response.headers.emplace_back("Retry-After", "1");
+  return response;
+}
+
+HttpResponse error_response(const Error& error) {
+  return error_response(to_status(error.code()), error.what());
+}
+
+}  // namespace boxcar
