@@ -11,9 +11,12 @@ namespace boxcar {
 /// RGB pixels, a byte a channel, in rows with no gap between them. Copies share their pixels.
 class Image {
  public:
+  /// Bytes after the last pixel that a vector load may touch.
+  static constexpr size_t kSlack = 16;
+
   Image() = default;
   /// Uninitialised.
-  explicit Image(Size size) : size_(size), pixels_(Buffer::allocate(bytes_for(size))) {}
+  explicit Image(Size size) : size_(size), pixels_(Buffer::allocate(bytes_for(size) + kSlack)) {}
 
   static size_t bytes_for(Size size) { return size_t{3} * size.height * size.width; }
 

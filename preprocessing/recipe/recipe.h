@@ -9,10 +9,15 @@
 
 namespace boxcar {
 
+/// A thread takes at least this many rows of a step's result, which bounds the threads' scratch
+/// whatever their number.
+inline constexpr int kLeastBandRows = 32;
+
 /// How an image of one size becomes the network's input, and how boxes come back. Plain data.
 struct Recipe {
   Size original;
   /// The `transforms`, then the framework's own steps. The last gives floats of `size`.
+  /// Scaling and normalising come after a float resize that the framework has them before.
   std::vector<Step> steps;
   Size size;    ///< The network's input before padding.
   Size padded;  ///< After it: zeros at the right and the bottom.

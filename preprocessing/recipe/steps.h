@@ -8,12 +8,16 @@
 
 namespace boxcar {
 
+/// No step's result may be wider or taller, which keeps arithmetic on sizes far from overflow.
+inline constexpr int kMaxStepSide = 1 << 20;
+
 /// One value for each of red, green and blue.
 using Channels = std::array<float, 3>;
 
 enum class Interpolation { kNearest, kNearestExact, kBilinear, kBicubic, kLanczos };
 
-/// torch's interpolate(), without align_corners, to the step's size.
+/// torch's interpolate(), without align_corners, to the step's size. Its arithmetic is that of the
+/// step's dtype: a float step may read uint8.
 struct Resize {
   Interpolation interpolation = Interpolation::kBilinear;
   bool antialias = true;
@@ -51,6 +55,11 @@ struct Step {
   Operation operation;
   Size size;
   DType dtype = DType::kU8;
+
+  /// Whether a pixel of the result depends on the same pixel of the input alone.
+  bool is_pointwise() const {
+    return !std::holds_alternative<Resize>(operation) && !std::holds_alternative<Window>(operation);
+  }
 };
 
 }  // namespace boxcar

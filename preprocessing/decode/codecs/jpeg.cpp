@@ -1,0 +1,168 @@
+#include <algorithm>
+#include <array>
+#include <csetjmp>
+#include <cstdio>
+#include <vector>
+
+// jpeglib.h needs <cstdio> first, and jerror.h needs jpeglib.h's configuration.
+#include <jpeglib.h>
+
+#include <jerror.h>
+
+#include "engine/base/text.h"
+#include "preprocessing/decode/codecs/codec.h"
+#include "preprocessing/decode/orientation.h"
+
+namespace boxcar {
+namespace {
+
+/// Encoders write about ten. Each is a sweep over the whole image, and can cost a few bytes.
+constexpr int kMaxScans = 100;
+
+class JpegReader {
+ public:
+  JpegReader() {
+    info_.err = jpeg_std_error(&errors_);
+    info_.client_data = this;
+    errors_.error_exit = [](j_common_ptr info) { std::longjmp(of(info).escape_, 1); };
+    errors_.emit_message = [](j_common_ptr info, int level) {
+      if (level < 0 && of(info).warning_loses_pixels()) std::longjmp(of(info).escape_, 1);
+    };
+    progress_.progress_monitor = [](j_common_ptr info) {
+      if (of(info).info_.input_scan_number > kMaxScans) std::longjmp(of(info).escape_, 1);
+    };
+  }
+  ~JpegReader() { jpeg_destroy_decompress(&info_); }
+  JpegReader(const JpegReader&) = delete;
+  JpegReader& operator=(const JpegReader&) = delete;
+
+  StoredImage read_header(std::string_view bytes) {
+    guarded([&] {
+      jpeg_create_decompress(&info_);
+      jpeg_mem_src(&info_, unsigned_data(bytes), bytes.size());
+      jpeg_set_marker_processor(&info_, JPEG_APP0 + 1, read_app1);
+      jpeg_read_header(&info_, TRUE);
+      many_scans_ = jpeg_has_multiple_scans(&info_) != 0;
+    });
+    const int components = info_.num_components;
+    if (components != 1 && components != 3 && components != 4) {
+      fail_unsupported(cat(components, " colour components"));
+    }
+    // With several scans, every coefficient is kept until the last.
+    size_t work = size_t{256} * info_.image_width;
+    for (int c = 0; many_scans_ && c < components; ++c) {
+      const jpeg_component_info& plane = info_.comp_info[c];
+      work += sizeof(JBLOCK) * (plane.width_in_blocks + 4) * (plane.height_in_blocks + 4);
+    }
+    return {stored_size(info_.image_width, info_.image_height), exif_orientation(exif_), work};
+  }
+
+  void read_pixels(Image& image) {
+    const bool inks = info_.num_components == 4;
+    std::vector<uint8_t> cmyk(inks ? size_t{4} * info_.image_width : 0);
+    info_.out_color_space = inks ? JCS_CMYK : JCS_RGB;
+    info_.progress = &progress_;
+    // The one scan of a Huffman-coded file says for itself when it runs out, so only there is a
+    // missing end marker harmless.
+    needs_end_marker_ = many_scans_ || info_.arith_code != 0;
+    guarded([&] {
+      jpeg_start_decompress(&info_);
+      while (info_.output_scanline < info_.output_height) {
+        const JDIMENSION y = info_.output_scanline;
+        // Several rows a call spare the library a copy.
+        std::array<JSAMPROW, 4> rows{inks ? cmyk.data() : image.row(y)};
+        const JDIMENSION count = inks ? 1 : std::min<JDIMENSION>(4, info_.output_height - y);
+        for (JDIMENSION i = 1; i < count; ++i) rows[i] = image.row(y + i);
+        jpeg_read_scanlines(&info_, rows.data(), count);
+        if (inks) inks_to_rgb(cmyk, image.row(y));
+      }
+    });
+  }
+
+ private:
+  template <class Info>
+  static JpegReader& of(Info* info) {
+    return *static_cast<JpegReader*>(info->client_data);
+  }
+
+  /// Notes where the EXIF block lies. jpeg_save_markers() would copy every such segment, in time
+  /// that grows with the square of their number.
+  static boolean read_app1(j_decompress_ptr info) {
+    jpeg_source_mgr& source = *info->src;
+    const JOCTET* start = source.next_input_byte;
+    const size_t length = source.bytes_in_buffer < 2 ? 2 : std::max(start[0] * 256 + start[1], 2);
+    if (length > source.bytes_in_buffer) ERREXIT(info, JERR_INPUT_EOF);
+    const std::string_view body(reinterpret_cast<const char*>(start) + 2, length - 2);
+    if (of(info).exif_.empty() && body.starts_with("Exif")) of(info).exif_ = body;
+    source.next_input_byte += length;
+    source.bytes_in_buffer -= length;
+    return TRUE;
+  }
+
+  /// Adobe's files, which are all that there are, hold their inks inverted.
+  static void inks_to_rgb(const std::vector<uint8_t>& cmyk, uint8_t* out) {
+    for (size_t i = 0; i < cmyk.size(); i += 4) {
+      for (size_t c = 0; c < 3; ++c) *out++ = ink_to_light(255 - cmyk[i + c], 255 - cmyk[i + 3]);
+    }
+  }
+
+  /// After these warnings libjpeg makes pixels up. The rest, such as stray bytes between segments
+  /// or an odd version number, are common in good photos.
+  bool warning_loses_pixels() {
+    switch (errors_.msg_code) {
+      case JWRN_JPEG_EOF:
+        ran_out_ = true;
+        return needs_end_marker_;
+      case JWRN_HIT_MARKER:
+      case JWRN_HUFF_BAD_CODE:
+      case JWRN_ARITH_BAD_CODE:
+      case JWRN_MUST_RESYNC:
+        return true;
+      default:
+        return false;
+    }
+  }
+
+  /// libjpeg reports by a long jump, so `calls` may hold nothing that has a destructor.
+  template <class Calls>
+  void guarded(const Calls& calls) {
+    if (setjmp(escape_) == 0) return calls();
+    if (info_.input_scan_number > kMaxScans) {
+      fail_unsupported(cat("more than ", kMaxScans, " scans"));
+    }
+    const int code = errors_.msg_code;
+    if (ran_out_ || code == JERR_INPUT_EOF) fail_cut_off();
+    std::array<char, JMSG_LENGTH_MAX> message{};
+    errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message.data());
+    if (code == JERR_BAD_PRECISION || code == JERR_SOF_UNSUPPORTED)
+      fail_unsupported(message.data());
+    fail_damaged(message.data());
+  }
+
+  jpeg_decompress_struct info_{};
+  jpeg_error_mgr errors_{};
+  jpeg_progress_mgr progress_{};
+  std::jmp_buf escape_{};
+  std::string_view exif_;
+  bool many_scans_ = false;
+  bool needs_end_marker_ = true;
+  bool ran_out_ = false;
+};
+
+StoredImage read_header(std::string_view bytes, const DecodeOptions& options) {
+  StoredImage stored = JpegReader().read_header(bytes);
+  if (!options.apply_exif_orientation) stored.orientation = 1;
+  return stored;
+}
+
+void decode(std::string_view bytes, const DecodeOptions& /*options*/, Image& image) {
+  JpegReader reader;
+  reader.read_header(bytes);
+  reader.read_pixels(image);
+}
+
+}  // namespace
+
+Codec jpeg_codec() { return {read_header, decode}; }
+
+}  // namespace boxcar

@@ -1,0 +1,175 @@
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "engine/base/arithmetic.h"
+#include "engine/base/text.h"
+#include "preprocessing/decode/codecs/codec.h"
+#include "preprocessing/decode/codecs/tiff_file.h"
+
+namespace boxcar {
+namespace {
+
+constexpr int kMaxSamples = 16;
+
+/// A TIFF's first page. Grey, RGB and CMYK of 8 or 16 bits are read here, a strip or a tile at a
+/// time: libtiff's RGBA interface would multiply in the alpha and round otherwise than Pillow. It
+/// takes all the rest: palettes, fewer bits, YCbCr and Lab.
+class TiffReader {
+ public:
+  explicit TiffReader(std::string_view bytes)
+      : file_(bytes),
+        size_(stored_size(file_.field<uint32_t>(TIFFTAG_IMAGEWIDTH),
+                          file_.field<uint32_t>(TIFFTAG_IMAGELENGTH))),
+        bits_(file_.field<uint16_t>(TIFFTAG_BITSPERSAMPLE)),
+        samples_(file_.field<uint16_t>(TIFFTAG_SAMPLESPERPIXEL)),
+        photometric_(file_.field<uint16_t>(TIFFTAG_PHOTOMETRIC, UINT16_MAX)),
+        planar_(file_.field<uint16_t>(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE),
+        tiled_(TIFFIsTiled(file_.get()) != 0) {
+    const auto format = file_.field<uint16_t>(TIFFTAG_SAMPLEFORMAT);
+    if ((format != SAMPLEFORMAT_UINT && format != SAMPLEFORMAT_VOID) || bits_ > 16) {
+      fail_unsupported("signed, floating-point or 32-bit samples, whose range is unknown");
+    }
+    if (samples_ > kMaxSamples) fail_unsupported(cat(samples_, " samples a pixel"));
+    const auto compression = file_.field<uint16_t>(TIFFTAG_COMPRESSION);
+    if (TIFFIsCODECConfigured(compression) == 0) fail_unsupported(cat("compression ", compression));
+    if (compression == COMPRESSION_JPEG && photometric_ == PHOTOMETRIC_YCBCR && !planar_) {
+      TIFFSetField(file_.get(), TIFFTAG_JPEGCOLORMODE, JPEGCOLORMODE_RGB);
+      photometric_ = PHOTOMETRIC_RGB;
+    }
+    find_colors();
+    find_blocks();
+    std::array<char, 1024> why{};
+    if (colors_ == 0 && TIFFRGBAImageOK(file_.get(), why.data()) == 0) fail_unsupported(why.data());
+  }
+
+  /// Pillow turns a TIFF as it opens it, so no model has seen one unturned.
+  StoredImage header(size_t file_bytes) const {
+    const int orientation = file_.field<uint16_t>(TIFFTAG_ORIENTATION);
+    // A block of ours, and up to two of the codec's.
+    const size_t blocks = 3 * pixel_count(block_) * ceil_div(samples_ * bits_, 8);
+    return {size_, orientation >= 1 && orientation <= 8 ? orientation : 1,
+            blocks + (colors_ == 0 ? 4 * pixel_count(size_) : 0) + 2 * file_bytes};
+  }
+
+  void read_pixels(Image& image) const { colors_ == 0 ? read_rgba(image) : read_blocks(image); }
+
+ private:
+  void find_colors() {
+    if (photometric_ == PHOTOMETRIC_MINISBLACK || photometric_ == PHOTOMETRIC_MINISWHITE)
+      colors_ = 1;
+    if (photometric_ == PHOTOMETRIC_RGB) colors_ = 3;
+    if (photometric_ == PHOTOMETRIC_SEPARATED) colors_ = 4;
+    if ((bits_ != 8 && bits_ != 16) || samples_ < colors_) colors_ = 0;
+    uint16_t extras = 0;
+    uint16_t* kinds = nullptr;
+    TIFFGetField(file_.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds);
+    premultiplied_ = colors_ == 3 && samples_ > 3 && extras > 0 && *kinds == EXTRASAMPLE_ASSOCALPHA;
+  }
+
+  void find_blocks() {
+    block_ = tiled_ ? stored_size(file_.field<uint32_t>(TIFFTAG_TILEWIDTH),
+                                  file_.field<uint32_t>(TIFFTAG_TILELENGTH))
+                    : stored_size(size_.width,
+                                  std::min<uint32_t>(size_.height,
+                                                     file_.field<uint32_t>(TIFFTAG_ROWSPERSTRIP)));
+    // Limits on the image's pixels must bound the work, and tiles are decoded whole.
+    const size_t covered =
+        round_up(size_.width, block_.width) * round_up(size_.height, block_.height);
+    if (covered > 4 * pixel_count(size_) + (size_t{1} << 24U)) {
+      fail_unsupported("tiles that lie mostly outside the image");
+    }
+  }
+
+  void read_blocks(Image& image) const {
+    TIFF* tiff = file_.get();
+    const int used = colors_ + (premultiplied_ ? 1 : 0);
+    const int planes = planar_ ? used : 1;
+    const int64_t sample = bits_ / 8;
+    const int64_t pixel = planar_ ? sample : sample * samples_;
+    const int64_t row = pixel * block_.width;
+    const int64_t plane = row * block_.height;
+    const Buffer buffer = Buffer::allocate(plane * planes);
+    // Where each channel's high byte lies. libtiff gives samples in the machine's order.
+    std::array<int64_t, 4> channels{};
+    for (int c = 0; c < used; ++c) {
+      channels[c] = c * (planar_ ? plane : sample) +
+                    (std::endian::native == std::endian::little ? sample - 1 : 0);
+    }
+
+    for (int top = 0; top < size_.height; top += block_.height) {
+      const int rows = std::min(block_.height, size_.height - top);
+      for (int left = 0; left < size_.width; left += block_.width) {
+        for (int p = 0; p < planes; ++p) {
+          std::byte* to = buffer.data() + p * plane;
+          const tmsize_t read =
+              tiled_ ? TIFFReadEncodedTile(tiff, TIFFComputeTile(tiff, left, top, 0, p), to, plane)
+                     : TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, p), to, rows * row);
+          file_.check(read >= rows * row);
+        }
+        const int columns = std::min(block_.width, size_.width - left);
+        for (int y = 0; y < rows; ++y) {
+          const auto* in = reinterpret_cast<const uint8_t*>(buffer.data()) + y * row;
+          uint8_t* out = image.row(top + y) + 3 * left;
+          for (int x = 0; x < columns; ++x) to_rgb(in + x * pixel, channels, out + 3 * x);
+        }
+      }
+    }
+  }
+
+  void to_rgb(const uint8_t* in, const std::array<int64_t, 4>& channels, uint8_t* out) const {
+    for (int c = 0; c < 3; ++c) {
+      const int value = in[channels[colors_ == 1 ? 0 : c]];
+      if (colors_ == 4) {
+        out[c] = ink_to_light(value, in[channels[3]]);
+      } else if (premultiplied_) {
+        const int alpha = in[channels[3]];
+        out[c] = alpha == 0 ? 0 : std::min(value * 255 / alpha, 255);
+      } else {
+        out[c] = photometric_ == PHOTOMETRIC_MINISWHITE ? 255 - value : value;
+      }
+    }
+  }
+
+  void read_rgba(Image& image) const {
+    std::vector<uint32_t> raster(pixel_count(size_));
+    // Asking for the file's own orientation gives the rows as they are stored.
+    const int orientation = file_.field<uint16_t>(TIFFTAG_ORIENTATION);
+    file_.check(TIFFReadRGBAImageOriented(file_.get(), size_.width, size_.height, raster.data(),
+                                          orientation, 1) != 0);
+    uint8_t* out = image.data();
+    for (const uint32_t pixel : raster) {
+      *out++ = TIFFGetR(pixel);
+      *out++ = TIFFGetG(pixel);
+      *out++ = TIFFGetB(pixel);
+    }
+  }
+
+  TiffFile file_;
+  Size size_;
+  int bits_;
+  int samples_;
+  uint16_t photometric_;
+  bool planar_;
+  bool tiled_;
+  Size block_;      ///< A strip or a tile.
+  int colors_ = 0;  ///< 1, 3 or 4; 0 where libtiff converts.
+  bool premultiplied_ = false;
+};
+
+StoredImage read_header(std::string_view bytes, const DecodeOptions& /*options*/) {
+  return TiffReader(bytes).header(bytes.size());
+}
+
+void decode(std::string_view bytes, const DecodeOptions& /*options*/, Image& image) {
+  TiffReader(bytes).read_pixels(image);
+}
+
+}  // namespace
+
+Codec tiff_codec() { return {read_header, decode}; }
+
+}  // namespace boxcar

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <tiffio.h>
+
+#include <array>
+#include <cstdarg>
+#include <cstdint>
+#include <string_view>
+
+namespace boxcar {
+
+/// libtiff on bytes in memory, open at the first page. It prints nothing. For one thread.
+class TiffFile {
+ public:
+  explicit TiffFile(std::string_view bytes);
+  ~TiffFile();
+  TiffFile(const TiffFile&) = delete;
+  TiffFile& operator=(const TiffFile&) = delete;
+
+  TIFF* get() const { return tiff_; }
+
+  /// `T` must be the type that libtiff has for the tag.
+  template <class T>
+  T field(uint32_t tag, T otherwise = 0) const {
+    TIFFGetFieldDefaulted(tiff_, tag, &otherwise);
+    return otherwise;
+  }
+
+  /// Fails unless a call `worked` and libtiff has reported no lost pixels since it opened the file.
+  void check(bool worked) const;
+
+ private:
+  static int on_error(TIFF* tiff, void* self, const char* module, const char* format,
+                      va_list arguments);
+  static int on_warning(TIFF* tiff, void* self, const char* module, const char* format,
+                        va_list arguments);
+  static tmsize_t on_read(thandle_t self, void* to, tmsize_t count);
+  static toff_t on_seek(thandle_t self, toff_t offset, int whence);
+  static int on_map(thandle_t self, void** start, toff_t* size);
+
+  std::string_view bytes_;
+  uint64_t position_ = 0;
+  std::array<char, 200> complaint_{};
+  TIFF* tiff_ = nullptr;
+};
+
+}  // namespace boxcar

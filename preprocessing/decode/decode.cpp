@@ -1,0 +1,130 @@
+#include "preprocessing/decode/decode.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <optional>
+#include <string>
+
+#include "engine/base/error.h"
+#include "preprocessing/decode/codecs/codec.h"
+#include "preprocessing/decode/orientation.h"
+
+namespace boxcar {
+namespace {
+
+using namespace std::string_view_literals;
+
+/// Covers any library's tables and small buffers.
+constexpr size_t kCodecOverhead = size_t{1} << 20U;
+
+bool has_at(std::string_view bytes, size_t offset, std::string_view text) {
+  return offset <= bytes.size() && bytes.substr(offset).starts_with(text);
+}
+
+/// HEIC and AVIF share their container with MP4; the brands in its first box tell them apart.
+std::optional<ImageFormat> format_by_brand(std::string_view bytes) {
+  const size_t end = std::min<size_t>(big_endian(bytes, 0, 4), 256);
+  std::optional<ImageFormat> format;
+  for (size_t at = 8; at + 4 <= end; at += 4) {
+    if (has_at(bytes, at, "avif") || has_at(bytes, at, "avis")) return ImageFormat::kAvif;
+    for (const auto brand : {"heic"sv, "heix"sv, "heim"sv, "heis"sv, "hevc"sv, "mif1"sv}) {
+      if (has_at(bytes, at, brand)) format = ImageFormat::kHeic;
+    }
+  }
+  return format;
+}
+
+ImageFormat recognize(std::string_view bytes) {
+  require(!bytes.empty(), "the image is empty; send the bytes of an image file");
+  if (bytes.starts_with("\xFF\xD8\xFF")) return ImageFormat::kJpeg;
+  if (bytes.starts_with("\x89PNG\r\n\x1A\n")) return ImageFormat::kPng;
+  if (bytes.starts_with("RIFF") && has_at(bytes, 8, "WEBP")) return ImageFormat::kWebp;
+  if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return ImageFormat::kGif;
+  if (bytes.starts_with("BM")) return ImageFormat::kBmp;
+  for (const auto start : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
+    if (bytes.starts_with(start)) return ImageFormat::kTiff;
+  }
+  if (has_at(bytes, 4, "ftyp")) {
+    if (const auto format = format_by_brand(bytes)) return *format;
+  }
+  fail(Code::kInvalidArgument, "unknown image format, beginning ", quote(bytes.substr(0, 12)),
+       "; send JPEG, PNG, WebP, TIFF, HEIC, AVIF, GIF or BMP");
+}
+
+Codec codec_for(ImageFormat format) {
+  switch (format) {
+    case ImageFormat::kJpeg:
+      return jpeg_codec();
+    case ImageFormat::kPng:
+      return png_codec();
+    case ImageFormat::kWebp:
+      return webp_codec();
+    case ImageFormat::kTiff:
+      return tiff_codec();
+    case ImageFormat::kHeic:
+    case ImageFormat::kAvif:
+      return heif_codec();
+    case ImageFormat::kGif:
+      return gif_codec();
+    case ImageFormat::kBmp:
+      return bmp_codec();
+  }
+  fail(Code::kInternal, "no codec for an image format");
+}
+
+/// Runs a codec, and makes a whole sentence of its complaint.
+template <class Work>
+auto explained(ImageFormat format, const Work& work) {
+  try {
+    return work();
+  } catch (const Error& error) {
+    const Code code = error.code();
+    if (code == Code::kResourceExhausted) throw;
+    fail(code, "the ", to_string(format), " image ", error.what(),
+         code == Code::kTooLarge      ? "; send a smaller one"
+         : code == Code::kUnsupported ? "; convert it to an ordinary JPEG or PNG"
+                                      : "; send a whole, sound copy of the file");
+  }
+}
+
+}  // namespace
+
+const char* to_string(ImageFormat format) {
+  constexpr std::array kNames = {"JPEG", "PNG", "WebP", "TIFF", "HEIC", "AVIF", "GIF", "BMP"};
+  return kNames.at(static_cast<size_t>(format));
+}
+
+bool has_image_extension(std::string_view file_name) {
+  constexpr std::array kExtensions = {".jpg"sv,  ".jpeg"sv, ".jpe"sv,  ".jfif"sv, ".png"sv,
+                                      ".webp"sv, ".tif"sv,  ".tiff"sv, ".heic"sv, ".heif"sv,
+                                      ".hif"sv,  ".avif"sv, ".gif"sv,  ".bmp"sv};
+  std::string name(file_name);
+  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return std::any_of(kExtensions.begin(), kExtensions.end(),
+                     [&](std::string_view extension) { return name.ends_with(extension); });
+}
+
+ImageHeader read_image_header(std::string_view bytes, const DecodeOptions& options) {
+  const ImageFormat format = recognize(bytes);
+  const StoredImage stored =
+      explained(format, [&] { return codec_for(format).read_header(bytes, options); });
+  const size_t pixels = Image::bytes_for(stored.size);
+  // Not the larger of the two: the allocator may keep what the codec frees.
+  const size_t turning = stored.orientation == 1 ? 0 : pixels;
+  return {format, upright_size(stored.size, stored.orientation),
+          pixels + stored.work_bytes + turning + kCodecOverhead};
+}
+
+Image decode_image(std::string_view bytes, const DecodeOptions& options) {
+  const ImageFormat format = recognize(bytes);
+  const Codec codec = codec_for(format);
+  return explained(format, [&] {
+    const StoredImage stored = codec.read_header(bytes, options);
+    Image image(stored.size);
+    codec.decode(bytes, options, image);
+    return make_upright(image, stored.orientation);
+  });
+}
+
+}  // namespace boxcar

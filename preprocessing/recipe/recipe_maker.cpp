@@ -1,0 +1,217 @@
+#include "preprocessing/recipe/recipe_maker.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "engine/base/arithmetic.h"
+#include "engine/base/error.h"
+#include "preprocessing/recipe/filter.h"
+#include "preprocessing/recipe/size_rules.h"
+
+namespace boxcar {
+namespace {
+
+constexpr double kByteScale = 1.0 / 255;
+
+/// Whether the step is a * value + b, which a resize's weighted means pass through unchanged.
+bool is_affine(const Step& step) {
+  return step.dtype == DType::kF32 && (std::holds_alternative<Convert>(step.operation) ||
+                                       std::holds_alternative<Normalize>(step.operation));
+}
+
+/// A crop's margin is halved to the nearest even; a pad's odd pixel goes at the far end.
+int centered_start(int input, int window) {
+  return window > input ? -((window - input) / 2)
+                        : static_cast<int>(std::nearbyint((input - window) / 2.0));
+}
+
+void check_pad(const PadTransform& pad, const char* extent, int input, int before, int after) {
+  const int kept = input + std::min(before, 0) + std::min(after, 0);
+  require(kept > 0, "the pad step's negative padding leaves nothing of an image ", input,
+          " pixels ", extent, "; send a larger one");
+  const int reach = std::max(before, after);
+  const bool mirrors = pad.mode == PaddingMode::kReflect || pad.mode == PaddingMode::kSymmetric;
+  require(!mirrors || reach <= (pad.mode == PaddingMode::kReflect ? input - 1 : kept),
+          "the pad step cannot mirror ", reach, " pixels of an image ", input, " pixels ", extent,
+          "; send a larger one");
+  if (input + before + after > kMaxStepSide) {
+    fail(Code::kTooLarge, "the pad step would make the image more than ", kMaxStepSide, " pixels ",
+         extent, "; send a smaller one");
+  }
+}
+
+/// Appends steps, and follows the image's size and dtype through them.
+class StepList {
+ public:
+  explicit StepList(Size original) : size_(original) {}
+
+  Size size() const { return size_; }
+  /// Whether a to_dtype has made floats from 0 to 1.
+  bool scaled() const { return scaled_; }
+  /// Whether any pixel lies outside the original.
+  bool padded() const { return padded_; }
+  std::vector<Step> take() { return std::move(steps_); }
+
+  void operator()(const ResizeTransform& step) { resize(step.filter, v2_resize_size(step, size_)); }
+
+  void operator()(const CenterCropTransform& crop) {
+    window({centered_start(size_.width, crop.size.width),
+            centered_start(size_.height, crop.size.height)},
+           crop.size);
+  }
+
+  void operator()(const PadTransform& pad) {
+    check_pad(pad, "wide", size_.width, pad.left, pad.right);
+    check_pad(pad, "high", size_.height, pad.top, pad.bottom);
+    window({-pad.left, -pad.top, pad.mode, pad.fill},
+           {size_.height + pad.top + pad.bottom, size_.width + pad.left + pad.right});
+  }
+
+  void operator()(const ToDtypeTransform& convert) {
+    if (convert.dtype == dtype_) return;
+    dtype_ = convert.dtype;
+    scaled_ = convert.scale && dtype_ == DType::kF32;
+    // Just under 256, so that rounding down spreads 0 to 1 evenly over the bytes.
+    const double scale = dtype_ == DType::kF32 ? kByteScale : 255.999;
+    add(Convert{convert.scale ? static_cast<float>(scale) : 1});
+  }
+
+  void operator()(const Grayscale& step) { add(step); }
+  void operator()(const Normalize& step) { add(step); }
+
+  /// Goes ahead of the affine steps that it follows, so that a large photo is never made float.
+  void resize(Resize filter, Size size) {
+    if (size == size_) return;
+    size_ = size;
+    auto place = steps_.end();
+    while (place != steps_.begin() && is_affine(place[-1])) (--place)->size = size;
+    steps_.insert(place, {filter, size, dtype_});
+  }
+
+ private:
+  void add(const Step::Operation& operation) { steps_.push_back({operation, size_, dtype_}); }
+
+  void window(const Window& window, Size size) {
+    if (size == size_ && window.left == 0 && window.top == 0) return;
+    padded_ = padded_ || window.left < 0 || window.top < 0 ||
+              window.left + size.width > size_.width || window.top + size.height > size_.height;
+    size_ = size;
+    add(window);
+  }
+
+  std::vector<Step> steps_;
+  Size size_;
+  DType dtype_ = DType::kU8;
+  bool scaled_ = false;
+  bool padded_ = false;
+};
+
+/// Returns the padded size.
+Size add_torchvision_steps(const InputSpec& spec, StepList& steps) {
+  steps(ToDtypeTransform{DType::kF32, true});
+  steps(Normalize{spec.mean, spec.deviation});
+  steps.resize({Interpolation::kBilinear, false}, torchvision_size(spec, steps.size()));
+  return {static_cast<int>(round_up(steps.size().height, spec.size_divisible)),
+          static_cast<int>(round_up(steps.size().width, spec.size_divisible))};
+}
+
+/// Returns the padded size.
+Size add_transformers_steps(const InputSpec& spec, Interpolation interpolation, StepList& steps) {
+  steps.resize({interpolation, true}, transformers_size(spec, steps.size()));
+  // Dividing by 255 twice leaves a black image, which no model was trained on.
+  const bool rescaled = steps.scaled() && std::abs(spec.rescale_factor / kByteScale - 1) < 1e-4;
+  // The processor folds its rescaling into the mean and the deviation.
+  const auto range = static_cast<float>(rescaled ? 1 : 1 / spec.rescale_factor);
+  Normalize normalize{spec.mean, spec.deviation};
+  for (float& value : normalize.mean) value *= range;
+  for (float& value : normalize.deviation) value *= range;
+  steps(ToDtypeTransform{DType::kF32, false});
+  steps(normalize);
+
+  const Size size = steps.size();
+  const Size padded = spec.pad_size.value_or(size);
+  require(size.height <= padded.height && size.width <= padded.width, "the image is ", size.width,
+          'x', size.height, " after resizing, which does not fit the model's pad_size of ",
+          padded.width, 'x', padded.height, "; raise pad_size, or send another shape");
+  return padded;
+}
+
+/// Pointwise steps work on rows as they are made, so a whole image is held only as the input of a
+/// later resize or window. The rest is filters, and a few rows for each thread.
+size_t scratch_bytes(const Recipe& recipe) {
+  constexpr size_t kPixel = 3 * sizeof(float);
+  size_t most = 0;
+  size_t held = 0;  // The input of the steps in hand.
+  size_t work = 0;
+  Size input = recipe.original;
+  for (size_t i = 0; i < recipe.steps.size(); ++i) {
+    const Step& step = recipe.steps[i];
+    const Size size = step.size;
+    if (i == 0 || !step.is_pointwise()) {
+      size_t across = 1;
+      size_t down = 1;
+      if (const auto* resize = std::get_if<Resize>(&step.operation)) {
+        across = most_taps(*resize, input.width, size.width);
+        down = most_taps(*resize, input.height, size.height);
+      }
+      work = ceil_div(size.height, kLeastBandRows) * (down + 2) * (size.width + 256) * kPixel +
+             ((across + 2) * size.width + (down + 2) * size.height) * 2 * sizeof(double);
+    }
+    const bool kept = i + 1 < recipe.steps.size() && !recipe.steps[i + 1].is_pointwise();
+    const size_t result = kept ? 3 * size_of(step.dtype) * size.height * size.width : 0;
+    most = std::max(most, held + work + result);
+    if (kept) held = result;
+    input = size;
+  }
+  return most;
+}
+
+}  // namespace
+
+RecipeMaker::RecipeMaker(InputSpec spec)
+    : spec_(std::move(spec)),
+      transforms_(parse_transforms(spec_.transforms)),
+      interpolation_(parse_interpolation(spec_.interpolation)) {
+  const auto check_side = [](const char* name, int side) {
+    require(side >= 1 && side <= kMaxStepSide, name, ": expected 1 to ", kMaxStepSide, ", got ",
+            side);
+  };
+  const auto check_size = [&](const char* name, const std::optional<Size>& size) {
+    if (!size) return;
+    check_side(name, size->height);
+    check_side(name, size->width);
+  };
+  check_side("min_size", spec_.min_size);
+  check_side("size_divisible", spec_.size_divisible);
+  check_size("fixed_size", spec_.fixed_size);
+  check_size("fit_size", spec_.fit_size);
+  check_size("pad_size", spec_.pad_size);
+  require(spec_.max_size >= 1, "max_size: must be at least 1");
+  require(spec_.rescale_factor > 0, "rescale_factor: must be above 0");
+  for (const float deviation : spec_.deviation) require(deviation != 0, "image_std: cannot be 0");
+}
+
+Recipe RecipeMaker::make(Size image) const {
+  require(image.height > 0 && image.width > 0, "the image has no pixels");
+  if (std::max(image.height, image.width) > kMaxStepSide) {
+    fail(Code::kTooLarge, "the image is ", image.width, 'x', image.height, ", and the limit is ",
+         kMaxStepSide, " pixels a side; send a smaller one");
+  }
+  StepList steps(image);
+  for (const Transform& transform : transforms_) std::visit(steps, transform);
+
+  const bool torchvision = spec_.framework == InputSpec::Framework::kTorchvision;
+  Recipe recipe;
+  recipe.original = image;
+  recipe.padded = torchvision ? add_torchvision_steps(spec_, steps)
+                              : add_transformers_steps(spec_, interpolation_, steps);
+  recipe.size = steps.size();
+  // Faster R-CNN clips to its own input, which lies within the original unless a step padded it.
+  recipe.clip_boxes = torchvision && steps.padded();
+  recipe.steps = steps.take();
+  recipe.scratch_bytes = scratch_bytes(recipe);
+  return recipe;
+}
+
+}  // namespace boxcar
