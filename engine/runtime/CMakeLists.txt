@@ -1,1 +1,1 @@
-boxcar_library(boxcar_runtime USES boxcar_tensor)
+boxcar_library(boxcar_runtime USES boxcar_backend boxcar_passes)

@@ -47,4 +47,31 @@ Tensor Tensor::reshaped(Shape shape) const {
   return tensor;
 }
 
+void copy_elements(const TensorView& from, const TensorView& to) {
+  if (from.shape() != to.shape() || from.type.dtype != to.type.dtype) {
+    fail(Code::kInvalidArgument, "cannot copy ", to_string(from.type), " to ", to_string(to.type));
+  }
+  // With one pixel an image, the layouts are the same.
+  if (from.type.layout == to.type.layout || from.dim(2) * from.dim(3) == 1) {
+    std::memcpy(to.data, from.data, from.type.bytes());
+    return;
+  }
+  const auto size = static_cast<int64_t>(size_of(from.type.dtype));
+  const auto address = [size](const TensorView& view) {
+    return [size, base = view.as<std::byte>(), strides = view.type.strides()](int64_t n, int64_t c,
+                                                                              int64_t pixel) {
+      return base + (n * strides[0] + c * strides[1] + pixel * strides[3]) * size;
+    };
+  };
+  const auto source = address(from);
+  const auto target = address(to);
+  for (int64_t n = 0; n < from.dim(0); ++n) {
+    for (int64_t c = 0; c < from.dim(1); ++c) {
+      for (int64_t pixel = 0; pixel < from.dim(2) * from.dim(3); ++pixel) {
+        std::memcpy(target(n, c, pixel), source(n, c, pixel), size);
+      }
+    }
+  }
+}
+
 }  // namespace boxcar

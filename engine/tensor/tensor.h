@@ -41,12 +41,16 @@ class Tensor : public TensorView {
   static Tensor ints(Shape shape, std::span<const int32_t> values);
 
   bool defined() const { return data != nullptr; }
+  const Buffer& buffer() const { return buffer_; }
   /// The same elements under another shape of the same size.
   Tensor reshaped(Shape shape) const;
 
  private:
   Buffer buffer_;
 };
+
+/// Copies between host tensors of one shape and dtype, whose layouts may differ.
+void copy_elements(const TensorView& from, const TensorView& to);
 
 /// A state dict.
 using NamedTensors = std::map<std::string, Tensor, std::less<>>;

@@ -1,0 +1,1 @@
+boxcar_library(boxcar_backend USES boxcar_graph)

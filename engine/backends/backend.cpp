@@ -1,0 +1,55 @@
+#include "engine/backends/backend.h"
+
+#include <utility>
+
+namespace boxcar {
+
+Tensor Queue::download(const TensorView& source) {
+  Tensor copy({source.type.dtype, source.shape()});
+  copy_elements(source, copy);
+  return copy;
+}
+
+std::vector<Tensor> evaluate(const Backend& backend, const Op& op,
+                             const std::vector<Tensor>& inputs, int threads) {
+  Graph graph;
+  Node node{name_of(op), op};
+  Signature signature{.threads = threads};
+  for (const Tensor& input : inputs) {
+    // Only a layer's parameters are constants, to be packed; the rest stand for activations.
+    const size_t index = node.inputs.size();
+    const bool parameter = fused_activation(op) != nullptr && (index == kWeight || index == kBias);
+    node.inputs.push_back(index);
+    graph.values.push_back({"", input.type, parameter ? input : Tensor()});
+    signature.inputs.push_back(input.type);
+  }
+  signature.outputs = infer_outputs(node, signature.inputs);
+  for (const TensorType& type : signature.outputs) {
+    node.outputs.push_back(graph.values.size());
+    graph.values.push_back({"", type});
+  }
+  graph.nodes.push_back(std::move(node));
+  const Kernel kernel = backend.compile(graph, threads)[0];
+
+  std::vector<Buffer> memory;
+  const auto allocate = [&](TensorType& type) {
+    type.layout = backend.layout_for(type);
+    return TensorView{type, memory.emplace_back(backend.allocate(type.bytes())).data()};
+  };
+  const auto queue = backend.open_queue(threads);
+  Operands operands;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    queue->upload(operands.inputs.emplace_back(allocate(signature.inputs[i])),
+                  [&](const TensorView& host) { copy_elements(inputs[i], host); });
+  }
+  for (TensorType& type : signature.outputs) operands.outputs.push_back(allocate(type));
+  const Step step = kernel(signature);
+  operands.scratch = memory.emplace_back(backend.allocate(step.scratch_bytes)).data();
+  queue->run(step, operands);
+
+  std::vector<Tensor> results;
+  for (const TensorView& output : operands.outputs) results.push_back(queue->download(output));
+  return results;
+}
+
+}  // namespace boxcar

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "engine/graph/ops/shape_rule.h"
+#include "engine/tensor/tensor.h"
+
+namespace boxcar {
+
+/// A node's tensors for one run, in the backend's memory.
+struct Operands {
+  /// An input that the kernel packed has a type and no data.
+  std::vector<TensorView> inputs;
+  std::vector<TensorView> outputs;
+  std::byte* scratch = nullptr;
+  const int32_t* live_rows = nullptr;
+
+  /// For kernels on the host: how much of the first axis has to be computed.
+  int64_t rows() const { return live_rows != nullptr ? *live_rows : outputs[0].dim(0); }
+  /// Likewise, in elements of the first output.
+  int64_t live_elements() const {
+    const int64_t all = outputs[0].type.elements();
+    return live_rows != nullptr && all > 0 ? all / outputs[0].dim(0) * *live_rows : all;
+  }
+};
+
+/// What a kernel is prepared for.
+struct Signature {
+  Types inputs;
+  Types outputs;
+  int threads = 1;
+};
+
+/// A kernel prepared for one signature. Several workers may run it at once.
+struct Step {
+  std::string kernel;  ///< Its name in the profile.
+  std::function<void(const Operands&)> run;
+  size_t scratch_bytes = 0;
+};
+
+/// A node's kernel, which holds its packed weights. Calling it prepares it for a signature; its
+/// steps must not outlive it. Thread-safe.
+using Kernel = std::function<Step(const Signature&)>;
+
+}  // namespace boxcar

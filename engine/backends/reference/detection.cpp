@@ -1,0 +1,153 @@
+#include <limits>
+
+#include "engine/backends/box_lists.h"
+#include "engine/backends/reference/kernels.h"
+
+namespace boxcar::reference {
+namespace {
+
+enum class Within { kGroup, kAll };
+
+Candidates suppress(Candidates candidates, float threshold, size_t most, Within within) {
+  sort_by_score(candidates);
+  Candidates kept;
+  for (const Candidate& next : candidates) {
+    const bool covered = std::any_of(kept.begin(), kept.end(), [&](const Candidate& better) {
+      return (within == Within::kAll || better.group == next.group) &&
+             intersection_over_union(better.box, next.box) > threshold;
+    });
+    if (!covered && kept.size() < most) kept.push_back(next);
+  }
+  return kept;
+}
+
+/// A level's best boxes, scored by their logits.
+Candidates best_of_level(const Proposals& op, const Operands& io, int64_t n, size_t level) {
+  const TensorView& head = io.inputs[Proposals::kFirstLevel + level];
+  const Maps maps(head);
+  const Extent size = size_of_image(io.inputs[1], n);
+  const auto per_cell = std::ssize(op.anchors[level]);
+  Candidates all;
+  for (int64_t index = 0; index < head.dim(2) * head.dim(3) * per_cell; ++index) {
+    const int64_t cell = index / per_cell;
+    const auto at = [&](int64_t c) { return maps(n, c, cell / head.dim(3), cell % head.dim(3)); };
+    const float logit = at(index % per_cell);
+    if (!(logit > -std::numeric_limits<float>::infinity())) continue;
+    const int64_t d = per_cell + 4 * (index % per_cell);
+    const Box box =
+        BoxCoder{}.decode(op.anchor(level, index, io.inputs[0].shape(), head.shape()),
+                          {at(d), at(d + 1), at(d + 2), at(d + 3)}, size.height, size.width);
+    all.push_back({box, logit, static_cast<int32_t>(level)});
+  }
+  sort_by_score(all);
+  all.resize(std::min<size_t>(all.size(), op.pre_nms_top_n));
+  return all;
+}
+
+double sample(const Maps& maps, const Shape& shape, int64_t n, int64_t c, double y, double x) {
+  const auto height = static_cast<double>(shape[2]);
+  const auto width = static_cast<double>(shape[3]);
+  if (y < -1 || y > height || x < -1 || x > width) return 0;
+  y = std::clamp(y, 0.0, height - 1);
+  x = std::clamp(x, 0.0, width - 1);
+  const auto top = static_cast<int64_t>(y);
+  const auto left = static_cast<int64_t>(x);
+  const auto along = [&](int64_t row) {
+    return std::lerp(double{maps(n, c, row, left)},
+                     double{maps(n, c, row, std::min(left + 1, shape[3] - 1))}, x - std::floor(x));
+  };
+  return std::lerp(along(top), along(std::min(top + 1, shape[2] - 1)), y - std::floor(y));
+}
+
+}  // namespace
+
+void run(const Proposals& op, const Operands& io) {
+  std::vector<Candidates> images;
+  for (int64_t n = 0; n < io.inputs[0].dim(0); ++n) {
+    Candidates candidates;
+    for (size_t level = 0; level < op.anchors.size(); ++level) {
+      for (Candidate candidate : best_of_level(op, io, n, level)) {
+        candidate.score = activate(Activation::kSigmoid, candidate.score);
+        if (candidate.box.at_least(Proposals::kSmallestSide) &&
+            candidate.score >= op.score_threshold) {
+          candidates.push_back(candidate);
+        }
+      }
+    }
+    images.push_back(suppress(candidates, op.nms_threshold, op.post_nms_top_n, Within::kGroup));
+  }
+  write_regions(images, io);
+}
+
+void run(const RoiAlign& op, const Operands& io) {
+  const std::vector<int64_t> starts = region_starts(io.inputs[1]);
+  const std::vector<Maps> levels(io.inputs.begin() + RoiAlign::kFirstLevel, io.inputs.end());
+  fill_maps(io.outputs[0], [&](int64_t row, int64_t c, int64_t y, int64_t x) {
+    const Box& box = io.inputs[0].as<Box>()[row];
+    const size_t level = op.level_of(box);
+    if (row >= starts.back() || level >= levels.size()) return 0.0;
+    const RoiAlign::Bins down = op.bins(box.y1, box.y2, level);
+    const RoiAlign::Bins across = op.bins(box.x1, box.x2, level);
+    double sum = 0;
+    for (int i = 0; i < down.samples; ++i) {
+      for (int j = 0; j < across.samples; ++j) {
+        sum += sample(levels[level], io.inputs[RoiAlign::kFirstLevel + level].shape(),
+                      image_of(starts, row), c, down.position(static_cast<int>(y), i),
+                      across.position(static_cast<int>(x), j));
+      }
+    }
+    return sum / std::max(down.samples * across.samples, 1);
+  });
+}
+
+void run(const DecodeBoxes& op, const Operands& io) {
+  const std::vector<int64_t> starts = region_starts(io.inputs[1]);
+  const int64_t classes = io.outputs[0].dim(1);
+  for (int64_t i = 0; i < io.outputs[0].dim(0) * classes; ++i) {
+    const int64_t row = i / classes;
+    Box box;
+    if (row < starts.back()) {
+      const Extent size = size_of_image(io.inputs[3], image_of(starts, row));
+      const float* d = io.inputs[2].as<float>() + 4 * i;
+      box = op.coder.decode(io.inputs[0].as<Box>()[row], {d[0], d[1], d[2], d[3]}, size.height,
+                            size.width);
+    }
+    io.outputs[0].as<Box>()[i] = box;
+  }
+}
+
+void run(const BatchedNms& op, const Operands& io) {
+  const std::vector<int64_t> starts = region_starts(io.inputs[2]);
+  for (int64_t n = 0; n < io.inputs[2].dim(0); ++n) {
+    const Candidates candidates = class_candidates(io, n, starts[n], starts[n + 1]);
+    write_detections(n, suppress(candidates, op.nms_threshold, op.capacity, Within::kGroup), io);
+  }
+}
+
+void run(const NmsAcrossClasses& op, const Operands& io) {
+  for (int64_t n = 0; n < io.inputs[0].dim(0); ++n) {
+    const Candidates found = read_detections(n, io);
+    write_detections(n, suppress(found, op.nms_threshold, found.size(), Within::kAll), io);
+  }
+}
+
+void run(const SelectQueries& /*op*/, const Operands& io) {
+  const Shape& shape = io.inputs[1].shape();
+  for (int64_t n = 0; n < shape[0]; ++n) {
+    const Extent size = size_of_image(io.inputs[2], n);
+    Candidates found;
+    for (int64_t query = n * shape[1]; query < (n + 1) * shape[1]; ++query) {
+      const float* scores = io.inputs[1].as<float>() + query * shape[2];
+      const float* best = std::max_element(scores, scores + shape[2] - 1);
+      if (!(*best > io.inputs[3].as<float>()[n])) continue;
+      const float* b = io.inputs[0].as<float>() + 4 * query;
+      const Box box = {(b[0] - 0.5F * b[2]) * size.width, (b[1] - 0.5F * b[3]) * size.height,
+                       (b[0] + 0.5F * b[2]) * size.width, (b[1] + 0.5F * b[3]) * size.height};
+      found.push_back({box, *best, static_cast<int32_t>(best - scores)});
+    }
+    sort_by_score(found);
+    write_detections(n, found, io);
+  }
+}
+
+}  // namespace boxcar::reference

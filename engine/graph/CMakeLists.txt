@@ -1,0 +1,1 @@
+boxcar_library(boxcar_graph RECURSE USES boxcar_tensor)

@@ -1,0 +1,118 @@
+#include "engine/graph/ops/detection.h"
+
+#include "engine/base/error.h"
+
+namespace boxcar {
+namespace {
+
+Types detections(int64_t images, int64_t capacity) {
+  require(capacity > 0, "it has no room for a detection");
+  return {f32({images, capacity, 4}), f32({images, capacity}), i32({images, capacity}),
+          i32({images})};
+}
+
+int64_t expect_counts(const TensorType& counts) {
+  expect("counts", counts, {kAny}, DType::kI32);
+  return counts.shape[0];
+}
+
+}  // namespace
+
+Box Proposals::anchor(size_t level, int64_t index, const Shape& images, const Shape& head) const {
+  const auto per_cell = std::ssize(anchors[level]);
+  const int64_t cell = index / per_cell;
+  // torchvision's strides are these quotients, which on the coarsest level are not always the
+  // nominal power of two.
+  const int64_t top = cell / head[3] * (images[2] / head[2]);
+  const int64_t left = cell % head[3] * (images[3] / head[3]);
+  const auto y = static_cast<float>(top);
+  const auto x = static_cast<float>(left);
+  const Box& box = anchors[level][index % per_cell];
+  return {box.x1 + x, box.y1 + y, box.x2 + x, box.y2 + y};
+}
+
+Types Proposals::infer(const Types& inputs) const {
+  expect_inputs(inputs, kFirstLevel + anchors.size());
+  expect("images", inputs[0], {kAny, kAny, kAny, kAny});
+  const int64_t images = inputs[0].shape[0];
+  expect("sizes", inputs[1], {images, 2}, DType::kI32);
+  for (size_t level = 0; level < anchors.size(); ++level) {
+    expect("head", inputs[kFirstLevel + level],
+           {images, 5 * std::ssize(anchors[level]), kAny, kAny});
+  }
+  require(pre_nms_top_n > 0 && post_nms_top_n > 0, "it has no room for a proposal");
+  return {f32({images * post_nms_top_n, 4}), i32({images}), i32({1})};
+}
+
+RoiAlign::Bins RoiAlign::bins(float from, float to, size_t level) const {
+  const float shift = aligned ? 0.5F : 0;
+  const float start = from * scales[level] - shift;
+  float span = (to * scales[level] - shift) - start;
+  if (!aligned) span = std::max(span, 1.0F);
+  const float extent = span / static_cast<float>(size);
+  return {start, extent, sampling_ratio > 0 ? sampling_ratio : static_cast<int>(std::ceil(extent))};
+}
+
+size_t RoiAlign::level_of(const Box& box) const {
+  const float finest = -std::log2(scales.front());
+  const float coarsest = -std::log2(scales.back());
+  const float level = std::floor(static_cast<float>(canonical_level) +
+                                 std::log2(std::sqrt(box.area()) / canonical_scale) + 1e-6F);
+  return level > finest ? static_cast<size_t>(std::min(level, coarsest) - finest) : 0;
+}
+
+Types RoiAlign::infer(const Types& inputs) const {
+  require(!scales.empty() && scales.front() >= scales.back() && size > 0,
+          "it needs levels, finest first, and a size");
+  expect_inputs(inputs, kFirstLevel + scales.size());
+  expect("boxes", inputs[0], {kAny, 4});
+  const int64_t images = expect_counts(inputs[1]);
+  int64_t channels = kAny;
+  for (size_t input = kFirstLevel; input < inputs.size(); ++input) {
+    expect("level", inputs[input], {images, channels, kAny, kAny});
+    channels = inputs[input].shape[1];
+  }
+  return {f32({inputs[0].shape[0], channels, size, size})};
+}
+
+Types DecodeBoxes::infer(const Types& inputs) const {
+  expect_inputs(inputs, 4);
+  expect("boxes", inputs[0], {kAny, 4});
+  expect("deltas", inputs[2], {inputs[0].shape[0], kAny});
+  expect("sizes", inputs[3], {expect_counts(inputs[1]), 2}, DType::kI32);
+  const Shape& deltas = inputs[2].shape;
+  require(deltas[1] % 4 == 0, deltas[1], " deltas are not four for each class");
+  return {f32({deltas[0], deltas[1] / 4, 4})};
+}
+
+Types BatchedNms::infer(const Types& inputs) const {
+  expect_inputs(inputs, 4);
+  expect("scores", inputs[1], {kAny, kAny});
+  expect("boxes", inputs[0], {inputs[1].shape[0], inputs[1].shape[1], 4});
+  const int64_t images = expect_counts(inputs[2]);
+  expect("thresholds", inputs[3], {images});
+  return detections(images, capacity);
+}
+
+Types NmsAcrossClasses::infer(const Types& inputs) const {
+  expect_inputs(inputs, 4);
+  expect("scores", inputs[1], {kAny, kAny});
+  Types types = detections(inputs[1].shape[0], inputs[1].shape[1]);
+  for (size_t i = 0; i < types.size(); ++i) {
+    expect("input", inputs[i], types[i].shape, types[i].dtype);
+  }
+  return types;
+}
+
+Types SelectQueries::infer(const Types& inputs) const {
+  expect_inputs(inputs, 4);
+  expect("scores", inputs[1], {kAny, kAny, kAny});
+  const Shape& scores = inputs[1].shape;
+  require(scores[2] > 1, "it needs a class besides \"no object\"");
+  expect("boxes", inputs[0], {scores[0], scores[1], 4});
+  expect("sizes", inputs[2], {scores[0], 2}, DType::kI32);
+  expect("thresholds", inputs[3], {scores[0]});
+  return detections(scores[0], capacity);
+}
+
+}  // namespace boxcar

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/graph/ops/boxes.h"
+#include "engine/graph/ops/shape_rule.h"
+
+// A count of boxes is data, never a shape, so outputs have a fixed capacity.
+//
+// "Regions" are all the images' boxes end to end, so that later layers run on one dense block:
+// boxes [R, 4], counts i32 [N] and their sum, total i32 [1].
+//
+// "Detections" are boxes [N, D, 4], scores [N, D], labels i32 [N, D] and counts i32 [N], best
+// first. Unused rows are zero.
+//
+// `sizes` is i32 [N, 2], each image's height and width before padding. Of equal scores, the one
+// that comes first wins, on every backend.
+
+namespace boxcar {
+
+/// A region proposal network's last steps: top-k, anchors, decoding and NMS within each level.
+///
+/// images [N, *, H, W] (its shape only), sizes, then for each level [N, 5 * A, h, w]: A logits
+/// followed by A sets of deltas -> regions, with R = N * post_nms_top_n.
+struct Proposals {
+  static constexpr const char* kName = "Proposals";
+  static constexpr size_t kFirstLevel = 2;
+  static constexpr float kSmallestSide = 1e-3F;
+
+  std::vector<std::vector<Box>> anchors;  ///< For each level, A boxes around the origin.
+  int pre_nms_top_n = 1000;               ///< For each level.
+  int post_nms_top_n = 1000;
+  float nms_threshold = 0.7F;
+  float score_threshold = 0;
+
+  /// Anchor `index` of a level, counted over rows, columns, then A.
+  Box anchor(size_t level, int64_t index, const Shape& images, const Shape& head) const;
+  Types infer(const Types& inputs) const;
+};
+
+/// Pools each region from the level that suits its size.
+///
+/// region boxes, counts, then for each level [N, C, h, w] -> [R, C, size, size].
+struct RoiAlign {
+  static constexpr const char* kName = "RoiAlign";
+  static constexpr size_t kFirstLevel = 2;
+
+  std::vector<float> scales;  ///< For each level, cells per pixel: a power of two.
+  int size = 7;
+  int sampling_ratio = 2;  ///< Samples along each side of a bin; 0 means one for each cell.
+  bool aligned = false;    ///< Cell centres at half pixels, as in detectron2.
+  float canonical_scale = 224;
+  int canonical_level = 4;
+
+  /// Where a region's bins lie along one axis of its level.
+  struct Bins {
+    float start;
+    float extent;
+    int samples;
+
+    float position(int bin, int sample) const {
+      return start + static_cast<float>(bin) * extent +
+             (static_cast<float>(sample) + 0.5F) * extent / static_cast<float>(samples);
+    }
+  };
+  Bins bins(float from, float to, size_t level) const;
+
+  /// torchvision takes the levels to be consecutive. Where they are not, this can be past the
+  /// last one, and the region pools to zeros.
+  size_t level_of(const Box& box) const;
+  Types infer(const Types& inputs) const;
+};
+
+/// region boxes, counts, deltas [R, 4 * classes], sizes -> boxes [R, classes, 4], clipped.
+struct DecodeBoxes {
+  static constexpr const char* kName = "DecodeBoxes";
+  BoxCoder coder;
+
+  Types infer(const Types& inputs) const;
+};
+
+/// Keeps what scores above its image's threshold, and suppresses overlaps within each class.
+/// Class 0 is the background.
+///
+/// boxes [R, classes, 4], scores [R, classes], region counts, thresholds [N] -> detections.
+struct BatchedNms {
+  static constexpr const char* kName = "BatchedNms";
+  static constexpr float kSmallestSide = 1e-2F;
+
+  float nms_threshold = 0.5F;
+  int capacity = 100;
+
+  Types infer(const Types& inputs) const;
+};
+
+/// detections -> detections, with overlaps suppressed whatever their classes.
+struct NmsAcrossClasses {
+  static constexpr const char* kName = "NmsAcrossClasses";
+  float nms_threshold = 0.5F;
+
+  Types infer(const Types& inputs) const;
+};
+
+/// DETR's last step: each query's best class, if that scores above its image's threshold. The
+/// last class means "no object". Boxes are not clipped.
+///
+/// boxes [N, Q, 4] (centre and extent, as fractions), scores [N, Q, classes + 1], sizes,
+/// thresholds [N] -> detections.
+struct SelectQueries {
+  static constexpr const char* kName = "SelectQueries";
+  int capacity = 100;
+
+  Types infer(const Types& inputs) const;
+};
+
+}  // namespace boxcar

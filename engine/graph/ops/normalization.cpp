@@ -1,0 +1,30 @@
+#include "engine/graph/ops/normalization.h"
+
+namespace boxcar {
+
+Types BatchNorm::infer(const Types& inputs) const {
+  expect_inputs(inputs, 5);
+  expect("input", inputs[0], {kAny, kAny, kAny, kAny});
+  const Shape channels = {inputs[0].shape[1]};
+  expect("weight", inputs[1], channels);
+  expect("bias", inputs[2], channels);
+  expect("mean", inputs[3], channels);
+  expect("variance", inputs[4], channels);
+  return {f32(inputs[0].shape)};
+}
+
+Types LayerNorm::infer(const Types& inputs) const {
+  expect_inputs(inputs, 3);
+  const Shape channels = {expect_rows("input", inputs[0])};
+  expect("weight", inputs[1], channels);
+  expect("bias", inputs[2], channels);
+  return {f32(inputs[0].shape)};
+}
+
+Types Softmax::infer(const Types& inputs) const {
+  expect_inputs(inputs, 1);
+  expect_rows("input", inputs[0]);
+  return {f32(inputs[0].shape)};
+}
+
+}  // namespace boxcar

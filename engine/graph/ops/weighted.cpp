@@ -1,0 +1,35 @@
+#include "engine/graph/ops/weighted.h"
+
+#include "engine/base/error.h"
+
+namespace boxcar {
+
+Types Conv::infer(const Types& inputs) const {
+  expect_inputs(inputs, 3, 4);
+  expect("input", inputs[kInput], {kAny, kAny, kAny, kAny});
+  const Shape& x = inputs[kInput].shape;
+  require(groups > 0 && x[1] > 0 && x[1] % groups == 0, x[1], " channels do not make ", groups,
+          " groups");
+  expect("weight", inputs[kWeight], {kAny, x[1] / groups, kAny, kAny});
+  const Shape& w = inputs[kWeight].shape;
+  require(w[0] > 0 && w[0] % groups == 0, w[0], " filters do not make ", groups, " groups");
+  expect("bias", inputs[kBias], {w[0]});
+  const Shape y = {x[0], w[0], window.places(x[2], w[2]), window.places(x[3], w[3])};
+  if (inputs.size() > kResidual) {
+    expect("residual", inputs[kResidual], resizes_residual ? Shape{y[0], y[1], kAny, kAny} : y);
+  }
+  return {f32(y)};
+}
+
+Types Linear::infer(const Types& inputs) const {
+  expect_inputs(inputs, 3, 4);
+  expect("weight", inputs[kWeight], {kAny, expect_rows("input", inputs[kInput])});
+  Shape y = inputs[kInput].shape;
+  y.back() = inputs[kWeight].shape[0];
+  require(y.back() > 0, "its weight is empty");
+  expect("bias", inputs[kBias], {y.back()});
+  if (inputs.size() > kResidual) expect("residual", inputs[kResidual], y);
+  return {f32(y)};
+}
+
+}  // namespace boxcar

@@ -1,0 +1,1 @@
+boxcar_library(boxcar_passes USES boxcar_graph)

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <utility>
+#include <vector>
+
+#include "engine/graph/graph.h"
+
+namespace boxcar {
+
+/// Finds the Conv or Linear before a node, and merges the two. Emptied nodes stay in the graph
+/// for remove_dead_nodes, so indices hold throughout a pass.
+class Fusion {
+ public:
+  explicit Fusion(Graph& graph)
+      : graph_(graph), uses_(graph.use_counts()), producers_(graph.producers()) {}
+
+  int uses(ValueId id) const { return uses_[id]; }
+  Node* producer(ValueId id) {
+    return producers_[id] < 0 ? nullptr : &graph_.nodes[producers_[id]];
+  }
+
+  /// The Conv or Linear that writes `id`, if it has no activation yet and `id` has `readers`.
+  Node* open_producer(ValueId id, int readers = 1) {
+    Node* node = uses_[id] == readers ? producer(id) : nullptr;
+    const Activation* activation = node != nullptr ? fused_activation(node->op) : nullptr;
+    return activation != nullptr && *activation == Activation::kNone ? node : nullptr;
+  }
+
+  /// `first` takes the place and the outputs of `second`, where all inputs of both are ready.
+  static void merge(Node& first, Node& second) {
+    first.outputs = std::move(second.outputs);
+    second = std::exchange(first, Node{});
+  }
+
+ private:
+  Graph& graph_;
+  std::vector<int> uses_;
+  std::vector<int> producers_;
+};
+
+}  // namespace boxcar

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "engine/graph/graph.h"
+
+namespace boxcar {
+
+/// What the passes need to know of the backend.
+struct PassTarget {
+  std::function<std::vector<Tensor>(const Op&, const std::vector<Tensor>&)> evaluate;
+  /// Whether its Conv and Linear can end with this activation.
+  std::function<bool(Activation)> fuses;
+};
+
+/// Runs the passes below in their order, and verifies the graph after each.
+void optimize(Graph& graph, const PassTarget& target);
+
+/// Computes the nodes whose inputs are all constant.
+void fold_constants(Graph& graph, const PassTarget& target);
+
+/// Conv, BatchNorm -> Conv with scaled weights.
+void fold_batch_norm(Graph& graph, const PassTarget& target);
+
+/// Conv or Linear, Add of a constant for each channel -> another bias.
+void fuse_bias(Graph& graph, const PassTarget& target);
+
+/// Conv or Linear, Add -> a residual input; a ResizeNearest of the other term goes in too.
+void fuse_residual(Graph& graph, const PassTarget& target);
+
+/// Conv or Linear, Activate -> one node.
+void fuse_activation(Graph& graph, const PassTarget& target);
+
+/// Removes the nodes that no output depends on, and lets unused constants go.
+void remove_dead_nodes(Graph& graph);
+
+}  // namespace boxcar
