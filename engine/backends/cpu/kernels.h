@@ -1,0 +1,108 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "engine/backends/cpu/simd/simd.h"
+#include "engine/backends/cpu/threading/parallel_for.h"
+#include "engine/backends/cpu/weight_store.h"
+#include "engine/backends/kernel.h"
+#include "engine/base/arithmetic.h"
+#include "engine/graph/graph.h"
+
+namespace boxcar::cpu {
+
+/// The inner loops of one instruction set.
+struct Loops {
+  explicit Loops(InstructionSet set)
+      : set(set),
+        gemm(simd::gemm_loops(set)),
+        winograd(simd::winograd_loops(set)),
+        pixels(simd::pixel_loops(set)),
+        rows(simd::row_loops(set)),
+        boxes(simd::box_loops(set)) {}
+
+  /// A kernel's name in the profile.
+  std::string name(std::string_view algorithm) const {
+    return std::string(algorithm) + ":" + to_string(set);
+  }
+
+  InstructionSet set;
+  simd::GemmLoops gemm;
+  simd::WinogradLoops winograd;
+  simd::PixelLoops pixels;
+  simd::RowLoops rows;
+  simd::BoxLoops boxes;
+};
+
+/// The node that a kernel is being made for. Kernels copy what they keep of it.
+struct Site {
+  const Graph& graph;
+  const Node& node;
+  const Loops& loops;
+  WeightStore& weights;
+
+  const Value& input(size_t index) const { return graph.values[node.inputs[index]]; }
+};
+
+/// Floats in a piece of a memory-bound loop: tens of microseconds, so that taking one is cheap.
+inline constexpr int64_t kPieceFloats = 32 << 10;
+
+/// A thread's own part of a step's scratch, which starts on a cache line.
+struct ThreadScratch {
+  int64_t floats;
+
+  size_t bytes(int threads) const {
+    return threads * round_up(floats, simd::kWidestLanes) * sizeof(float);
+  }
+  float* of(std::byte* scratch, int thread) const {
+    return reinterpret_cast<float*>(scratch + bytes(thread));
+  }
+};
+
+/// The extents of a channels-last map.
+struct MapShape {
+  explicit MapShape(const Shape& shape) : channels(shape[1]), height(shape[2]), width(shape[3]) {}
+
+  int64_t offset(int64_t n, int64_t y, int64_t x) const {
+    return ((n * height + y) * width + x) * channels;
+  }
+
+  int64_t channels;
+  int64_t height;
+  int64_t width;
+};
+
+/// The reference kernel.
+Kernel plain_kernel(const Op& op);
+
+/// `kernel`, unless a rank-4 input is not channels-last, as a constant is not.
+Kernel channels_last_kernel(const Op& op, Kernel kernel);
+
+/// A kernel with nothing to prepare for a shape.
+Kernel fixed_kernel(Step step);
+
+Kernel make_kernel(const Activate& op, const Site& site);
+Kernel make_kernel(const Add& op, const Site& site);
+Kernel make_kernel(const Attention& op, const Site& site);
+Kernel make_kernel(const BatchedNms& op, const Site& site);
+Kernel make_kernel(const Conv& op, const Site& site);
+Kernel make_kernel(const DecodeBoxes& op, const Site& site);
+Kernel make_kernel(const GlobalAveragePool& op, const Site& site);
+Kernel make_kernel(const LayerNorm& op, const Site& site);
+Kernel make_kernel(const Linear& op, const Site& site);
+Kernel make_kernel(const MaxPool& op, const Site& site);
+Kernel make_kernel(const Mul& op, const Site& site);
+Kernel make_kernel(const NmsAcrossClasses& op, const Site& site);
+Kernel make_kernel(const Proposals& op, const Site& site);
+Kernel make_kernel(const RoiAlign& op, const Site& site);
+Kernel make_kernel(const Softmax& op, const Site& site);
+
+// These take well under a millisecond, or are gone after the passes.
+inline Kernel make_kernel(const BatchNorm& op, const Site&) { return plain_kernel(op); }
+inline Kernel make_kernel(const Flatten& op, const Site&) { return plain_kernel(op); }
+inline Kernel make_kernel(const ImageTokens& op, const Site&) { return plain_kernel(op); }
+inline Kernel make_kernel(const ResizeNearest& op, const Site&) { return plain_kernel(op); }
+inline Kernel make_kernel(const SelectQueries& op, const Site&) { return plain_kernel(op); }
+
+}  // namespace boxcar::cpu

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <vector>
+
+namespace boxcar {
+
+/// What the vector kernels are compiled for. The baseline on x86 is SSSE3.
+enum class InstructionSet { kBaseline, kAvx2, kAvx512 };
+
+const char* to_string(InstructionSet set);
+
+/// Those that this processor has, narrowest first.
+std::vector<InstructionSet> supported_instruction_sets();
+
+}  // namespace boxcar

@@ -1,0 +1,131 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+
+#include "engine/backends/cpu/simd/instruction_set.h"
+#include "engine/graph/ops/boxes.h"
+#include "engine/graph/ops/elementwise.h"
+#include "engine/graph/ops/spatial.h"
+
+// The inner loops, written once in Highway and compiled for each instruction set. They know
+// nothing of tensors, blocking or threads.
+
+namespace boxcar::simd {
+
+/// Floats in the widest vector, and in a cache line.
+inline constexpr int64_t kWidestLanes = 16;
+
+/// Whether the loops below can apply this activation.
+constexpr bool has_activation(Activation activation) {
+  return activation == Activation::kNone || activation == Activation::kRelu ||
+         activation == Activation::kHardSigmoid || activation == Activation::kHardSwish;
+}
+
+/// Six rows of two vectors take 12 of AVX2's 16 registers, and of four, 24 of AVX-512's 32.
+inline constexpr int kTileRows = 6;
+
+/// c = activation(start + a * b + residual) for kTileRows rows. To do fewer, repeat one.
+struct GemmRows {
+  std::array<const float*, kTileRows> a{};
+  std::array<float*, kTileRows> c{};
+  std::array<const float*, kTileRows> residual{};  ///< All null for none.
+  const float* b = nullptr;                        ///< Consecutive panels; see PackedMatrix.
+  int64_t depth = 0;
+  int64_t columns = 0;
+  /// The sums start from c, else from the bias (padded to a whole vector), else from zero.
+  bool accumulate = false;
+  const float* bias = nullptr;
+  Activation activation = Activation::kNone;
+  /// Runs of `depth` floats that will be needed next, to be fetched while multiplying.
+  std::span<const float* const> ahead;
+};
+
+struct GemmLoops {
+  int64_t lanes;
+  int64_t panel_width;
+  void (*multiply)(const GemmRows&);
+};
+
+/// One output tile of Winograd's F(4x4, 3x3). Pixels outside the image are null.
+struct WinogradOutput {
+  std::array<float*, 16> pixels{};
+  std::array<const float*, 16> residual{};
+  const float* bias = nullptr;
+  int64_t ahead = 0;  ///< From a pixel to the same one of the next tile.
+  Activation activation = Activation::kNone;
+};
+
+/// A transformed tile is 36 runs of floats, `stride` apart. Counts are multiples of kWidestLanes.
+struct WinogradLoops {
+  void (*transform_weights)(const float* taps, int64_t count, float* tile, int64_t stride);
+  void (*transform_input)(const std::array<const float*, 36>& pixels, int64_t channels,
+                          int64_t ahead, float* tile, int64_t stride);
+  void (*transform_output)(const float* tile, int64_t stride, int64_t channels,
+                           const WinogradOutput& output);
+};
+
+/// One output row of a depthwise convolution, channels-last.
+struct DepthwiseRow {
+  const float* input = nullptr;    ///< The first input row under the window that is no padding.
+  const float* weights = nullptr;  ///< [kernel_rows, kernel_columns, channels], from that row.
+  const float* bias = nullptr;
+  float* output = nullptr;
+  int64_t channels = 0;
+  int64_t input_width = 0;
+  int64_t output_width = 0;
+  int64_t kernel_rows = 0;
+  int64_t kernel_columns = 0;
+  Window window;
+  Activation activation = Activation::kNone;
+};
+
+using Pixels = std::span<const float* const>;
+
+struct PixelLoops {
+  void (*depthwise)(const DepthwiseRow&);
+  void (*maximum)(Pixels pixels, int64_t channels, float* output);
+  void (*weighted_sum)(Pixels pixels, const float* weights, int64_t channels, float* output);
+};
+
+/// The output may be an input.
+struct RowLoops {
+  void (*add)(const float* a, const float* b, int64_t count, float* output);
+  void (*multiply)(const float* a, const float* b, int64_t count, float* output);
+  void (*activate)(Activation, const float* input, int64_t count, float* output);
+  /// Of `scale` * input, for a positive scale.
+  void (*softmax)(const float* input, int64_t count, float scale, float* output);
+  void (*layer_norm)(const float* input, int64_t count, const float* scale, const float* bias,
+                     float epsilon, float* output);
+};
+
+/// Boxes with each coordinate side by side. A place without a box is zero, and overlaps nothing.
+struct BoxBlock {
+  using Column = std::array<float, kWidestLanes>;
+  Column x1{}, y1{}, x2{}, y2{};
+
+  void set(int64_t place, const Box& box) {
+    x1[place] = box.x1;
+    y1[place] = box.y1;
+    x2[place] = box.x2;
+    y2[place] = box.y2;
+  }
+};
+
+struct BoxLoops {
+  /// The index of the first value above `floor`, or `count`.
+  int64_t (*find_above)(const float* values, int64_t count, float floor);
+  /// BoxCoder::decode, with four deltas for each anchor. The output may be the anchors.
+  void (*decode)(const BoxCoder&, const Box* anchors, const float* deltas, int64_t count,
+                 float height, float width, Box* output);
+  bool (*overlaps_any)(const Box& box, std::span<const BoxBlock> others, float threshold);
+};
+
+GemmLoops gemm_loops(InstructionSet set);
+WinogradLoops winograd_loops(InstructionSet set);
+PixelLoops pixel_loops(InstructionSet set);
+RowLoops row_loops(InstructionSet set);
+BoxLoops box_loops(InstructionSet set);
+
+}  // namespace boxcar::simd

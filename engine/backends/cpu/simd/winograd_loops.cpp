@@ -1,0 +1,123 @@
+
+#include "engine/backends/cpu/simd/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/backends/cpu/simd/winograd_loops.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engine/backends/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace boxcar::simd::HWY_NAMESPACE {
+namespace {
+
+// F(4, 3) at the points 0, 1, -1, 2, -2 and infinity. Each transform is its one-dimensional form,
+// down the columns and then along the rows.
+
+HWY_INLINE void weight_line(const V (&g)[3], V (&u)[6]) {
+  const V outer = g[0] + g[2];
+  const V wide = hn::MulAdd(g[2], all(4), g[0]);
+  u[0] = g[0] * all(0.25F);
+  u[1] = (outer + g[1]) / all(-6);
+  u[2] = (outer - g[1]) / all(-6);
+  u[3] = hn::MulAdd(g[1], all(2), wide) / all(24);
+  u[4] = hn::NegMulAdd(g[1], all(2), wide) / all(24);
+  u[5] = g[2];
+}
+
+HWY_INLINE void input_line(const V (&d)[6], V (&v)[6]) {
+  const V even = hn::NegMulAdd(all(4), d[2], d[4]);
+  const V odd = hn::NegMulAdd(all(4), d[1], d[3]);
+  const V even_step = d[4] - d[2];
+  const V odd_step = d[3] - d[1];
+  v[0] = hn::MulAdd(all(4), d[0] - d[2], even_step);
+  v[1] = even + odd;
+  v[2] = even - odd;
+  v[3] = hn::MulAdd(all(2), odd_step, even_step);
+  v[4] = hn::NegMulAdd(all(2), odd_step, even_step);
+  v[5] = hn::NegMulAdd(all(4), odd_step, d[5] - d[3]);
+}
+
+HWY_INLINE void output_line(const V (&m)[6], V (&y)[4]) {
+  const V near_sum = m[1] + m[2];
+  const V near_difference = m[1] - m[2];
+  const V far_sum = m[3] + m[4];
+  const V far_difference = m[3] - m[4];
+  y[0] = m[0] + near_sum + far_sum;
+  y[1] = hn::MulAdd(all(2), far_difference, near_difference);
+  y[2] = hn::MulAdd(all(4), far_sum, near_sum);
+  y[3] = hn::MulAdd(all(8), far_difference, near_difference) + m[5];
+}
+
+/// Reads a kFrom x kFrom tile through `read(index)`, and hands `write(index, value)` the result.
+template <int kFrom, int kTo, void (*kLine)(const V (&)[kFrom], V (&)[kTo]), class Read,
+          class Write>
+HWY_INLINE void transform(const Read& read, const Write& write) {
+  V half[kTo][kFrom];
+  V from[kFrom];
+  V to[kTo];
+  BOXCAR_UNROLL
+  for (int x = 0; x < kFrom; ++x) {
+    BOXCAR_UNROLL
+    for (int y = 0; y < kFrom; ++y) from[y] = read(y * kFrom + x);
+    kLine(from, to);
+    BOXCAR_UNROLL
+    for (int y = 0; y < kTo; ++y) half[y][x] = to[y];
+  }
+  BOXCAR_UNROLL
+  for (int y = 0; y < kTo; ++y) {
+    kLine(half[y], to);
+    BOXCAR_UNROLL
+    for (int x = 0; x < kTo; ++x) write(y * kTo + x, to[x]);
+  }
+}
+
+void transform_weights(const float* taps, int64_t count, float* tile, int64_t stride) {
+  for (int64_t at = 0; at < count; at += kLanes) {
+    transform<3, 6, weight_line>(
+        [&](int i) BOXCAR_INLINE_LAMBDA { return load(taps + i * count + at); },
+        [&](int i, V value) BOXCAR_INLINE_LAMBDA { store(value, tile + i * stride + at); });
+  }
+}
+
+void transform_input(const std::array<const float*, 36>& pixels, int64_t channels, int64_t ahead,
+                     float* tile, int64_t stride) {
+  for (int64_t c = 0; c < channels; c += kLanes) {
+    transform<6, 6, input_line>(
+        [&](int i) BOXCAR_INLINE_LAMBDA {
+          // The next tile's first two columns are this one's last two.
+          if (i % 6 >= 2) prefetch(pixels[i], c + ahead);
+          return load(pixels[i] + c);
+        },
+        [&](int i, V value) BOXCAR_INLINE_LAMBDA { store(value, tile + i * stride + c); });
+  }
+}
+
+void transform_output(const float* tile, int64_t stride, int64_t channels,
+                      const WinogradOutput& output) {
+  const Activation activation = output.activation;
+  for (int64_t c = 0; c < channels; c += kLanes) {
+    const V bias = load(output.bias + c);
+    transform<6, 4, output_line>([&](int i)
+                                     BOXCAR_INLINE_LAMBDA { return load(tile + i * stride + c); },
+                                 [&](int i, V value) BOXCAR_INLINE_LAMBDA {
+                                   if (output.pixels[i] == nullptr) return;
+                                   prefetch(output.pixels[i], c + output.ahead);
+                                   if (output.residual[i] != nullptr)
+                                     value = value + load(output.residual[i] + c);
+                                   store(activated(activation, value + bias), output.pixels[i] + c);
+                                 });
+  }
+}
+
+WinogradLoops loops() { return {transform_weights, transform_input, transform_output}; }
+
+}  // namespace
+}  // namespace boxcar::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace boxcar::simd {
+WinogradLoops winograd_loops(InstructionSet set) { return BOXCAR_FOR_SET(set, loops); }
+}  // namespace boxcar::simd
+#endif

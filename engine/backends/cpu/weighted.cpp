@@ -1,0 +1,51 @@
+#include "engine/backends/cpu/conv.h"
+#include "engine/backends/cpu/gemm.h"
+
+namespace boxcar::cpu {
+namespace {
+
+bool can_pack(const Site& site) {
+  return site.input(kWeight).constant.defined() && site.input(kBias).constant.defined() &&
+         simd::has_activation(*fused_activation(site.node.op));
+}
+
+bool suits_winograd(const Conv& op, const Shape& filter) {
+  return filter[2] == 3 && filter[3] == 3 && op.window.stride == 1 && op.window.dilation == 1 &&
+         filter[0] % simd::kWidestLanes == 0 && filter[1] % simd::kWidestLanes == 0;
+}
+
+}  // namespace
+
+Kernel make_kernel(const Conv& op, const Site& site) {
+  const bool has_residual = site.node.inputs.size() > kResidual;
+  const bool has_plain_map = site.input(kInput).constant.defined() ||
+                             (has_residual && site.input(kResidual).constant.defined());
+  if (!can_pack(site) || has_plain_map) return plain_kernel(op);
+  const Shape& filter = site.input(kWeight).type.shape;
+  if (op.groups == 1) {
+    return suits_winograd(op, filter) ? make_winograd_conv(op, site) : make_gemm_conv(op, site);
+  }
+  const bool depthwise = filter[0] == op.groups && filter[1] == 1 && !has_residual;
+  return depthwise ? make_depthwise_conv(op, site) : make_onednn_conv(op, site);
+}
+
+Kernel make_kernel(const Linear& op, const Site& site) {
+  if (!can_pack(site) || site.input(kInput).type.rank() == 4) return plain_kernel(op);
+  return [gemm = Gemm(site), name = site.loops.name("gemm")](const Signature& signature) {
+    const auto run = [&gemm](const Operands& io) {
+      const auto* input = io.inputs[kInput].as<const float>();
+      const auto* residual =
+          io.inputs.size() > kResidual ? io.inputs[kResidual].as<const float>() : nullptr;
+      const int64_t depth = gemm.depth();
+      const int64_t columns = gemm.columns();
+      gemm.run(
+          io.live_elements() / columns,
+          [=](int64_t row, int64_t first, int64_t, float*) { return input + row * depth + first; },
+          [=](int64_t row) { return residual != nullptr ? residual + row * columns : nullptr; },
+          io);
+    };
+    return Step{name, run, gemm.scratch().bytes(signature.threads)};
+  };
+}
+
+}  // namespace boxcar::cpu
