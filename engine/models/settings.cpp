@@ -26,8 +26,8 @@ const std::vector<SettingKey>& setting_keys() {
       {"box_score_thresh", Family::kAny},
       {"box_detections_per_img", Family::kAny},
       {"class_agnostic_nms_thresh", Family::kAny},
-      {"replace_stride_with_dilation", Family::kAny},
 
+      {"replace_stride_with_dilation", Family::kFasterRcnn},
       {"size_divisible", Family::kFasterRcnn},
       {"returned_layers", Family::kFasterRcnn},
       {"anchor_sizes", Family::kFasterRcnn},
@@ -59,16 +59,20 @@ const std::vector<SettingKey>& setting_keys() {
   return keys;
 }
 
-void Settings::set(std::string_view key, Datum value, Source source) {
+void Settings::replace(std::string_view key, Datum value, Source source) {
   std::vector<std::string> names;
   for (const SettingKey& known : setting_keys()) names.push_back(known.name);
   if (std::find(names.begin(), names.end(), key) == names.end()) {
     fail(Code::kInvalidArgument, "unknown setting ", quote(key), "; did you mean '",
          nearest(key, names), "'?");
   }
+  settings_[std::string(key)] = {std::move(value), source};
+}
+
+void Settings::set(std::string_view key, Datum value, Source source) {
   const auto found = settings_.find(key);
   if (found == settings_.end() || found->second.source <= source) {
-    settings_[std::string(key)] = {std::move(value), source};
+    replace(key, std::move(value), source);
   }
 }
 

@@ -29,6 +29,8 @@ class Settings {
   /// Replaces the key's value unless that came from a stronger source. An unknown key is an
   /// error that offers the nearest one.
   void set(std::string_view key, Datum value, Source source);
+  /// Likewise, whatever the source of the old value.
+  void replace(std::string_view key, Datum value, Source source);
 
   /// Null if the key is not set.
   const Datum* find(std::string_view key) const;

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <string>
+
+#include "engine/models/detector.h"
+#include "engine/models/layers.h"
+
+namespace boxcar {
+
+/// The inputs of every detector's graph, in order.
+struct DetectorInputs {
+  ValueId images;      ///< f32 [N, 3, H, W], normalised and padded.
+  ValueId sizes;       ///< i32 [N, 2]: height and width before padding.
+  ValueId thresholds;  ///< f32 [N].
+};
+
+/// What an architecture's builder has made.
+struct Network {
+  ValueIds detections;  ///< As graph/ops/detection.h defines them.
+  int64_t classes = 0;  ///< How many label ids there are.
+};
+
+/// Each builder reads its settings, and fills in `info`'s architecture, input sizes, threshold and
+/// most detections.
+Network build_faster_rcnn(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs,
+                          DetectorInfo& info);
+Network build_detr(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs,
+                   DetectorInfo& info);
+
+/// A weight's name as the builder knows it, from any name that it has had in its framework.
+std::string faster_rcnn_weight_name(std::string name);
+std::string detr_weight_name(std::string name);
+
+struct DetectorGraph {
+  Graph graph;
+  DetectorInfo info;
+};
+
+/// Recognises the architecture and builds it. With `strict`, an assumed setting is an error.
+DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool strict);
+
+}  // namespace boxcar

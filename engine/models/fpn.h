@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "engine/models/layers.h"
+
+namespace boxcar {
+
+struct Level {
+  std::string name;  ///< As in `featmap_names`: "0", "1", ..., then "pool", or "p6" and "p7".
+  FeatureMap map;
+};
+
+/// torchvision's FeaturePyramidNetwork under `prefix`, with its extra blocks. Finest first.
+std::vector<Level> build_fpn(Layers& nn, const std::string& prefix,
+                             const std::vector<FeatureMap>& inputs);
+
+}  // namespace boxcar
