@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <new>
+#include <optional>
+#include <string>
+
+#include "engine/base/error.h"
+#include "engine/batching/clock.h"
+
+namespace boxcar {
+
+/// All that the scheduler knows about a piece of work.
+struct JobSpec {
+  /// Jobs can share a batch if they have the same model and the same shape.
+  std::string model;
+  uint64_t shape = 0;
+  /// Above 0. For a shape that has not run yet, time is taken to grow in step with this.
+  double size = 1;
+
+  /// Memory that the job holds from its arrival to its end.
+  size_t bytes = 0;
+  /// Memory that a worker needs to run it. A batch needs the sum, and its worker keeps that for
+  /// the next batch unless the room is wanted.
+  size_t workspace = 0;
+
+  TimePoint deadline = kNoDeadline;
+};
+
+/// A job is prepared alone on one core, then runs in a batch, then finishes. The steps may be on
+/// different threads, but never overlap.
+class Job {
+ public:
+  virtual ~Job() = default;
+
+  /// If this throws, the job finishes with that error.
+  virtual void prepare() = 0;
+  /// The last call, made exactly once and with no lock held. No error means that it has run.
+  virtual void finish(std::optional<Error> error) noexcept = 0;
+
+  JobSpec spec;
+};
+
+using JobHandle = std::shared_ptr<Job>;
+
+/// What a batch runs on. A worker is one thread for life, and runs one batch at a time.
+struct Lease {
+  int worker = 0;
+  int threads = 1;
+};
+
+/// Runs `work`, and returns whatever it throws as an error that a job can finish with.
+template <class Work>
+std::optional<Error> error_of(const Work& work) {
+  try {
+    work();
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return Error(Code::kResourceExhausted, "out of memory; retry later, or lower --max-memory");
+  } catch (const std::exception& error) {
+    return Error(Code::kInternal, error.what());
+  }
+}
+
+}  // namespace boxcar

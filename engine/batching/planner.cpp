@@ -1,0 +1,154 @@
+// Which jobs are in the queue. planner_dispatch.cpp decides when they leave it to run.
+
+#include "engine/batching/planner.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace boxcar {
+namespace {
+
+int64_t milliseconds(Seconds time) { return std::llround(time.count() * 1000); }
+
+}  // namespace
+
+Planner::Planner(const BatchingOptions& options, const Resources& resources)
+    : options_(options),
+      shares_(std::max(resources.cores, 1), options.workers),
+      memory_(resources.memory, shares_.workers()),
+      workers_(shares_.workers()) {
+  require(options.max_batch_size >= 1 && options.max_queue >= 1,
+          "the largest batch and the queue must each hold at least one job");
+}
+
+TimePoint Planner::Entry::last_start() const { return after(spec().deadline, -least); }
+
+void Planner::estimate(Entry& entry) const {
+  const int threads = shares_.fewest_threads();
+  entry.work = times_.estimate(entry.spec(), threads).usual * threads;
+  entry.least = entry.trial ? Seconds(0) : times_.estimate(entry.spec(), shares_.cores()).least;
+}
+
+Seconds Planner::expected_latency(const JobSpec& spec, TimePoint now) const {
+  const int running = running_batches();
+  // An idle scheduler has nothing to lose by hoping for the best.
+  if (queue_.empty() && running == 0) return times_.estimate(spec, shares_.cores()).least;
+
+  Seconds ahead{0};
+  if (!queue_.empty() || free_cores() < shares_.fewest_threads() || running == shares_.workers()) {
+    for (const Running& batch : workers_) {
+      ahead += std::max<Seconds>(batch.expected_end - now, Seconds(0)) * batch.threads;
+    }
+    for (const Entry& entry : queue_) ahead += entry.work;
+  }
+  // A batch that has every core is over before this job starts, so it is no rival for them.
+  const int rivals = running == 1 && cores_outside_batches() == 0 ? 0 : running;
+  const int threads = shares_.cores() / shares_.split_for(queue_.size() + rivals + 1);
+  return ahead / shares_.cores() + times_.estimate(spec, threads).usual;
+}
+
+void Planner::admit(const JobHandle& job, TimePoint now) {
+  const JobSpec& spec = job->spec;
+  memory_.check_size(spec);
+  if (spec.deadline <= now) fail(Code::kDeadlineExceeded, "the deadline has already passed");
+  if (queue_.size() >= static_cast<size_t>(options_.max_queue)) {
+    fail(Code::kResourceExhausted, "the queue is full, with ", queue_.size(),
+         " waiting; retry later, or raise --max-queue");
+  }
+  memory_.check_room(spec);
+
+  Entry entry{job};
+  if (spec.deadline != kNoDeadline) {
+    const Seconds latency = expected_latency(spec, now);
+    if (after(now, latency) > spec.deadline) {
+      const bool idle = queue_.empty() && running_batches() == 0;
+      entry.trial = idle && times_.due_for_trial(spec.model, now);
+      if (!entry.trial) {
+        fail(Code::kDeadlineExceeded, "the answer would take about ", milliseconds(latency),
+             " ms, and the deadline is in ", milliseconds(spec.deadline - now),
+             " ms; allow more time", idle ? "" : ", or retry later");
+      }
+    }
+  }
+  estimate(entry);
+  memory_.add(spec);
+  queue_.push_back(std::move(entry));
+}
+
+Planner::Queue::iterator Planner::drop(Queue::iterator entry, const Error& reason) {
+  memory_.remove(entry->spec());
+  dropped_.push_back({std::move(entry->job), reason});
+  return queue_.erase(entry);
+}
+
+Planner::Queue::iterator Planner::withdraw(Queue::iterator entry, const Error& reason) {
+  if (entry->stage != Stage::kPreparing) return drop(entry, reason);
+  entry->withdrawn = reason;
+  return std::next(entry);
+}
+
+void Planner::withdraw(const Job* job, const Error& reason) {
+  const auto entry = std::find_if(queue_.begin(), queue_.end(),
+                                  [&](const Entry& queued) { return queued.job.get() == job; });
+  if (entry != queue_.end()) withdraw(entry, reason);
+}
+
+void Planner::withdraw_all(const Error& reason) {
+  for (auto entry = queue_.begin(); entry != queue_.end();) entry = withdraw(entry, reason);
+}
+
+void Planner::drop_doomed(TimePoint now) {
+  for (auto entry = queue_.begin(); entry != queue_.end();) {
+    if (entry->stage == Stage::kPreparing || now <= entry->last_start()) {
+      ++entry;
+    } else {
+      entry = drop(entry, Error(Code::kDeadlineExceeded,
+                                "the request waited until it could no longer meet its deadline; "
+                                "allow more time, or retry later"));
+    }
+  }
+}
+
+void Planner::prepared(const Job* job, const std::optional<Error>& error) {
+  const auto entry = std::find_if(queue_.begin(), queue_.end(),
+                                  [&](const Entry& queued) { return queued.job.get() == job; });
+  --preparing_;
+  entry->stage = Stage::kReady;
+  if (const auto& reason = entry->withdrawn ? entry->withdrawn : error) drop(entry, *reason);
+}
+
+void Planner::finished(int worker, std::optional<Seconds> time) {
+  const Running batch = std::exchange(workers_[worker], {});
+  memory_.end_batch(worker);
+  for (const JobHandle& job : batch.jobs) memory_.remove(job->spec);
+  if (!time) return;
+  times_.record(batch.jobs.front()->spec, static_cast<int>(batch.jobs.size()), batch.threads,
+                *time);
+  for (Entry& entry : queue_) estimate(entry);
+}
+
+int Planner::running_batches() const {
+  return static_cast<int>(std::count_if(workers_.begin(), workers_.end(),
+                                        [](const Running& batch) { return !batch.jobs.empty(); }));
+}
+
+int Planner::cores_outside_batches() const {
+  int cores = shares_.cores();
+  for (const Running& batch : workers_) cores -= batch.threads;
+  return cores;
+}
+
+SchedulerGauges Planner::gauges() const {
+  int running = 0;
+  for (const Running& batch : workers_) running += static_cast<int>(batch.jobs.size());
+  return {.queued = static_cast<int>(queue_.size()),
+          .running = running,
+          .workers = shares_.workers(),
+          .cores = shares_.cores(),
+          .busy_cores = shares_.cores() - free_cores(),
+          .memory_reserved = memory_.reserved(),
+          .memory_budget = memory_.budget()};
+}
+
+}  // namespace boxcar
