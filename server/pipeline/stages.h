@@ -1,0 +1,40 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/batching/job.h"
+#include "preprocessing/decode/image.h"
+#include "preprocessing/recipe/recipe.h"
+#include "server/pipeline/class_filter.h"
+#include "server/pipeline/model.h"
+#include "server/pipeline/pipeline_options.h"
+
+namespace boxcar {
+
+/// One request on its way. Each stage below fills in what the next one needs.
+struct Task {
+  Request request;
+  ModelHandle model;
+
+  ClassFilter classes;
+  Recipe recipe;
+  Image image;
+  std::vector<Detection> found;  ///< In pixels of the network's input.
+
+  Reply reply;
+};
+
+/// Checks the request and works out its recipe, from the image's header alone. Returns what the
+/// scheduler needs to know.
+JobSpec admit(Task& task, const PipelineOptions& limits, const Resources& resources);
+
+void decode(Task& task);
+
+/// Resizes images that share a model and a padded size into one batch, and runs it.
+void run_batch(std::span<Task* const> tasks, Arena& arena, int threads);
+
+/// Filters and labels the detections, and brings them back to the original's pixels.
+void map_back(Task& task);
+
+}  // namespace boxcar
