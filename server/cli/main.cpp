@@ -1,7 +1,10 @@
-#include "server/cli/command_line.h"
+#include "server/cli/commands.h"
+#include "server/cli/serve_command.h"
 
 int main(int argc, char** argv) {
+  using namespace boxcar;
   // In the order that --help lists them.
-  const std::vector<boxcar::Command> commands = {};
-  return boxcar::run_command_line(commands, argc, argv);
+  return run_command_line(
+      {serve_command(), detect_command(), inspect_command(), bench_command(), eval_command()}, argc,
+      argv);
 }

@@ -23,4 +23,10 @@ struct ModelOptions {
 /// Downloads, reads and compiles a model. Logs its progress, what was assumed, and any warnings.
 ModelHandle load_model(const ModelSource& source, const ModelOptions& options);
 
+/// `options.threads`, with 0 worked out.
+int thread_count(const ModelOptions& options);
+
+/// A setting's YAML, cut after an item if it is a list or a map longer than `most`.
+std::string abridge(std::string value, size_t most);
+
 }  // namespace boxcar

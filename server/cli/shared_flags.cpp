@@ -41,4 +41,11 @@ FlagGroup batching_flags(BatchingOptions& options) {
                         "Batches that may run at once [from --threads]")}};
 }
 
+Flag threshold_flag(std::optional<float>& threshold) {
+  return {"--threshold", "T", "The score that a detection must beat [the model's]", "",
+          [&threshold](const std::string& text) {
+            threshold = static_cast<float>(parse_number(text, 0, 1));
+          }};
+}
+
 }  // namespace boxcar

@@ -20,4 +20,7 @@ FlagGroup limit_flags(PipelineOptions& options);
 /// --max-batch-size, --max-batch-wait, --max-batch-time, --max-queue and --workers.
 FlagGroup batching_flags(BatchingOptions& options);
 
+/// --threshold, from 0 to 1.
+Flag threshold_flag(std::optional<float>& threshold);
+
 }  // namespace boxcar

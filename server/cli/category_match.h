@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/cli/coco_dataset.h"
+
+namespace boxcar {
+
+/// Which of a dataset's categories each of a model's labels stands for.
+struct CategoryMatch {
+  std::vector<std::optional<size_t>> by_label;  ///< Indices into the categories.
+  bool by_id = false;                           ///< Names were of no use.
+  std::vector<std::string> unmatched;           ///< The quoted names of categories with no label.
+};
+
+/// Goes by name, whatever the case and with '_' for ' '. If the names that match have the same ids
+/// too, the rest go by id, and so do all of a model's labels if it has no names. Fails if no
+/// category has a label.
+CategoryMatch match_categories(const std::vector<std::string>& labels,
+                               const std::vector<CocoDataset::Category>& categories);
+
+}  // namespace boxcar

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/models/input_spec.h"
+
+namespace boxcar {
+
+/// x, y, width, height.
+using CocoBox = std::array<double, 4>;
+
+/// A COCO annotations file.
+struct CocoDataset {
+  struct Category {
+    int64_t id = 0;
+    std::string name;
+  };
+  struct Object {
+    size_t category = 0;  ///< An index into `categories`.
+    CocoBox box{};
+    double area = 0;  ///< Its outline's, where the file gives one; otherwise its box's.
+    bool crowd = false;
+  };
+  struct Photo {
+    int64_t id = 0;
+    std::string file_name;
+    Size size;
+    std::vector<Object> objects;
+  };
+
+  std::vector<Category> categories;  ///< In order of id.
+  std::vector<Photo> photos;         ///< In order of id.
+};
+
+/// An error names the record and the field.
+CocoDataset parse_coco_dataset(std::string_view text);
+
+}  // namespace boxcar

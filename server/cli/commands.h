@@ -1,0 +1,12 @@
+#pragma once
+
+#include "server/cli/command_line.h"
+
+namespace boxcar {
+
+Command detect_command();
+Command inspect_command();
+Command bench_command();
+Command eval_command();
+
+}  // namespace boxcar

@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+#include <functional>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "server/cli/commands.h"
+#include "server/cli/detect_files.h"
+#include "server/cli/files.h"
+#include "server/cli/log.h"
+#include "server/cli/pictures.h"
+#include "server/cli/shared_flags.h"
+#include "server/pipeline/reply_json.h"
+
+namespace boxcar {
+namespace {
+
+constexpr const char* kDetails = R"(
+Prints one JSON line for each image, in the order given. An image that fails gets a line with
+"error", the others go on, and the exit status is 1.
+
+Examples:
+  boxcar detect --model hf:facebook/detr-resnet-50 photo.jpg
+  boxcar detect --model checkpoint.pth photos/ --threshold 0.5 --draw pictures/
+  boxcar detect --server localhost:8001 photos/ --format coco > results.json)";
+
+struct DetectOptions {
+  std::vector<std::string> images;
+  std::string model;
+  std::string server;
+  std::string name;
+  std::optional<float> threshold;
+  std::string draw;
+  std::string format = "jsonl";
+  ModelOptions loading;
+  PipelineOptions pipeline;
+};
+
+void check_flags(const DetectOptions& options) {
+  if (options.model.empty() == options.server.empty()) {
+    throw UsageError("give either --model MODEL or --server HOST:PORT");
+  }
+  if (options.server.empty() && !options.name.empty()) {
+    throw UsageError("--name chooses among a server's models, so it needs --server");
+  }
+  const ModelOptions& given = options.loading;
+  const ModelOptions usual;
+  const PipelineOptions limits;
+  if (!options.server.empty() &&
+      (!given.overrides.empty() || given.strict || given.threads != usual.threads ||
+       given.device != usual.device || given.precision != usual.precision ||
+       options.pipeline.max_image_pixels != limits.max_image_pixels ||
+       options.pipeline.max_memory != limits.max_memory)) {
+    throw UsageError("with --server the model runs there, so give its flags to 'boxcar serve'");
+  }
+  if (options.format != "jsonl" && options.format != "coco") {
+    throw UsageError("--format: expected jsonl or coco, got " + quote(options.format));
+  }
+}
+
+/// COCO's files are named by their ids. Others are numbered from 1, in order.
+std::vector<int64_t> coco_image_ids(const std::vector<std::string>& files) {
+  std::vector<int64_t> ids;
+  for (const std::filesystem::path file : files) {
+    const std::string stem = file.stem();
+    const char* digits = stem.data() + (stem.find_last_not_of("0123456789") + 1);
+    int64_t id = 0;
+    if (std::from_chars(digits, stem.data() + stem.size(), id).ec == std::errc()) ids.push_back(id);
+  }
+  if (std::set(ids.begin(), ids.end()).size() < files.size()) {
+    ids.resize(files.size());
+    for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<int64_t>(i) + 1;
+  }
+  return ids;
+}
+
+/// Prints COCO's results format, one list for all images, as the replies come.
+class CocoPrinter {
+ public:
+  explicit CocoPrinter(const std::vector<std::string>& files)
+      : files_(files), ids_(coco_image_ids(files)) {}
+
+  void add(size_t index, const Reply& reply) {
+    if (reply.error) return log_error(cat(quote(files_[index]), ": ", reply.error->what()));
+    std::string text;
+    for (const LabelledDetection& found : reply.detections) {
+      const auto& [x1, y1, x2, y2] = found.box;
+      text +=
+          cat(std::exchange(begun_, true) ? ",\n" : "[\n", R"({"image_id":)", ids_[index],
+              R"(,"file_name":)", json_string(files_[index]), R"(,"category_id":)", found.label_id,
+              R"(,"bbox":[)", json_number(x1), ",", json_number(y1), ",", json_number(x2 - x1), ",",
+              json_number(y2 - y1), R"(],"score":)", json_number(found.score), "}");
+    }
+    print(text);
+  }
+
+  void end() const { print(begun_ ? "\n]\n" : "[]\n"); }
+
+ private:
+  const std::vector<std::string>& files_;
+  std::vector<int64_t> ids_;
+  bool begun_ = false;
+};
+
+int detect(const DetectOptions& options) {
+  check_flags(options);
+  const std::vector<std::string> files = list_images(options.images);
+  std::unique_ptr<ImageService> service;
+  bool upright = true;
+  if (options.server.empty()) {
+    const ModelHandle model = load_model(resolve_model(options.model), options.loading);
+    upright = model->info().input.apply_exif_orientation;
+    service = local_service(model, options.loading, options.pipeline);
+  } else {
+    service = remote_service(options.server, options.name);
+  }
+
+  DetectFilesOptions sending{options.threshold, options.pipeline.max_image_bytes};
+  if (!options.draw.empty()) {
+    sending.also = std::bind_front(&Pictures::write, Pictures(options.draw, files, upright));
+  }
+  std::optional<CocoPrinter> coco;
+  if (options.format == "coco") coco.emplace(files);
+
+  size_t failed = 0;
+  detect_files(*service, files, sending, [&](size_t index, const Reply& reply) {
+    failed += reply.error ? 1 : 0;
+    if (coco) return coco->add(index, reply);
+    print(reply_json(files[index], reply) + '\n');
+  });
+  if (coco) coco->end();
+  if (failed > 0) log_error(cat(failed, " of ", files.size(), " images failed"));
+  return failed > 0 ? kExitFailure : 0;
+}
+
+}  // namespace
+
+Command detect_command() {
+  const auto options = std::make_shared<DetectOptions>();
+  return {
+      .name = "detect",
+      .summary = "Find objects in images, here or on a server",
+      .details = std::string(kModelHelp) + kDetails,
+      .groups = {{"Options",
+                  {required(list_flag("IMAGE", "", options->images,
+                                      "Image files, and folders to search for them")),
+                   text_flag("--model", "MODEL", options->model, "Load this model and run it here"),
+                   text_flag("--server", "HOST:PORT", options->server,
+                             "Or send the images to this server's gRPC port"),
+                   text_flag("--name", "NAME", options->name,
+                             "Which of the server's models, if it has several"),
+                   threshold_flag(options->threshold),
+                   text_flag("--draw", "DIR", options->draw,
+                             "Write pictures with labelled boxes to this folder"),
+                   text_flag("--format", "jsonl|coco", options->format,
+                             "A line for each image, or COCO's results format")}},
+                 model_flags(options->loading),
+                 limit_flags(options->pipeline)},
+      .run = [options] { return detect(*options); }};
+}
+
+}  // namespace boxcar

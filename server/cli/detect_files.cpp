@@ -1,0 +1,100 @@
+#include "server/cli/detect_files.h"
+
+#include <condition_variable>
+#include <deque>
+#include <future>
+#include <mutex>
+#include <thread>
+
+#include "engine/batching/job.h"
+#include "server/cli/files.h"
+#include "server/cli/progress.h"
+
+namespace boxcar {
+namespace {
+
+// The pauses double, and add up to about 5 seconds.
+constexpr int kRetries = 7;
+constexpr Seconds kFirstPause{0.04};
+
+/// Sends one run's files. Thread-safe.
+class Sender {
+ public:
+  Sender(ImageService& service, const DetectFilesOptions& options)
+      : service_(service), options_(options) {}
+
+  Reply send(size_t index, const std::string& file) {
+    Reply reply;
+    const std::optional<Error> error = error_of([&] {
+      const std::string bytes = read_file(file, options_.max_image_bytes);
+      reply = send_until_there_is_room(bytes);
+      if (!reply.error && options_.also) options_.also(index, bytes, reply);
+    });
+    if (error) reply = {.error = error};
+    return reply;
+  }
+
+  void cancel() { stop_.request_stop(); }
+
+ private:
+  Reply send_until_there_is_room(const std::string& bytes) {
+    for (int retries = 0;;) {
+      std::unique_lock lock(mutex_);
+      const int64_t answered = answered_;
+      ++in_flight_;
+      lock.unlock();
+      Reply reply = service_.detect(
+          {.image = bytes, .threshold = options_.threshold, .cancelled = stop_.get_token()});
+      const bool no_room = reply.error && reply.error->code() == Code::kResourceExhausted;
+      lock.lock();
+      --in_flight_;
+      answered_ += no_room ? 0 : 1;
+      changed_.notify_all();
+      if (!no_room) return reply;
+
+      // Our own images may be what fills it, however long they take. Only others' use up retries.
+      changed_.wait(lock, [&] { return answered_ != answered || in_flight_ == 0; });
+      if (answered_ != answered) continue;
+      if (retries == kRetries || stop_.stop_requested()) return reply;
+      lock.unlock();
+      std::this_thread::sleep_for(kFirstPause * (1 << retries++));
+    }
+  }
+
+  ImageService& service_;
+  const DetectFilesOptions& options_;
+  std::stop_source stop_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  int in_flight_ = 0;
+  int64_t answered_ = 0;
+};
+
+}  // namespace
+
+void detect_files(ImageService& service, const std::vector<std::string>& files,
+                  const DetectFilesOptions& options,
+                  const std::function<void(size_t index, const Reply&)>& take) {
+  Sender sender(service, options);
+  Progress progress("detecting", files.size());
+  const auto concurrency = static_cast<size_t>(service.concurrency());
+  std::deque<std::future<Reply>> pending;  // Each waits for its thread when it is destroyed.
+  try {
+    for (size_t taken = 0, sent = 0; taken < files.size(); ++taken) {
+      for (; sent < files.size() && pending.size() < concurrency; ++sent) {
+        pending.push_back(
+            std::async(std::launch::async, &Sender::send, &sender, sent, files[sent]));
+      }
+      const Reply reply = pending.front().get();
+      pending.pop_front();
+      progress.erase();
+      take(taken, reply);
+      progress.update(taken + 1);
+    }
+  } catch (...) {
+    sender.cancel();
+    throw;
+  }
+}
+
+}  // namespace boxcar

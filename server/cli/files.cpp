@@ -1,0 +1,102 @@
+#include "server/cli/files.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <memory>
+#include <system_error>
+
+#include "engine/base/error.h"
+#include "preprocessing/decode/decode.h"
+
+namespace boxcar {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct CloseFile {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, CloseFile>;
+
+[[noreturn]] void fail_with_errno(std::string_view action, std::string_view path = {}) {
+  const int number = errno;
+  fail(number == ENOENT ? Code::kNotFound : Code::kInvalidArgument, "cannot ", action,
+       path.empty() ? "" : " " + quote(path), ": ", std::generic_category().message(number));
+}
+
+std::vector<std::string> images_under(const std::string& folder) {
+  std::vector<std::string> images;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    std::error_code broken_link;  // It is listed, so that reading it reports the fault.
+    if (name.starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (has_image_extension(name) && !entry->is_directory(broken_link)) {
+      images.push_back(entry->path());
+    }
+  }
+  require(!error, "cannot list all of ", quote(folder), ": ", error.message());
+  if (images.empty()) fail(Code::kNotFound, "the folder ", quote(folder), " holds no images");
+  std::sort(images.begin(), images.end());
+  return images;
+}
+
+}  // namespace
+
+std::vector<std::string> list_images(const std::vector<std::string>& arguments) {
+  std::vector<std::string> images;
+  for (const std::string& argument : arguments) {
+    std::error_code ignored;
+    if (fs::is_directory(argument, ignored)) {
+      const std::vector<std::string> inside = images_under(argument);
+      images.insert(images.end(), inside.begin(), inside.end());
+    } else {
+      images.push_back(argument);
+    }
+  }
+  return images;
+}
+
+std::string read_file(const std::string& path, size_t most) {
+  const File file(std::fopen(path.c_str(), "rb"));
+  if (!file) fail_with_errno("read", path);
+  const auto check_size = [&](size_t size) {
+    if (size <= most) return;
+    fail(Code::kTooLarge, "the file is larger than the limit of ", format_bytes(most),
+         "; use a smaller one, or raise --max-image-bytes");
+  };
+
+  std::string bytes;
+  std::error_code not_a_file;
+  if (const size_t size = fs::file_size(path, not_a_file); !not_a_file) {
+    check_size(size);
+    bytes.reserve(size);
+  }
+  std::array<char, 65536> block;
+  while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) {
+    check_size(bytes.size() + count);
+    bytes.append(block.data(), count);
+  }
+  if (std::ferror(file.get()) != 0) fail_with_errno("read", path);
+  return bytes;
+}
+
+void write_file(const fs::path& path, std::string_view bytes) {
+  const File file(std::fopen(path.c_str(), "wb"));
+  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
+      std::fflush(file.get()) != 0) {
+    fail_with_errno("write", path.native());
+  }
+}
+
+void print(std::string_view text) {
+  if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size() || std::fflush(stdout) != 0) {
+    fail_with_errno("write to standard output");
+  }
+}
+
+}  // namespace boxcar

@@ -1,0 +1,108 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "engine/backends/cpu/cpu_backend.h"
+#include "server/cli/commands.h"
+#include "server/cli/files.h"
+#include "server/cli/shared_flags.h"
+#include "server/cli/table.h"
+
+namespace boxcar {
+namespace {
+
+constexpr const char* kDetails = R"(
+A setting is found (in the model's files), given (in model.yaml or --set) or assumed (a stock
+model's default). Check the assumed ones against your training code.
+
+Examples:
+  boxcar inspect checkpoint.pth
+  boxcar inspect checkpoint.pth --set min_size=600 --set 'labels=[background, cat, dog]')";
+
+// Kernels are chosen for each input size.
+constexpr Size kExampleImage = {480, 640};
+
+struct InspectOptions {
+  std::string model;
+  ModelOptions loading;
+};
+
+std::string to_string(Size size) { return cat(size.width, "x", size.height); }
+
+std::string summary(const Model& model, const ModelSource& source, const Recipe& recipe,
+                    int threads) {
+  const DetectorInfo& info = model.info();
+  std::vector<std::string> labels;
+  labels.reserve(info.labels.size());
+  for (const std::string& label : info.labels) labels.push_back(printable(label));
+
+  Table table("ll");
+  table.add({"name", model.name});
+  table.add({"source", printable(to_string(source))});
+  table.add({"architecture", info.architecture});
+  table.add({"parameters", fixed(static_cast<double>(info.parameters) / 1e6, 1) + " million"});
+  table.add({"labels", cat(labels.size(), ": ", join_some(labels))});
+  table.add({"runs on", cat(model.device, " (", cpu_instruction_set(), ", ", model.precision,
+                            "), threads ", threads)});
+  table.add({"input",
+             cat("a ", to_string(kExampleImage), " image becomes ", to_string(recipe.size),
+                 recipe.padded == recipe.size ? "" : ", padded to " + to_string(recipe.padded))});
+  table.add({"activations", format_bytes(model.detector->arena_bytes(1, recipe.padded, threads)) +
+                                " for that image"});
+  return table.to_string();
+}
+
+std::string settings(const Model& model) {
+  Table table("lll");
+  table.add({"setting", "source", "value"});
+  for (const auto& [key, setting] : model.info().settings.all()) {
+    const std::string value = setting.value.to_string();
+    table.add({key, to_string(setting.source), key == "labels" ? abridge(value, 60) : value});
+  }
+  return table.to_string();
+}
+
+std::string kernels(const Model& model, Size padded, int threads) {
+  struct Use {
+    int count = 0;
+    std::set<std::string> ops;
+  };
+  std::map<std::string, Use> uses;
+  for (const OperatorInfo& info : model.detector->operators(padded, threads)) {
+    ++uses[info.kernel].count;
+    uses[info.kernel].ops.insert(info.op);
+  }
+  Table table("lrl");
+  table.add({"kernel", "uses", "operators"});
+  for (const auto& [kernel, use] : uses)
+    table.add({kernel, std::to_string(use.count), join(use.ops)});
+  return table.to_string();
+}
+
+int inspect(const InspectOptions& options) {
+  const int threads = thread_count(options.loading);
+  const char* gap = "";
+  for (const ModelSource& source : resolve_models({options.model})) {
+    const ModelHandle model = load_model(source, options.loading);
+    const Recipe recipe = model->recipes.make(kExampleImage);
+    print(cat(gap, summary(*model, source, recipe, threads), "\n", settings(*model), "\n",
+              kernels(*model, recipe.padded, threads)));
+    gap = "\n";
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command inspect_command() {
+  const auto options = std::make_shared<InspectOptions>();
+  return {.name = "inspect",
+          .summary = "Show a model's architecture, settings and kernels",
+          .details = std::string(kModelHelp) + kDetails,
+          .groups = {{"Options",
+                      {required(text_flag("MODEL", "", options->model, "The model to describe"))}},
+                     model_flags(options->loading)},
+          .run = [options] { return inspect(*options); }};
+}
+
+}  // namespace boxcar

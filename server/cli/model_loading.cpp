@@ -1,0 +1,99 @@
+#include "server/cli/model_loading.h"
+
+#include <malloc.h>
+
+#include <iomanip>
+#include <optional>
+#include <utility>
+
+#include "engine/backends/cpu/cpu_backend.h"
+#include "engine/base/error.h"
+#include "server/cli/log.h"
+#include "server/cli/progress.h"
+#include "server/pipeline/machine.h"
+#include "server/repository/load_checkpoint.h"
+
+namespace boxcar {
+namespace {
+
+void check_target(const ModelOptions& options) {
+  const std::string& device = options.device;
+  if (device == "cuda" || device.starts_with("cuda:")) {
+    fail(Code::kUnsupported, "--device ", quote(device),
+         ": this build runs on the CPU only; use --device cpu");
+  }
+  require(device == "cpu", "unknown device ", quote(device), "; use --device cpu");
+
+  const std::string& precision = options.precision;
+  if (precision == "bf16" || precision == "f16" || precision == "int8") {
+    fail(Code::kUnsupported, "--precision ", precision,
+         ": this build runs in float32 only; use --precision f32");
+  }
+  require(precision == "f32", "unknown precision ", quote(precision), "; use --precision f32");
+}
+
+Checkpoint read_checkpoint(const ModelSource& source, const ModelOptions& options, int threads) {
+  std::optional<Progress> progress;
+  const auto show = [&](const DownloadProgress& download) {
+    if (download.ended) return progress.reset();
+    if (!progress) {
+      log_info(cat("downloading ", quote(download.file),
+                   download.total > 0 ? ", " + format_bytes(download.total) : ""));
+      progress.emplace("downloading", download.total, Progress::Unit::kBytes, download.done);
+    }
+    progress->update(download.done);
+  };
+  return load_checkpoint(source, {options.overrides, threads, {show, log_info, options.cancelled}});
+}
+
+void log_assumptions(const Model& model) {
+  std::vector<std::string> assumed;
+  for (const auto& [key, setting] : model.info().settings.all()) {
+    if (setting.source == Source::kAssumed) {
+      assumed.push_back(key + "=" + abridge(setting.value.to_string(), 60));
+    }
+  }
+  if (assumed.empty()) return;
+  log_info(cat(model.name, ": assumed ", join(assumed, " "),
+               "; if training differed, use --set or model.yaml"));
+}
+
+}  // namespace
+
+std::string abridge(std::string value, size_t most) {
+  if (value.size() <= most) return value;
+  const size_t comma = value.rfind(',', most);
+  if (comma == std::string::npos) return value;
+  return value.substr(0, comma) + ", ..." + value.back();
+}
+
+int thread_count(const ModelOptions& options) {
+  return options.threads > 0 ? options.threads : available_cores();
+}
+
+ModelHandle load_model(const ModelSource& source, const ModelOptions& options) {
+  check_target(options);
+  const TimePoint start = steady_now();
+  const int threads = thread_count(options);
+  Checkpoint checkpoint = read_checkpoint(source, options, threads);
+  for (const std::string& warning : checkpoint.warnings) log_warning(source.name + ": " + warning);
+
+  ModelHandle model = with_context(to_string(source), [&] {
+    return std::make_shared<const Model>(
+        source.name, std::make_unique<const Detector>(
+                         std::move(checkpoint.weights), std::move(checkpoint.settings),
+                         make_cpu_backend(), Detector::Options{options.strict, threads}));
+  });
+  malloc_trim(0);  // The file's tensors are packed and gone, but the heap would keep their pages.
+
+  const DetectorInfo& info = model->info();
+  log_info(cat(model->name, ": loaded ", info.architecture, " with ", info.labels.size(),
+               " labels in ", std::fixed, std::setprecision(1),
+               Seconds(steady_now() - start).count(), " s (", model->device, ", ",
+               cpu_instruction_set(), ", ", model->precision, ")"));
+  log_assumptions(*model);
+  for (const std::string& warning : info.warnings) log_warning(model->name + ": " + warning);
+  return model;
+}
+
+}  // namespace boxcar
