@@ -1,0 +1,194 @@
+#include "engine/formats/pytorch/model_settings.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+#include <utility>
+
+#include "engine/base/error.h"
+#include "engine/formats/pytorch/pickled_datum.h"
+#include "engine/formats/transformers/detr_config.h"
+
+namespace boxcar {
+namespace {
+
+/// A convolution's stride or dilation, which is a pair; 0 if its halves differ.
+int64_t both(const Pickled& module, std::string_view attribute) {
+  const Pickled& pair = module.attribute(attribute);
+  if (pair.is_int()) return pair.integer;
+  return pair.item(0).integer == pair.item(1).integer ? pair.item(0).integer : 0;
+}
+
+void require_stock(bool holds, std::string_view part) {
+  if (holds) return;
+  fail(Code::kUnsupported, "the pickled model's ", quote(part),
+       " differs from torchvision's in a way that Boxcar cannot follow");
+}
+
+class FasterRcnnReader {
+ public:
+  FasterRcnnReader(const Pickled& model, TorchFile& file, Checkpoint& checkpoint)
+      : model_(model), file_(file), checkpoint_(checkpoint) {
+    WalkBudget budget;
+    modules_ = named_modules(model, budget);
+  }
+
+  // The last arguments are what torchvision did before it had the attribute.
+  void read() {
+    const Pickled& transform = submodule(model_, "transform");
+    const Pickled& sizes = transform.attribute("min_size");  // Training draws from several.
+    copy("min_size", sizes.items.empty() ? sizes : *sizes.items.back());
+    copy("max_size", transform.attribute("max_size"));
+    copy_or("fixed_size", transform.attribute("fixed_size"), {});
+    copy_or("size_divisible", transform.attribute("size_divisible"), Datum::number(32));
+    copy("image_mean", transform.attribute("image_mean"));
+    copy("image_std", transform.attribute("image_std"));
+
+    const Pickled& rpn = submodule(model_, "rpn");
+    copy("anchor_sizes", submodule(rpn, "anchor_generator").attribute("sizes"));
+    copy("aspect_ratios", submodule(rpn, "anchor_generator").attribute("aspect_ratios"));
+    copy("rpn_pre_nms_top_n_test", rpn.attribute("_pre_nms_top_n")["testing"]);
+    copy("rpn_post_nms_top_n_test", rpn.attribute("_post_nms_top_n")["testing"]);
+    copy("rpn_nms_thresh", rpn.attribute("nms_thresh"));
+    copy_or("rpn_score_thresh", rpn.attribute("score_thresh"), Datum::number(0));
+
+    const Pickled& heads = submodule(model_, "roi_heads");
+    const Pickled& pool = submodule(heads, "box_roi_pool");
+    require_stock(both(pool, "output_size") > 0, "roi_heads.box_roi_pool");
+    copy("sampling_ratio", pool.attribute("sampling_ratio"));
+    copy_or("canonical_scale", pool.attribute("canonical_scale"), Datum::number(224));
+    copy_or("canonical_level", pool.attribute("canonical_level"), Datum::number(4));
+    copy("bbox_reg_weights", heads.attribute("box_coder").attribute("weights"));
+    copy("box_score_thresh", heads.attribute("score_thresh"));
+    copy("box_nms_thresh", heads.attribute("nms_thresh"));
+    copy("box_detections_per_img", heads.attribute("detections_per_img"));
+
+    read_pooled_levels(pool.attribute("featmap_names"));
+    read_batch_norm_eps();
+    if (is_module(submodule(model_, "backbone.body.layer1"))) read_resnet();
+  }
+
+ private:
+  void set(std::string_view key, Datum value) {
+    checkpoint_.settings.set(key, std::move(value), Source::kFound);
+  }
+
+  /// What cannot be read is left unset, so that it is assumed or given like any other setting.
+  void copy(std::string_view key, const Pickled& value) {
+    try {
+      require(!value.is_none(), "the attribute is missing");
+      Datum datum = to_datum(value, file_);
+      require(!datum.is_map(), "it is a ", quote(value.class_path()));
+      set(key, std::move(datum));
+    } catch (const Error& error) {
+      checkpoint_.warnings.push_back(cat("cannot read ", key, " from the pickled model (",
+                                         error.what(), "); give it with --set or in model.yaml"));
+    }
+  }
+
+  void copy_or(std::string_view key, const Pickled& value, Datum otherwise) {
+    if (value.is_none()) return set(key, std::move(otherwise));
+    copy(key, value);
+  }
+
+  const Pickled& return_layers() const {
+    return submodule(model_, "backbone.body").attribute("return_layers");
+  }
+
+  /// The setting names levels by position, as torchvision's builders do; a backbone made by hand
+  /// can call them anything.
+  void read_pooled_levels(const Pickled& wanted) {
+    const auto text = [](const Pickled& name) {
+      return name.is_int() ? std::to_string(name.integer) : name.text.substr(0, 100);
+    };
+    std::map<std::string, std::string> positions;
+    const Pickled& stages = submodule(model_, "backbone.body").attribute("_modules");
+    for (size_t i = 0; i < std::min<size_t>(stages.entries(), 256); ++i) {
+      const Pickled& name = return_layers()[stages.key(i).text];
+      if (!name.is_none()) positions.emplace(text(name), std::to_string(positions.size()));
+    }
+    if (positions.empty() || wanted.items.size() > 64) return copy("featmap_names", wanted);
+    positions.emplace("pool", "pool");
+    std::vector<std::string> names;  // torchvision passes over names that no level has.
+    for (const Pickled* name : wanted.items) {
+      const auto found = positions.find(text(*name));
+      if (found != positions.end()) names.push_back(found->second);
+    }
+    set("featmap_names", Datum::strings(names));
+  }
+
+  /// One number, or one for each of the largest parts whose layers agree.
+  void read_batch_norm_eps() {
+    std::map<std::string, std::set<double>> by_part;
+    for (const NamedObject& module : modules_) {
+      if (module.object->attribute("_buffers")["running_var"].is_none()) continue;
+      const Pickled& attribute = module.object->attribute("eps");
+      const double eps = attribute.is_none() ? 0 : to_datum(attribute, file_).as_number();
+      require_stock(module.name.size() < 200, module.name);
+      by_part[""].insert(eps);
+      by_part[module.name].insert(eps);
+      for (size_t dot = 0; (dot = module.name.find('.', dot + 1)) != std::string::npos;) {
+        by_part[module.name.substr(0, dot)].insert(eps);
+      }
+    }
+    if (by_part.empty()) return;
+    if (by_part[""].size() == 1) return set("batch_norm_eps", Datum::number(*by_part[""].begin()));
+
+    std::vector<std::string> parts;
+    std::vector<Datum> values;
+    for (const auto& [part, eps] : by_part) {
+      if (eps.size() > 1 || (!parts.empty() && part.starts_with(parts.back() + '.'))) continue;
+      parts.push_back(part);
+      values.push_back(Datum::number(*eps.begin()));
+    }
+    set("batch_norm_eps", Datum::map(std::move(parts), std::move(values)));
+  }
+
+  void read_resnet() {
+    const Pickled& body = submodule(model_, "backbone.body");
+    require_stock(both(submodule(body, "conv1"), "stride") == 2, "backbone.body.conv1");
+    require_stock(both(submodule(body, "maxpool"), "stride") == 2, "backbone.body.maxpool");
+    for (const NamedObject& module : modules_) {
+      if (module.name.starts_with("backbone.body.") && module.name.ends_with(".relu")) {
+        require_stock(module.object->class_name() == "ReLU", module.name);
+      }
+    }
+
+    std::vector<double> returned;
+    std::vector<Datum> dilated;
+    int64_t dilation = 1;
+    for (int layer = 1; layer <= 4; ++layer) {
+      const std::string name = cat("layer", layer);
+      if (!return_layers()[name].is_none()) returned.push_back(layer);
+      if (layer == 1) continue;
+      const Pickled& first = submodule(body, name + ".0");
+      const bool dilates = both(submodule(first, "downsample.0"), "stride") == 1;
+      dilated.push_back(Datum::boolean(dilates));
+      if (!is_module(first)) continue;
+      if (dilates) dilation *= 2;
+      const bool bottleneck = is_module(submodule(first, "conv3"));
+      const Pickled& second = submodule(body, name + ".1.conv2");
+      require_stock(
+          both(submodule(first, bottleneck ? "conv2" : "conv1"), "stride") == (dilates ? 1 : 2) &&
+              (second.is_none() || both(second, "dilation") == dilation),
+          "backbone.body." + name);
+    }
+    if (!returned.empty()) set("returned_layers", Datum::numbers(returned));
+    set("replace_stride_with_dilation", Datum::list(std::move(dilated)));
+  }
+
+  const Pickled& model_;
+  TorchFile& file_;
+  Checkpoint& checkpoint_;
+  std::vector<NamedObject> modules_;
+};
+
+}  // namespace
+
+void read_model_settings(const Pickled& detector, TorchFile& file, Checkpoint& checkpoint) {
+  if (is_faster_rcnn(detector)) return FasterRcnnReader(detector, file, checkpoint).read();
+  with_context("the pickled model's config",
+               [&] { read_detr_config(to_datum(detector.attribute("config"), file), checkpoint); });
+}
+
+}  // namespace boxcar

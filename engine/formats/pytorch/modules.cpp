@@ -1,0 +1,87 @@
+#include "engine/formats/pytorch/modules.h"
+
+#include <algorithm>
+
+#include "engine/base/error.h"
+#include "engine/formats/pytorch/pickled_tensor.h"
+
+namespace boxcar {
+namespace {
+
+constexpr size_t kMaxWalk = size_t{64} << 20U;  // Roughly the bytes that its results take.
+constexpr size_t kStepBytes = 64;
+constexpr int kMaxDepth = 64;
+
+void add_modules(const NamedObject& module, int depth, WalkBudget& budget,
+                 std::vector<NamedObject>& all) {
+  if (depth > kMaxDepth) fail(Code::kTooLarge, "its modules are nested over ", kMaxDepth, " deep");
+  all.push_back(module);
+  const Pickled& children = module.object->attribute("_modules");
+  for (size_t i = 0; i < children.entries(); ++i) {
+    const NamedObject child{budget.step(module.name, children.key(i).text), &children.value(i)};
+    if (is_module(*child.object)) add_modules(child, depth + 1, budget, all);
+  }
+}
+
+bool is_transient(const Pickled& module, const std::string& buffer, WalkBudget& budget) {
+  const Pickled& set = module.attribute("_non_persistent_buffers_set");
+  // Before protocol 4, a set is a call to set() with a list.
+  const Pickled& names = set.kind == Pickled::Kind::kObject ? set.argument(0) : set;
+  return std::any_of(names.items.begin(), names.items.end(),
+                     [&](const Pickled* name) { return budget.step("", name->text) == buffer; });
+}
+
+}  // namespace
+
+std::string WalkBudget::step(std::string_view parent, std::string_view child) {
+  spent_ += kStepBytes + parent.size() + child.size();
+  if (spent_ > kMaxWalk)
+    fail(Code::kTooLarge, "it holds far more modules and tensors than a model");
+  std::string name(parent);
+  if (!parent.empty() && !child.empty()) name += '.';
+  return name.append(child);
+}
+
+bool is_module(const Pickled& object) {
+  return !object.attribute("_modules").is_none() && !object.attribute("_parameters").is_none();
+}
+
+bool is_faster_rcnn(const Pickled& module) {
+  return is_module(submodule(module, "rpn")) && is_module(submodule(module, "roi_heads"));
+}
+
+bool is_detr(const Pickled& module) {
+  return is_module(submodule(module, "class_labels_classifier")) &&
+         !module.attribute("config").is_none();
+}
+
+const Pickled& submodule(const Pickled& module, std::string_view name) {
+  const size_t dot = name.find('.');
+  const Pickled& child = module.attribute("_modules")[name.substr(0, dot)];
+  return dot == std::string_view::npos ? child : submodule(child, name.substr(dot + 1));
+}
+
+std::vector<NamedObject> named_modules(const Pickled& module, WalkBudget& budget) {
+  std::vector<NamedObject> all;
+  add_modules({"", &module}, 0, budget, all);
+  return all;
+}
+
+std::vector<NamedObject> state_dict(const Pickled& module, WalkBudget& budget) {
+  std::vector<NamedObject> tensors;
+  for (const NamedObject& owner : named_modules(module, budget)) {
+    for (const std::string_view kind : {"_parameters", "_buffers"}) {
+      const Pickled& members = owner.object->attribute(kind);
+      for (size_t i = 0; i < members.entries(); ++i) {
+        const std::string& key = members.key(i).text;
+        const NamedObject member{budget.step(owner.name, key), &members.value(i)};
+        if (is_tensor(*member.object) && !is_transient(*owner.object, key, budget)) {
+          tensors.push_back(member);
+        }
+      }
+    }
+  }
+  return tensors;
+}
+
+}  // namespace boxcar

@@ -1,0 +1,174 @@
+#include "engine/formats/pytorch/pickled_datum.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <cstring>
+
+#include "engine/base/error.h"
+#include "engine/formats/pytorch/pickled_tensor.h"
+#include "engine/formats/text/datum_builder.h"
+
+namespace boxcar {
+namespace {
+
+using Kind = Pickled::Kind;
+
+constexpr size_t kMaxArrayBytes = 8192;
+constexpr int kMaxTensors = 256;
+
+/// The double with the float's shortest digits: 0.485, not 0.48500001430511475.
+double widened(float value) {
+  std::array<char, 32> text{};
+  double result = value;
+  const char* end = std::to_chars(text.data(), text.data() + text.size(), value).ptr;
+  std::from_chars(text.data(), end, result);
+  return result;
+}
+
+/// Protocol 2 has no bytes, so it calls encode(text, "latin1").
+std::string bytes_of(const Pickled& object) {
+  const std::string& text = object.class_name() == "encode" ? object.argument(0).text : object.text;
+  require(text.size() <= kMaxArrayBytes, "an array is too large for a setting");
+  if (object.kind != Kind::kObject) return text;
+  std::string bytes;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const auto lead = static_cast<unsigned char>(text[i]);
+    bytes += static_cast<char>(lead < 0x80 ? lead : lead << 6U | (text[++i] & 0x3f));
+  }
+  return bytes;
+}
+
+template <class Number>
+std::vector<double> numbers_in(const std::string& bytes) {
+  std::vector<double> values;
+  for (size_t at = 0; at + sizeof(Number) <= bytes.size(); at += sizeof(Number)) {
+    Number value{};
+    std::memcpy(&value, &bytes[at], sizeof value);
+    if constexpr (std::is_same_v<Number, float>) {
+      values.push_back(widened(value));
+    } else {
+      values.push_back(static_cast<double>(value));
+    }
+  }
+  return values;
+}
+
+std::vector<double> numpy_values(const Pickled& dtype, const Pickled& data) {
+  const std::string& code = dtype.argument(0).text;
+  if (dtype.attributes().kind == Kind::kInt && dtype.state->item(1).text != ">") {
+    if (code == "f8") return numbers_in<double>(bytes_of(data));
+    if (code == "f4") return numbers_in<float>(bytes_of(data));
+    if (code == "i8") return numbers_in<int64_t>(bytes_of(data));
+    if (code == "i4") return numbers_in<int32_t>(bytes_of(data));
+  }
+  fail(Code::kUnsupported, "it holds NumPy's type ", quote(code));
+}
+
+class Converter {
+ public:
+  explicit Converter(TorchFile& file) : file_(file) {}
+
+  const Datum& result() const { return builder_.result(); }
+
+  // The builder's limit on nesting ends a cycle.
+  void add(const Pickled& object) {
+    if (object.kind == Kind::kBool) return builder_.add(Datum::boolean(object.integer != 0));
+    if (object.is_int()) return builder_.add(Datum::number(static_cast<double>(object.integer)));
+    if (object.kind == Kind::kFloat) return builder_.add(Datum::number(object.real));
+    if (object.is_string()) return builder_.add(Datum::string(object.text));
+    if (is_tensor(object)) return add_tensor(object);
+    if (object.class_path().starts_with("numpy.")) return add_numpy(object);
+    if (object.keyed) return add_map(object, "");
+    if (object.kind == Kind::kSequence || !object.items.empty()) {
+      builder_.open_list();
+      for (const Pickled* item : object.items) add(*item);
+      builder_.close();
+    } else if (object.kind == Kind::kObject) {
+      add_map(object.attributes(), object.class_name());
+    } else {
+      builder_.add({});
+    }
+  }
+
+ private:
+  void add_map(const Pickled& map, std::string_view class_name) {
+    builder_.open_map();
+    for (size_t i = 0; i < 2 * map.entries(); ++i) add(map.item(i));
+    if (!class_name.empty()) {
+      builder_.add(Datum::string("__class__"));
+      builder_.add(Datum::string(std::string(class_name)));
+    }
+    builder_.close();
+  }
+
+  void add_tensor(const Pickled& object) {
+    require(++tensors_ <= kMaxTensors, "it holds too many tensors for a setting");
+    const NamedTensors read = file_.read({{"", &object}});
+    require(!read.empty(), "it is a tensor of integers");
+    const Tensor& tensor = read.begin()->second;
+    require(tensor.type.bytes() <= kMaxArrayBytes, "a tensor is too large for a setting");
+    std::vector<double> values;
+    for (const float value : tensor.values<float>()) values.push_back(widened(value));
+    add_array(tensor.shape(), values);
+  }
+
+  void add_numpy(const Pickled& object) {
+    if (object.class_name() == "scalar") {  // (dtype, bytes)
+      const std::string& code = object.argument(0).argument(0).text;
+      if (code.starts_with('U')) return add_numpy_string(bytes_of(object.argument(1)));
+      return add_array({}, numpy_values(object.argument(0), object.argument(1)));
+    }
+    // Either _frombuffer(bytes, dtype, shape, order), or the state
+    // (version, shape, dtype, is_fortran, bytes).
+    const bool buffer = object.class_name() == "_frombuffer";
+    require(buffer || object.state != nullptr, "it holds NumPy's ", quote(object.class_name()));
+    const Pickled& sizes = buffer ? object.argument(2) : object.state->item(1);
+    require(buffer ? object.argument(3).text == "C" : object.state->item(3).integer == 0,
+            "an array is in Fortran order");
+    require(sizes.items.size() <= 4, "an array has too many axes for a setting");
+    Shape shape;
+    for (const Pickled* size : sizes.items) shape.push_back(size->integer);
+    add_array(shape, buffer ? numpy_values(object.argument(1), object.argument(0))
+                            : numpy_values(object.state->item(2), object.state->item(4)));
+  }
+
+  /// Labels from np.unique or pandas are numpy.str_, which is UTF-32.
+  void add_numpy_string(const std::string& bytes) {
+    std::string text;
+    for (const double point : numbers_in<uint32_t>(bytes)) {
+      const auto code = static_cast<uint32_t>(point);
+      const unsigned more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+      constexpr std::array<unsigned, 4> kLead = {0, 0xc0, 0xe0, 0xf0};
+      text += static_cast<char>(kLead[more] | code >> (6 * more));
+      for (unsigned i = more; i-- > 0;) text += static_cast<char>(0x80U | (code >> (6 * i) & 63U));
+    }
+    builder_.add(Datum::string(text));
+  }
+
+  void add_array(std::span<const int64_t> shape, std::span<const double> values) {
+    require(element_count({shape.begin(), shape.end()}) == std::ssize(values) && !values.empty(),
+            "an array is empty or damaged");
+    if (shape.empty()) return builder_.add(Datum::number(values[0]));
+    builder_.open_list();
+    const size_t step = values.size() / shape[0];
+    for (size_t at = 0; at < values.size(); at += step) {
+      add_array(shape.subspan(1), values.subspan(at, step));
+    }
+    builder_.close();
+  }
+
+  TorchFile& file_;
+  DatumBuilder builder_;
+  int tensors_ = 0;
+};
+
+}  // namespace
+
+Datum to_datum(const Pickled& object, TorchFile& file) {
+  Converter converter(file);
+  converter.add(object);
+  return converter.result();
+}
+
+}  // namespace boxcar

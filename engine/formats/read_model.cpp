@@ -1,0 +1,176 @@
+#include "engine/formats/read_model.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "engine/base/error.h"
+#include "engine/formats/text/json.h"
+#include "engine/formats/transformers/detr_config.h"
+#include "engine/formats/transformers/preprocessor_config.h"
+#include "engine/formats/weights_file.h"
+
+namespace boxcar {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kPreprocessorJson = "preprocessor_config.json";
+
+void append(const Checkpoint& from, Checkpoint& into) {
+  merge(from.settings, into.settings);
+  into.warnings.insert(into.warnings.end(), from.warnings.begin(), from.warnings.end());
+}
+
+fs::path require_file(ModelFolder& folder, const std::string& name, std::string_view role) {
+  const std::optional<fs::path> path = folder.find(name);
+  if (!path) fail(Code::kNotFound, role, ' ', quote(name), " is not in the model's folder");
+  return *path;
+}
+
+Checkpoint read_shards(ModelFolder& folder, const std::string& index_name, const fs::path& index) {
+  const Datum document = read_json_file(index);
+  std::set<std::string> shards;
+  with_context(quote_path(index), [&] {
+    const Datum* map = document.find("weight_map");
+    require(map != nullptr && !map->keys().empty(), "it has no weight_map");
+    for (const std::string& tensor : map->keys()) {
+      const std::string& shard = map->find(tensor)->as_string();
+      require(stays_inside(shard), "the shard ", quote(shard), " is outside the folder");
+      shards.insert(fs::path(index_name).parent_path() / shard);
+    }
+  });
+  Checkpoint all;
+  for (const std::string& shard : shards) {
+    Checkpoint part = read_weights_file(require_file(folder, shard, "the shard"));
+    all.weights.merge(part.weights);
+    if (!part.weights.empty()) {
+      fail(Code::kInvalidArgument, quote_path(index), ": two shards hold ",
+           quote(part.weights.begin()->first));
+    }
+  }
+  return all;
+}
+
+Checkpoint read_named_weights(ModelFolder& folder, const std::string& name) {
+  const fs::path path = require_file(folder, name, "the weights file");
+  return is_shard_index(name) ? read_shards(folder, name, path) : read_weights_file(path);
+}
+
+bool is_faster_rcnn(const NamedTensors& weights) {
+  return std::any_of(weights.begin(), weights.end(), [](const auto& entry) {
+    return entry.first.find("roi_heads.") != std::string::npos;
+  });
+}
+
+/// transformers' files in a folder. Training scripts write files called config.json too, so what
+/// is wrong with one counts only once it is known to describe the weights.
+class TransformersFiles {
+ public:
+  explicit TransformersFiles(ModelFolder& folder) {
+    const std::optional<fs::path> config = folder.find(kConfigJson);
+    const std::optional<fs::path> preprocessor = folder.find(kPreprocessorJson);
+    try {
+      if (config) read_config(*config);
+      if (preprocessor) read_preprocessor(*preprocessor);
+    } catch (const Error& error) {
+      problem_ = error;
+    }
+  }
+
+  /// Fails now if transformers itself wrote a config that cannot be served.
+  void check_early() const {
+    if (problem_ && from_transformers_) throw Error(*problem_);
+  }
+
+  void apply(Checkpoint& checkpoint) const {
+    if (names_.empty()) return;
+    if (is_faster_rcnn(checkpoint.weights)) {
+      checkpoint.warnings.push_back(cat("ignoring ", join(names_, " and "), ", because the weights",
+                                        " are a Faster R-CNN's; put its settings in model.yaml"));
+      return;
+    }
+    if (problem_) throw Error(*problem_);
+    append(found_, checkpoint);
+  }
+
+ private:
+  void read_config(const fs::path& path) {
+    names_.push_back(quote_path(path));
+    const Datum config = read_json_file(path);
+    from_transformers_ = config.find("transformers_version") != nullptr;
+    if (config.find("model_type") == nullptr) {
+      found_.warnings.push_back("ignoring " + names_.back() + ", which has no model_type");
+      return;
+    }
+    with_context(names_.back(), [&] { read_detr_config(config, found_); });
+  }
+
+  void read_preprocessor(const fs::path& path) {
+    names_.push_back(quote_path(path));
+    const Datum config = read_json_file(path);
+    with_context(names_.back(), [&] { read_preprocessor_config(config, found_); });
+  }
+
+  std::vector<std::string> names_;
+  bool from_transformers_ = false;
+  Checkpoint found_;
+  std::optional<Error> problem_;
+};
+
+void warn_of_misnamed_yaml(LocalFolder& folder, Checkpoint& checkpoint) {
+  if (folder.find(kModelYaml)) return;
+  for (const char* name : {"model.yml", "model.yaml.txt", "Model.yaml"}) {
+    if (const std::optional<fs::path> path = folder.find(name)) {
+      checkpoint.warnings.push_back("ignoring " + quote_path(*path) + "; rename it to model.yaml");
+    }
+  }
+}
+
+}  // namespace
+
+Checkpoint read_model_folder(ModelFolder& folder, const GivenSettings& overrides) {
+  const std::optional<fs::path> yaml = folder.find(kModelYaml);
+  const GivenSettings given = yaml ? read_model_yaml(*yaml) : GivenSettings();
+  const std::string& named = overrides.weights.empty() ? given.weights : overrides.weights;
+  const TransformersFiles transformers(folder);
+  if (named.empty()) transformers.check_early();
+
+  Checkpoint checkpoint =
+      read_named_weights(folder, named.empty() ? folder.default_weights() : named);
+  transformers.apply(checkpoint);
+  merge(given.settings, checkpoint.settings);
+  merge(overrides.settings, checkpoint.settings);
+  return checkpoint;
+}
+
+Checkpoint read_local_folder(const fs::path& path, const GivenSettings& overrides) {
+  LocalFolder folder(path);
+  Checkpoint checkpoint = read_model_folder(folder, overrides);
+  warn_of_misnamed_yaml(folder, checkpoint);
+  return checkpoint;
+}
+
+Checkpoint read_model_file(const fs::path& path, const GivenSettings& overrides) {
+  require(overrides.weights.empty(), "--set weights chooses among a folder's files, but ",
+          quote_path(path), " is a file");
+  LocalFolder folder(path.parent_path());
+  const std::optional<fs::path> yaml = folder.find(kModelYaml);
+  const GivenSettings given = yaml ? read_model_yaml(*yaml) : GivenSettings();
+
+  Checkpoint checkpoint = read_named_weights(folder, path.filename());
+  TransformersFiles(folder).apply(checkpoint);
+  std::error_code error;
+  if (given.weights.empty() || fs::equivalent(path.parent_path() / given.weights, path, error)) {
+    merge(given.settings, checkpoint.settings);
+  } else {
+    checkpoint.warnings.push_back(
+        cat("ignoring ", quote_path(*yaml), ", which describes ", quote(given.weights),
+            "; to use it, name the folder and --set weights=", quote_path(path.filename())));
+  }
+  warn_of_misnamed_yaml(folder, checkpoint);
+  merge(overrides.settings, checkpoint.settings);
+  return checkpoint;
+}
+
+}  // namespace boxcar

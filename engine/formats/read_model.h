@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+
+#include "engine/formats/checkpoint.h"
+#include "engine/formats/model_folder.h"
+#include "engine/formats/model_yaml.h"
+
+namespace boxcar {
+
+/// A folder's weights and settings. From weakest to strongest, these come from the weights file,
+/// transformers' JSON files, model.yaml and `overrides`. The small files are read first, so that
+/// a mistake in them costs no download. Reads on the current ThreadScope's threads.
+Checkpoint read_model_folder(ModelFolder& folder, const GivenSettings& overrides);
+
+/// The same for a folder on disk.
+Checkpoint read_local_folder(const std::filesystem::path& path, const GivenSettings& overrides);
+
+/// The same for a weights file that was named directly. The files beside it count, except those
+/// that describe other weights; each of those gets a warning.
+Checkpoint read_model_file(const std::filesystem::path& path, const GivenSettings& overrides);
+
+}  // namespace boxcar
