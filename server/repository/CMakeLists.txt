@@ -1,1 +1,3 @@
-boxcar_library(boxcar_repository USES boxcar_formats)
+find_package(CURL REQUIRED)
+
+boxcar_library(boxcar_repository USES boxcar_formats PRIVATE CURL::libcurl)

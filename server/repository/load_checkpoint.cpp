@@ -1,0 +1,72 @@
+#include "server/repository/load_checkpoint.h"
+
+#include "engine/backends/cpu/threading/parallel_for.h"
+#include "engine/base/error.h"
+#include "engine/formats/read_model.h"
+#include "engine/formats/weights_file.h"
+#include "server/repository/hub_folder.h"
+#include "server/repository/torch_cache.h"
+
+namespace boxcar {
+namespace {
+
+Checkpoint load_from_hub(const ModelSource& source, const GivenSettings& overrides,
+                         const DownloadObserver& observer) {
+  HubEnvironment environment = HubEnvironment::current();
+  HubFolder hub(source, environment, observer);
+  try {
+    Checkpoint checkpoint = read_model_folder(hub, overrides);
+    hub.keep();
+    return checkpoint;
+  } catch (const Error& error) {
+    if (error.code() != Code::kUnavailable || !hub.has_cached_copy()) throw;
+    environment.offline = true;
+    HubFolder cached(source, environment, observer);
+    try {
+      Checkpoint checkpoint = read_model_folder(cached, overrides);
+      checkpoint.warnings.push_back(cat("using the cached copy: ", error.what()));
+      return checkpoint;
+    } catch (const Error& second) {
+      fail(error.code(), error.what(), " (nor does the cached copy load: ", second.what(), ')');
+    }
+  }
+}
+
+Checkpoint load_from_torchvision(const std::string& builder, const GivenSettings& overrides,
+                                 const DownloadObserver& observer) {
+  require(overrides.weights.empty(),
+          "--set weights chooses among a folder's files; name your own file as the MODEL instead");
+  const PublishedWeights& published = published_weights_for(builder);
+  const std::filesystem::path path = fetch_published(published, observer);
+  Checkpoint checkpoint = read_weights_file(path);
+  // torch, too, takes whatever lies in its cache under that name.
+  const Datum* identified = checkpoint.settings.find("architecture");
+  if (identified == nullptr || identified->as_string() != builder) {
+    checkpoint.warnings.push_back(quote_path(path) +
+                                  " is not the file that torchvision publishes; delete it to have "
+                                  "that one downloaded");
+  }
+  published.describe(checkpoint.settings);
+  merge(overrides.settings, checkpoint.settings);
+  return checkpoint;
+}
+
+}  // namespace
+
+Checkpoint load_checkpoint(const ModelSource& source, const LoadOptions& options) {
+  const GivenSettings overrides = parse_overrides(options.overrides);
+  const ThreadScope threads(options.threads);
+  if (source.kind == ModelSource::Kind::kPath) {
+    std::error_code error;
+    return std::filesystem::is_directory(source.location, error)
+               ? read_local_folder(source.location, overrides)
+               : read_model_file(source.location, overrides);
+  }
+  return with_context(to_string(source), [&] {
+    return source.kind == ModelSource::Kind::kHub
+               ? load_from_hub(source, overrides, options.downloads)
+               : load_from_torchvision(source.location, overrides, options.downloads);
+  });
+}
+
+}  // namespace boxcar
