@@ -54,12 +54,14 @@ HWY_INLINE void across_pairs(const Filter<int16_t>& filter, const uint8_t* in, u
     const uint8_t* pixel = in + 3 * first;
     auto sum = half;
     auto odd = hn::Zero(d);
+#pragma GCC unroll 6
     for (int t = 0; t < stride; t += 2, pixel += 6, weights += 2) {
-      int32_t both = 0;
+      float both = 0;  // Only as bits: a float is broadcast straight from memory.
       std::memcpy(&both, weights, sizeof both);
       const auto values = hn::TableLookupBytesOr0(hn::LoadU(two_pixels, pixel), pairs);
       sum = hn::ReorderWidenMulAccumulate(d, hn::BitCast(shorts, values),
-                                          hn::BitCast(shorts, hn::Set(d, both)), sum, odd);
+                                          hn::BitCast(shorts, hn::Set(PixelFloats(), both)), sum,
+                                          odd);
     }
     const hn::Rebind<uint8_t, PixelInts> result;
     sum = hn::ShiftRightSame(hn::RearrangeToOddPlusEven(sum, odd), shift);
@@ -106,9 +108,15 @@ HWY_INLINE void luma(T* row, int64_t count) {
 
 }  // namespace
 
-// Bilinear has two taps, unless it antialiases while shrinking.
+// Bilinear has two taps, and two for each time that it shrinks with antialiasing: eight for twelve
+// megapixels. So short a loop costs as much as its body, unless it is unrolled.
 void across_bytes(const Filter<int16_t>& filter, const uint8_t* in, uint8_t* out) {
-  filter.stride == 2 ? across_pairs<2>(filter, in, out) : across_pairs<0>(filter, in, out);
+  if (filter.stride == 2) return across_pairs<2>(filter, in, out);
+  if (filter.stride == 4) return across_pairs<4>(filter, in, out);
+  if (filter.stride == 6) return across_pairs<6>(filter, in, out);
+  if (filter.stride == 8) return across_pairs<8>(filter, in, out);
+  if (filter.stride == 10) return across_pairs<10>(filter, in, out);
+  across_pairs<0>(filter, in, out);
 }
 
 void across_bytes_to_floats(const Filter<float>& filter, const uint8_t* in, float* out) {
@@ -190,6 +198,7 @@ void normalize_floats(const Normalize& step, float* row, int64_t count) {
     deviations[i] = step.deviation[i % 3];
   }
   for (float* group = row; group < row + count; group += 3 * lanes) {
+#pragma GCC unroll 3
     for (int64_t i = 0; i < 3 * lanes; i += lanes) {
       const auto centered = hn::Sub(hn::LoadU(d, group + i), hn::Load(d, means + i));
       hn::StoreU(hn::Div(centered, hn::Load(d, deviations + i)), d, group + i);

@@ -63,8 +63,9 @@ Codec codec_for(ImageFormat format) {
     case ImageFormat::kTiff:
       return tiff_codec();
     case ImageFormat::kHeic:
+      return heic_codec();
     case ImageFormat::kAvif:
-      return heif_codec();
+      return avif_codec();
     case ImageFormat::kGif:
       return gif_codec();
     case ImageFormat::kBmp:

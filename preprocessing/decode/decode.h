@@ -28,7 +28,7 @@ struct ImageHeader {
   size_t decode_bytes = 0;
 };
 
-// Both functions are thread-safe and print nothing. They fail with kInvalidArgument on a file that
+// Both functions are thread-safe. They fail with kInvalidArgument on a file that
 // is empty, unknown, cut off or damaged, with kUnsupported on a variant that Boxcar does not read,
 // and with kTooLarge on a side past kMaxImageSide. The caller limits pixels and memory, from the
 // header.

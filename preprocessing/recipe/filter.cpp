@@ -91,7 +91,7 @@ class Weigher {
   /// The kernel keeps its width, and the edge's pixel stands in for those beyond it.
   Run sampled(int i, std::span<Real> weights) {
     const int reach = radius(resize_.interpolation);
-    // Fused, as torch's builds for AVX2 and later have it.
+    // Fused, as in torch on one thread. Its threaded bilinear kernel rounds the product first.
     Real position = std::fma(scale_, i + Real{0.5}, Real{-0.5});
     if (reach == 1) position = std::max<Real>(position, 0);
     const int left = std::min<int>(std::floor(static_cast<float>(position)), input_ - 1);

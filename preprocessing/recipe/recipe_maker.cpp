@@ -156,7 +156,7 @@ size_t scratch_bytes(const Recipe& recipe) {
         down = most_taps(*resize, input.height, size.height);
       }
       work = ceil_div(size.height, kLeastBandRows) * (down + 2) * (size.width + 256) * kPixel +
-             ((across + 2) * size.width + (down + 2) * size.height) * 2 * sizeof(double);
+             ((across + 2) * size.width + (down + 2) * size.height) * 3 * sizeof(double);
     }
     const bool kept = i + 1 < recipe.steps.size() && !recipe.steps[i + 1].is_pointwise();
     const size_t result = kept ? 3 * size_of(step.dtype) * size.height * size.width : 0;

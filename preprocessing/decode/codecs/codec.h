@@ -24,9 +24,10 @@ struct Codec {
   void (*decode)(std::string_view bytes, const DecodeOptions& options, Image& image);
 };
 
+Codec avif_codec();
 Codec bmp_codec();
 Codec gif_codec();
-Codec heif_codec();  ///< HEIC and AVIF.
+Codec heic_codec();
 Codec jpeg_codec();
 Codec png_codec();
 Codec tiff_codec();

@@ -1,5 +1,6 @@
 #include <libheif/heif.h>
 
+#include <array>
 #include <cstring>
 #include <memory>
 
@@ -32,11 +33,26 @@ struct Library {
   Library& operator=(const Library&) = delete;
 };
 
+/// libaom's name if libheif has it, else null for libheif's choice. That is dav1d, which prints
+/// its complaints and starts threads of its own.
+const char* av1_decoder() {
+  std::array<const heif_decoder_descriptor*, 8> decoders{};
+  const int count =
+      heif_get_decoder_descriptors(heif_compression_AV1, decoders.data(), decoders.size());
+  for (int i = 0; i < count; ++i) {
+    const char* name = heif_decoder_descriptor_get_id_name(decoders[i]);
+    if (name != nullptr && std::string_view(name) == "aom") return name;
+  }
+  return nullptr;
+}
+
 /// A file's primary image. Its turns are properties in the container, which libheif applies; an
 /// EXIF orientation beside them only repeats them.
 class HeifReader {
  public:
-  HeifReader(std::string_view bytes, const DecodeOptions& options) {
+  // Pillow turns a HEIC as it opens it, but hands an AVIF's turn over as an EXIF orientation.
+  HeifReader(std::string_view bytes, ImageFormat format, const DecodeOptions& options)
+      : av1_(format == ImageFormat::kAvif), as_stored_(av1_ && !options.apply_exif_orientation) {
     static const Library library;
     context_.reset(heif_context_alloc());
     check(heif_context_read_from_memory_without_copy(context_.get(), bytes.data(), bytes.size(),
@@ -44,8 +60,6 @@ class HeifReader {
     heif_image_handle* handle = nullptr;
     check(heif_context_get_primary_image_handle(context_.get(), &handle));
     handle_.reset(handle);
-    // Pillow turns a HEIC as it opens it, but hands an AVIF's turn over as an EXIF orientation.
-    as_stored_ = !options.apply_exif_orientation && bytes.substr(8, 3) == "avi";
   }
 
   /// Before any crop or turn.
@@ -67,6 +81,7 @@ class HeifReader {
         heif_decoding_options_alloc());
     options->ignore_transformations = as_stored_ ? 1 : 0;
     options->convert_hdr_to_8bit = 1;
+    if (av1_) options->decoder_id = av1_decoder();
     const int threads = ThreadScope::threads();  // For the tiles that phones write.
     heif_context_set_max_decoding_threads(context_.get(), threads > 1 ? threads : 0);
     heif_image* made = nullptr;
@@ -90,11 +105,13 @@ class HeifReader {
  private:
   Owned<heif_context, heif_context_free> context_;
   Owned<heif_image_handle, heif_image_handle_release> handle_;
-  bool as_stored_ = false;
+  bool av1_;
+  bool as_stored_;
 };
 
+template <ImageFormat kFormat>
 StoredImage read_header(std::string_view bytes, const DecodeOptions& options) {
-  const HeifReader reader(bytes, options);
+  const HeifReader reader(bytes, kFormat, options);
   // The video decoder's planes, then a copy for each of libheif's conversions and turns. Planes
   // are padded to whole blocks.
   const Size coded = reader.coded_size();
@@ -103,12 +120,14 @@ StoredImage read_header(std::string_view bytes, const DecodeOptions& options) {
           pixels * (reader.is_deep() ? 32 : 16) + 3 * bytes.size() + (size_t{8} << 20U)};
 }
 
+template <ImageFormat kFormat>
 void decode(std::string_view bytes, const DecodeOptions& options, Image& image) {
-  HeifReader(bytes, options).read_pixels(image);
+  HeifReader(bytes, kFormat, options).read_pixels(image);
 }
 
 }  // namespace
 
-Codec heif_codec() { return {read_header, decode}; }
+Codec avif_codec() { return {read_header<ImageFormat::kAvif>, decode<ImageFormat::kAvif>}; }
+Codec heic_codec() { return {read_header<ImageFormat::kHeic>, decode<ImageFormat::kHeic>}; }
 
 }  // namespace boxcar
