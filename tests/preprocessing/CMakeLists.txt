@@ -1,0 +1,3 @@
+add_executable(preprocessing_probe probe.cpp)
+target_link_libraries(preprocessing_probe PRIVATE boxcar_draw boxcar_preprocess_cpu)
+boxcar_use_highway(preprocessing_probe)

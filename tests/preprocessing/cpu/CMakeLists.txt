@@ -1,0 +1,2 @@
+boxcar_test(preprocess_cpu_test LABELS preprocessing LINK boxcar_preprocess_cpu)
+boxcar_use_highway(preprocess_cpu_test)

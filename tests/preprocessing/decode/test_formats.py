@@ -1,0 +1,189 @@
+"""Decoded pixels, against Pillow's."""
+
+import io
+import itertools
+import struct
+
+import numpy as np
+import pillow_heif
+import pytest
+from PIL import Image, ImageOps
+from support.images import bmp_file, picture, saved, tiff_file
+from support.paths import shared
+from support.preprocessing import Probe, noise
+
+pillow_heif.register_heif_opener()
+
+
+def pillows(data, upright=True):
+    image = Image.open(io.BytesIO(data))
+    if upright:
+        image = ImageOps.exif_transpose(image)
+    if image.mode.startswith("I"):  # convert() would clip 16 bits, where Boxcar scales them.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    image.info.pop("transparency", None)
+    return np.asarray(image.convert("RGB"))
+
+
+def assert_like_pillow(probe, data, name="", **options):
+    ours, theirs = probe.decode(data, **options), pillows(data, options.get("upright", True))
+    assert ours.shape == theirs.shape, name
+    if probe.ask("header", data)["format"] in ["HEIC", "AVIF"]:
+        # These formats leave the enlarging of chroma to the reader, and libraries differ.
+        assert np.abs(ours.astype(int) - theirs).mean() < 2, name
+    else:
+        assert np.array_equal(ours, theirs), name
+
+
+@pytest.mark.parametrize(
+    "folder", ["avif", "bmp", "exif", "gif", "heic", "jpeg", "png", "tiff", "webp"]
+)
+def test_every_sample_file(probe, folder):
+    paths = sorted(shared(f"data/image-formats/{folder}").iterdir())
+    assert paths
+    for path, upright in itertools.product(paths, [True, False]):
+        data = path.read_bytes()
+        assert_like_pillow(probe, data, path.name, upright=upright)
+        assert probe.ask("header", data)["format"].lower() == folder.replace("exif", "jpeg")
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "HEIF"])
+def test_all_eight_orientations_are_applied_or_ignored(probe, format):
+    for orientation, upright in itertools.product(range(1, 9), [True, False]):
+        exif = Image.Exif()
+        exif[0x112] = orientation
+        data = saved(picture(70, 134), format, exif=exif.tobytes())
+        assert_like_pillow(probe, data, orientation, upright=upright, threads=2)
+
+
+@pytest.mark.parametrize(
+    "block",
+    [
+        b"II*\0\xff\xff\xff\xff",
+        b"MM\0*\0\0\0\x08\xff\xff\x01\x12\0\x03",
+        b"MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x09\0\0",
+        b"nonsense",
+    ],
+)
+def test_damaged_exif_leaves_the_image_as_stored(probe, block):
+    data = saved(picture(20, 30), "JPEG", exif=b"Exif\0\0" + block)
+    assert np.array_equal(probe.decode(data), pillows(saved(picture(20, 30), "JPEG")))
+
+
+@pytest.mark.parametrize(
+    ("format", "modes", "options"),
+    [
+        ("JPEG", ["L", "RGB", "CMYK"], {}),
+        ("JPEG", ["L", "RGB", "CMYK"], {"progressive": True}),
+        ("JPEG", ["RGB"], {"subsampling": "4:2:2", "restart_marker_rows": 1}),
+        ("JPEG", ["RGB"], {"keep_rgb": True}),
+        ("PNG", ["1", "L", "LA", "P", "RGB", "RGBA"], {}),
+        ("WEBP", ["RGB", "RGBA"], {}),
+        ("WEBP", ["RGB", "RGBA"], {"lossless": True}),
+        ("GIF", ["L", "P"], {"interlace": True}),
+        ("GIF", ["P"], {"interlace": False, "transparency": 3}),
+        ("BMP", ["1", "L", "P", "RGB", "RGBA"], {}),
+        ("TIFF", ["1", "L", "LA", "P", "RGB", "RGBA", "CMYK"], {}),
+        ("TIFF", ["L", "RGBA", "CMYK"], {"compression": "tiff_adobe_deflate", "strip_size": 999}),
+        ("TIFF", ["L", "RGB", "YCbCr"], {"compression": "jpeg"}),
+        ("TIFF", ["1"], {"compression": "group4", "tiffinfo": {0x112: 6}}),
+        ("TIFF", ["RGB"], {"big_tiff": True}),
+    ],
+)
+def test_each_kind_that_pillow_writes(probe, format, modes, options):
+    for mode, size in itertools.product(modes, [(37, 53), (1, 1), (3, 130)]):
+        image = Image.fromarray(noise(*size, channels=4)).convert(mode)
+        if mode == "CMYK":  # convert() uses no black.
+            image = Image.frombytes(mode, size[::-1], noise(*size, channels=4).tobytes())
+        if mode == "P":
+            image = Image.fromarray(noise(*size)).quantize(200)
+        assert_like_pillow(probe, saved(image, format, **options), (mode, size))
+
+
+@pytest.mark.parametrize("format", ["GIF", "WEBP", "PNG", "TIFF", "MPO", "AVIF"])
+def test_an_animation_gives_its_first_frame(probe, format):
+    first = picture(40, 60)
+    data = saved(first, format, save_all=True, append_images=[first.rotate(180)])
+    assert_like_pillow(probe, data)
+
+
+def test_a_gif_frame_that_covers_part_of_the_screen(probe):
+    data = bytearray(saved(picture(20, 30), "GIF"))
+    frame = data.index(struct.pack("<c4H", b",", 0, 0, 30, 20))
+    data[frame + 1 : frame + 5] = struct.pack("<2H", 7, 5)
+    for screen in [(50, 40), (30, 20)]:
+        data[6:10] = struct.pack("<2H", *screen)
+        assert_like_pillow(probe, bytes(data))
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF"])
+def test_sixteen_bit_grey_is_scaled_not_clipped(probe, format):
+    levels = np.arange(256, dtype=np.uint16).reshape(16, 16)
+    decoded = probe.decode(saved(Image.fromarray(levels * 257), format))
+    assert np.array_equal(decoded, np.dstack([levels] * 3))
+
+
+@pytest.mark.parametrize("planar", [False, True])
+@pytest.mark.parametrize("dtype", ["u1", "<u2", ">u2"])
+def test_tiled_and_planar_tiffs(probe, planar, dtype):
+    pixels = noise(37, 53)
+    wide = (pixels.astype(int) * (1 if dtype == "u1" else 256)).astype(dtype)
+    assert np.array_equal(probe.decode(tiff_file(wide, tile=16, planar=planar)), pixels)
+
+
+def test_a_tiff_with_premultiplied_alpha(probe):
+    assert_like_pillow(probe, tiff_file(noise(20, 20, channels=4), tile=32, tags={338: [1]}))
+
+
+def test_the_kinds_of_bmp_that_pillow_only_reads(probe):
+    bytes_ = noise(8, 12, channels=4).tobytes()
+    palette = noise(1, 16, 1, channels=4).tobytes()
+    runs = bytes([5, 0x12, 0, 4, 0x34, 0x56, 0, 0, 0, 2, 3, 1, 2, 0x9A, 0, 0, 12, 0xBC, 0, 1])
+    files = [
+        bmp_file((8, 12), 16, bytes_),
+        bmp_file((8, 12), 16, bytes_, 3, struct.pack("<3I", 0xF800, 0x7E0, 0x1F)),
+        bmp_file((-8, 12), 32, bytes_, 3, struct.pack("<3I", 0xFF000000, 0xFF0000, 0xFF00)),
+        bmp_file((8, 12), 4, bytes_, 0, palette),
+        bmp_file((4, 12), 4, runs, 2, palette),
+    ]
+    for index, data in enumerate(files):
+        assert_like_pillow(probe, data, index)
+
+
+def test_jpegs_with_harmless_faults_are_read(probe):
+    good = saved(picture(40, 60), "JPEG")
+    tables, scan = good.index(b"\xff\xdb"), good.index(b"\xff\xda")
+    faults = {
+        "stray bytes between segments": good[:tables] + b"\0\1\2" + good[tables:],
+        "stray bytes before the end": good[:-2] + bytes(40) + good[-2:],
+        "bytes after the end": good + b"trailer",
+        "an unknown JFIF version": good[:11] + b"\7" + good[12:],
+        "zeros for a scan's spectral range": good[: scan + 12] + b"\0" + good[scan + 13 :],
+    }
+    for name, data in faults.items():
+        assert_like_pillow(probe, data, name)
+    assert np.array_equal(probe.decode(good[:-2]), pillows(good)), "only the end marker is lost"
+
+
+@pytest.mark.parametrize(
+    ("format", "mode", "options"),
+    [
+        ("JPEG", "RGB", {"exif": b"Exif\0\0MM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1\0\6\0\0\0\0\0\0"}),
+        ("JPEG", "CMYK", {"progressive": True}),
+        ("PNG", "RGBA", {"compress_level": 1}),
+        ("WEBP", "RGB", {"lossless": True, "method": 0}),
+        ("TIFF", "CMYK", {"compression": "tiff_lzw", "strip_size": 2**30}),
+        ("TIFF", "1", {"compression": "group4", "strip_size": 2**30}),
+        ("AVIF", "RGBA", {"speed": 10, "subsampling": "4:4:4"}),
+        ("HEIF", "RGB", {"enc_params": {"preset": "ultrafast"}}),
+    ],
+)
+def test_the_header_bounds_the_memory_that_decoding_takes(format, mode, options):
+    small, large = (
+        saved(picture(side, side).convert(mode), format, **options) for side in [64, 2000]
+    )
+    with Probe() as probe:
+        probe.decode(small)  # Pages the library's code in.
+        taken = probe.peak_growth(lambda: probe.ask("decode", large, pixels=False))
+        bound = probe.ask("header", large)["decode_bytes"]
+    assert bound / 5 < taken - len(large) <= bound

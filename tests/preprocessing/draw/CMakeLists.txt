@@ -1,0 +1,1 @@
+boxcar_test(draw_test LABELS preprocessing LINK boxcar_draw)

@@ -1,0 +1,153 @@
+// Shows pytest what preprocessing makes of an input. Each request and each reply is a line of JSON,
+// followed by as many bytes as its "bytes" says.
+#include <hwy/targets.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <iostream>
+#include <nlohmann/json.hpp>
+#include <string>
+
+#include "engine/backends/cpu/threading/parallel_for.h"
+#include "engine/base/error.h"
+#include "preprocessing/cpu/prepare.h"
+#include "preprocessing/decode/decode.h"
+#include "preprocessing/decode/raw_pixels.h"
+#include "preprocessing/draw/encode.h"
+#include "preprocessing/recipe/recipe_maker.h"
+
+namespace boxcar {
+namespace {
+
+using Json = nlohmann::json;
+
+Datum to_datum(const Json& json) {
+  if (json.is_null()) return {};
+  if (json.is_boolean()) return Datum::boolean(json);
+  if (json.is_number()) return Datum::number(json);
+  if (json.is_string()) return Datum::string(json);
+  std::vector<std::string> keys;
+  std::vector<Datum> values;
+  for (const auto& item : json.items()) {
+    keys.push_back(item.key());
+    values.push_back(to_datum(item.value()));
+  }
+  return json.is_array() ? Datum::list(values) : Datum::map(keys, values);
+}
+
+Size to_size(const Json& json) { return {json[0], json[1]}; }
+Json to_json(Size size) { return {size.height, size.width}; }
+
+InputSpec to_spec(const Json& json) {
+  InputSpec spec;
+  const auto read = [&](const char* key, auto& field) { field = json.value(key, field); };
+  const auto read_size = [&](const char* key, std::optional<Size>& field) {
+    if (json.contains(key)) field = to_size(json[key]);
+  };
+  if (json["framework"] == "transformers") spec.framework = InputSpec::Framework::kTransformers;
+  spec.transforms = to_datum(json.value("transforms", Json()));
+  read("min_size", spec.min_size);
+  read("max_size", spec.max_size);
+  read("mean", spec.mean);
+  read("deviation", spec.deviation);
+  read("size_divisible", spec.size_divisible);
+  read("do_resize", spec.do_resize);
+  read("interpolation", spec.interpolation);
+  read("rescale_factor", spec.rescale_factor);
+  read_size("fixed_size", spec.fixed_size);
+  read_size("fit_size", spec.fit_size);
+  read_size("pad_size", spec.pad_size);
+  return spec;
+}
+
+Tensor input_for(const Recipe& recipe, int images, Layout layout) {
+  return Tensor({DType::kF32, {images, 3, recipe.padded.height, recipe.padded.width}, layout});
+}
+
+/// The reply's fields go in `reply`, and its bytes are returned.
+std::string answer(const Json& request, const std::string& bytes, Json& reply) {
+  const std::string command = request["command"];
+  const ThreadScope threads(request.value("threads", 1));
+  const DecodeOptions options{request.value("upright", true)};
+  hwy::SetSupportedTargetsForTest(request.value("target", int64_t{0}));
+  const auto raw_image = [&] {
+    const Size size = to_size(request["size"]);
+    return to_image({bytes, size.width, size.height});
+  };
+
+  if (command == "targets") {
+    reply["targets"] = hwy::SupportedAndGeneratedTargets();
+  } else if (command == "header") {
+    const ImageHeader header = read_image_header(bytes, options);
+    reply = {{"format", to_string(header.format)},
+             {"size", to_json(header.size)},
+             {"decode_bytes", header.decode_bytes}};
+  } else if (command == "decode") {
+    const Image image = decode_image(bytes, options);
+    reply["size"] = to_json(image.size());
+    if (!request.value("pixels", true)) return {};
+    return {reinterpret_cast<const char*>(image.data()), Image::bytes_for(image.size())};
+  } else if (command == "encode") {
+    return request["format"] == "PNG" ? encode_png(raw_image()) : encode_jpeg(raw_image());
+  } else if (command == "recipe") {
+    const Recipe recipe = RecipeMaker(to_spec(request["spec"])).make(to_size(request["size"]));
+    Json boxes = Json::array();
+    for (const Json& box : request.value("boxes", boxes)) boxes.push_back(recipe.to_original(box));
+    reply = {{"size", to_json(recipe.size)},
+             {"padded", to_json(recipe.padded)},
+             {"scratch_bytes", recipe.scratch_bytes},
+             {"boxes", boxes}};
+  } else if (command == "prepare") {
+    // The middle image of three, so that a write outside it shows.
+    const Image image = raw_image();
+    const Recipe recipe = RecipeMaker(to_spec(request["spec"])).make(image.size());
+    const Tensor batch =
+        input_for(recipe, 3, request["channels_last"] ? Layout::kChannelsLast : Layout::kPlain);
+    std::fill_n(batch.as<float>(), batch.type.elements(), NAN);
+    prepare_image(recipe, image, batch, 1);
+    reply["padded"] = to_json(recipe.padded);
+    return {batch.as<char>(), batch.type.bytes()};
+  } else if (command == "time") {
+    using Clock = std::chrono::steady_clock;
+    using Milliseconds = std::chrono::duration<double, std::milli>;
+    const RecipeMaker maker(to_spec(request["spec"]));
+    const Recipe recipe = maker.make(read_image_header(bytes).size);
+    const Tensor batch = input_for(recipe, 1, Layout::kChannelsLast);
+    for (int run = 0; run < request["runs"]; ++run) {
+      const auto start = Clock::now();
+      const Image image = decode_image(bytes);
+      const auto decoded = Clock::now();
+      prepare_image(recipe, image, batch, 0);
+      reply["prepare_ms"].push_back(Milliseconds(Clock::now() - decoded).count());
+      reply["decode_ms"].push_back(Milliseconds(decoded - start).count());
+    }
+  }
+  return {};
+}
+
+}  // namespace
+}  // namespace boxcar
+
+int main() {  // NOLINT(bugprone-exception-escape): any but an Error should end the test.
+  using boxcar::Json;
+  for (std::string line; std::getline(std::cin, line);) {
+    const Json request = Json::parse(line);
+    std::string bytes(request["bytes"].get<size_t>(), '\0');
+    std::cin.read(bytes.data(), static_cast<std::streamsize>(bytes.size()));
+    Json reply;
+    std::string result;
+    try {
+      result = boxcar::answer(request, bytes, reply);
+    } catch (const boxcar::Error& error) {
+      const boxcar::Code code = error.code();
+      reply = {{"error", error.what()},
+               {"code", code == boxcar::Code::kInvalidArgument ? "invalid"
+                        : code == boxcar::Code::kTooLarge      ? "too large"
+                        : code == boxcar::Code::kUnsupported   ? "unsupported"
+                                                               : "other"}};
+    }
+    reply["bytes"] = result.size();
+    std::cout << reply << '\n' << result << std::flush;
+  }
+}

@@ -1,0 +1,1 @@
+boxcar_test(recipe_test LABELS preprocessing LINK boxcar_recipe)
