@@ -1,0 +1,128 @@
+#include <gmock/gmock.h>
+
+#include "tests/engine/backends/against_reference.h"
+
+namespace boxcar {
+namespace {
+
+using testing::ElementsAre;
+
+template <class T>
+std::vector<T> list(const Tensor& tensor) {
+  return {tensor.values<T>().begin(), tensor.values<T>().end()};
+}
+
+class Detection : public AgainstReference {
+ protected:
+  /// Boxes of all sizes up to `side`, some of them past its edges.
+  Tensor boxes(const Shape& shape, float side) {
+    Tensor tensor = random.uniform(shape, 0, 1);
+    for (Box& box : std::span(tensor.as<Box>(), tensor.type.elements() / 4)) {
+      const float x = (box.x1 - 0.1F) * side;
+      const float y = (box.y1 - 0.1F) * side;
+      box = {x, y, x + box.x2 * box.x2 * side, y + box.y2 * box.y2 * side};
+    }
+    return tensor;
+  }
+
+  /// Two images on three levels, with three anchors.
+  std::vector<Tensor> heads() {
+    return {Tensor::zeros({2, 3, 160, 224}), ints({2, 2}, {160, 200, 131, 224}),
+            random.uniform({2, 15, 20, 28}), random.uniform({2, 15, 10, 14}),
+            random.uniform({2, 15, 3, 4})};
+  }
+
+  Proposals proposals{
+      .anchors = std::vector(
+          3, std::vector<Box>{{-23, -11, 23, 11}, {-16, -16, 16, 16}, {-11, -23, 11, 23}})};
+};
+
+TEST_F(Detection, ProposalsWithMoreAndFewerThanAreAskedFor) {
+  for (const int top : {1, 17, 100, 5000}) {
+    proposals.pre_nms_top_n = top;
+    proposals.post_nms_top_n = top == 100 ? 50 : 3 * top;
+    EXPECT_GT(*check(proposals, heads())[2].as<int32_t>(), 0);
+  }
+}
+
+TEST_F(Detection, ProposalsWithEqualLogitsAndValuesThatAreNoNumbers) {
+  const std::vector<Tensor> inputs = heads();
+  for (float& value : inputs[2].values<float>()) value = std::round(value * 2) / 2;
+  for (float& value : inputs[3].values<float>()) {
+    if (random.between(0, 9) == 0)
+      value = std::array{NAN, INFINITY, -INFINITY}[random.between(0, 2)];
+  }
+  proposals.pre_nms_top_n = 200;
+  EXPECT_GT(*check(proposals, inputs)[2].as<int32_t>(), 200);
+}
+
+TEST_F(Detection, NoProposalSurvivesInOneImageAndItsNeighbourKeepsItsOwn) {
+  const std::vector<Tensor> inputs = heads();
+  proposals.score_threshold = 0.05F;
+  const int32_t before = check(proposals, inputs)[1].as<int32_t>()[1];
+  for (size_t level = 2; level < inputs.size(); ++level) {
+    std::fill_n(inputs[level].as<float>(), inputs[level].type.elements() / 2, -10.0F);
+  }
+  EXPECT_GT(before, 0);
+  EXPECT_THAT(list<int32_t>(check(proposals, inputs)[1]), ElementsAre(0, before));
+}
+
+TEST_F(Detection, RoiAlignInBothModesOnEveryLevel) {
+  for (const int64_t channels : {3, 150}) {
+    for (const int ratio : {0, 2}) {
+      const std::vector<Tensor> inputs = {
+          boxes({20, 4}, 128), ints({3}, {9, 0, 8}), random.uniform({3, channels, 32, 28}),
+          random.uniform({3, channels, 16, 14}), random.uniform({3, channels, 4, 4})};
+      for (const bool aligned : {false, true}) {
+        check(RoiAlign{{0.25F, 0.125F, 0.03125F}, 3, ratio, aligned, 48}, inputs, 1e-5F, 17);
+      }
+    }
+  }
+}
+
+TEST_F(Detection, DecodeBoxesClampsGrowthAndClipsToEachImage) {
+  for (const int64_t classes : {1, 4, 91}) {
+    check(DecodeBoxes{{{10, 10, 5, 5}}},
+          {boxes({60, 4}, 500), ints({3}, {50, 0, 7}), random.uniform({60, 4 * classes}, -30, 30),
+           ints({3, 2}, {400, 500, 1, 1, 333, 250})},
+          1e-5F, 57);
+  }
+}
+
+TEST_F(Detection, NmsKeepsTheSameSurvivorsAmongEqualScores) {
+  const Tensor scores = random.uniform({400, 5}, 0, 1);
+  for (float& score : scores.values<float>()) score = std::round(score * 8) / 8;
+  const std::vector<Tensor> inputs = {boxes({400, 5, 4}, 300), scores, ints({4}, {250, 0, 100, 30}),
+                                      floats({4}, {0, 0, 0.5F, 1})};
+  for (const int capacity : {1, 33, 2000}) {
+    for (const float overlap : {0.0F, 0.5F, 1.0F}) {
+      const std::vector<Tensor> found = check(BatchedNms{overlap, capacity}, inputs, 0);
+      EXPECT_THAT(list<int32_t>(found[3]), ElementsAre(testing::Gt(0), 0, testing::Gt(0), 0));
+      check(NmsAcrossClasses{0.3F}, found, 0);
+    }
+  }
+}
+
+TEST_F(Detection, OfEqualScoresTheFirstSurvivesAndHugeBoxesDoNotOverflow) {
+  const Tensor pair =
+      floats({2, 2, 4}, {0, 0, 0, 0, 0, 0, 30000, 30000, 0, 0, 0, 0, 5, 5, 30000, 30000});
+  const std::vector<Tensor> found =
+      check(BatchedNms{0.5F, 2},
+            {pair, floats({2, 2}, {0.1F, 0.9F, 0.1F, 0.9F}), ints({1}, {2}), floats({1}, {0})}, 0);
+  EXPECT_THAT(list<float>(found[0]), ElementsAre(0, 0, 30000, 30000, 0, 0, 0, 0));
+}
+
+TEST_F(Detection, QueriesAreNeitherSuppressedNorClippedAndIdZeroIsAClass) {
+  const std::vector<Tensor> found =
+      check(SelectQueries{3},
+            {floats({1, 3, 4}, {0, 0.5F, 1, 1, 0, 0.5F, 1, 1, 0, 0, 0, 0}),
+             floats({1, 3, 3}, {0.3F, 0.1F, 0.6F, 0.8F, 0.1F, 0.1F, 0.1F, 0.1F, 0.8F}),
+             ints({1, 2}, {10, 20}), floats({1}, {0.2F})},
+            0);
+  EXPECT_THAT(list<float>(found[0]), ElementsAre(-10, 0, 10, 10, -10, 0, 10, 10, 0, 0, 0, 0));
+  EXPECT_THAT(list<float>(found[1]), ElementsAre(0.8F, 0.3F, 0));
+  EXPECT_THAT(list<int32_t>(found[2]), ElementsAre(0, 0, 0));
+}
+
+}  // namespace
+}  // namespace boxcar

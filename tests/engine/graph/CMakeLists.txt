@@ -1,0 +1,1 @@
+boxcar_test(graph_test LABELS engine LINK boxcar_graph)

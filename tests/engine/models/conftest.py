@@ -1,0 +1,19 @@
+import pytest
+from PIL import Image
+from support.oracles import upright
+
+
+@pytest.fixture(scope="session")
+def square_photo(coco_photos, tmp_path_factory):
+    path = tmp_path_factory.mktemp("photos") / "1024x1024.jpg"
+    upright(coco_photos[2]).resize((1024, 1024), Image.Resampling.BICUBIC).save(path, quality=95)
+    return path
+
+
+@pytest.fixture(scope="session")
+def mixed_photos(coco_photos, square_photo):
+    """A landscape photo, a portrait one, and one of 1024x1024."""
+    sizes = {photo: Image.open(photo).size for photo in coco_photos}
+    landscape = next(photo for photo, (width, height) in sizes.items() if width > height)
+    portrait = next(photo for photo, (width, height) in sizes.items() if width < height)
+    return [landscape, portrait, square_photo]

@@ -1,0 +1,99 @@
+"""Parity with transformers' DETR, from the hub and as people save it."""
+
+import pytest
+import torch
+from safetensors.torch import save_file
+from support.command import detect
+from support.oracles import transformers_detections, upright
+from support.parity import assert_parity
+from support.seeded import seed_weights
+from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
+
+HUB_MODEL = "facebook/detr-resnet-50"
+SMALL = {"shortest_edge": 300, "longest_edge": 450}
+
+
+@pytest.fixture(scope="module")
+def hub_model():
+    return DetrForObjectDetection.from_pretrained(HUB_MODEL).eval()
+
+
+def test_the_hubs_model(hub_model, coco_photos, square_photo, long_run):
+    photos = [*(coco_photos if long_run else coco_photos[:5]), square_photo]
+    found = detect(f"hf:{HUB_MODEL}", photos, "--strict")
+    processor = DetrImageProcessor.from_pretrained(HUB_MODEL)
+    assert_parity(found, transformers_detections(hub_model, processor, photos), 0.5)
+    assert all(d["label"] == hub_model.config.id2label[d["label_id"]] for f in found for d in f)
+
+
+def test_todays_state_dict_alone_and_inside_a_wrapper(hub_model, mixed_photos, tmp_path):
+    expected = transformers_detections(
+        hub_model, DetrImageProcessor(size=SMALL), mixed_photos, 0.05
+    )
+    weights = hub_model.state_dict()
+    assert any(".mlp.fc1." in name for name in weights)
+    save_file(weights, tmp_path / "plain.safetensors")
+    torch.save(
+        {"state_dict": {f"model.{k}": v for k, v in weights.items()}}, tmp_path / "wrapped.ckpt"
+    )
+    for name in ("plain.safetensors", "wrapped.ckpt"):
+        sizes = ["--set", "min_size=300", "--set", "max_size=450"]
+        assert_parity(
+            detect(tmp_path / name, mixed_photos, "--threshold", 0.05, *sizes), expected, 0.05
+        )
+
+
+def own_resnet(**options):
+    sizes = {"embedding_size": 32, "hidden_sizes": [64, 128, 192, 256], "depths": [1, 2, 2, 1]}
+    return ResNetConfig(**sizes, out_features=["stage4"], **options)
+
+
+@pytest.mark.parametrize(
+    ("config", "processor"),
+    [
+        pytest.param({"backbone": "resnet18"}, {}, id="timm"),
+        pytest.param({"backbone": "resnet50", "dilation": True}, {}, id="dilated"),
+        pytest.param(
+            {
+                "backbone_config": own_resnet(downsample_in_bottleneck=True),
+                "activation_function": "gelu",
+            },
+            {"size": {"height": 250, "width": 333}, "resample": 3},
+            id="own-bottleneck",
+        ),
+        pytest.param(
+            {
+                "backbone_config": own_resnet(layer_type="basic", downsample_in_first_stage=True),
+                "position_embedding_type": "learned",
+                "auxiliary_loss": True,
+            },
+            {},
+            id="own-basic-learned",
+        ),
+        pytest.param(
+            {"backbone_config": own_resnet()},
+            {
+                "size": {"max_height": 400, "max_width": 400},
+                "pad_size": {"height": 400, "width": 420},
+            },
+            id="padded",
+        ),
+    ],
+)
+def test_a_save_pretrained_folder(config, processor, mixed_photos, tmp_path):
+    labels = dict(enumerate(["zero", "猫", "two", "three"]))
+    small = {"d_model": 96, "encoder_ffn_dim": 200, "decoder_ffn_dim": 120, "num_queries": 37}
+    layers = {"encoder_layers": 2, "decoder_layers": 3}
+    heads = {"encoder_attention_heads": 4, "decoder_attention_heads": 3}
+    model = DetrForObjectDetection(
+        DetrConfig(id2label=labels, **small, **layers, **heads, **config)
+    )
+    processor = DetrImageProcessor(**{"size": SMALL} | processor)
+    inputs = processor(images=upright(mixed_photos[0]), return_tensors="pt")
+    seed_weights(model, lambda model: model(**inputs))
+    model.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+
+    found = detect(tmp_path, mixed_photos, "--threshold", 0.1, "--strict")
+    assert_parity(found, transformers_detections(model, processor, mixed_photos, 0.1), 0.1)
+    assert {(d["label_id"], d["label"]) for f in found for d in f} <= set(labels.items())

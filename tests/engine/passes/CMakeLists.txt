@@ -1,0 +1,1 @@
+boxcar_test(passes_test LABELS engine LINK boxcar_passes boxcar_reference)

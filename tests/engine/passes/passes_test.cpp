@@ -1,0 +1,82 @@
+#include "engine/passes/passes.h"
+
+#include "engine/graph/printer.h"
+#include "tests/support/errors.h"
+#include "tests/support/graphs.h"
+#include "tests/support/interpret.h"
+
+namespace boxcar {
+namespace {
+
+class Passes : public testing::Test, protected SeededGraph {
+ protected:
+  /// The operators left after the passes, which must not have changed the results.
+  std::string optimized(const ValueIds& outputs) {
+    const Tensor data = random.uniform(shape(x));
+    Graph graph = std::move(*this).finish(outputs);
+    const std::vector<Tensor> before = interpret(graph, {data});
+    optimize(graph, {[](const Op& op, const std::vector<Tensor>& inputs) {
+                       return evaluate(*make_reference_backend(), op, inputs);
+                     },
+                     [](Activation activation) { return activation != Activation::kGelu; }});
+    const std::vector<Tensor> after = interpret(graph, {data});
+    for (size_t i = 0; i < before.size(); ++i) EXPECT_TRUE(are_close(after[i], before[i]));
+
+    std::vector<std::string> names;
+    names.reserve(graph.nodes.size());
+    for (const Node& node : graph.nodes) names.push_back(describe(node));
+    return join(names, " ");
+  }
+};
+
+TEST_F(Passes, AResidualBlockBecomesItsConvolutions) {
+  const ValueId branch = norm(conv(relu(norm(conv(x, 8))), 4));
+  EXPECT_EQ(optimized({relu(sum(branch, norm(conv(x, 4, 1))))}), "Conv+Relu Conv Conv+Add+Relu");
+}
+
+TEST_F(Passes, APyramidsResizeGoesIntoItsLateralConvolution) {
+  const ValueId above = conv(x, 4, 3, 2);
+  const ValueId lateral = conv(x, 4, 1);
+  EXPECT_EQ(optimized({sum(lateral, node("resize", ResizeNearest{}, {above, lateral}))}),
+            "Conv Conv+Resize+Add");
+}
+
+TEST_F(Passes, AConstantForEachChannelJoinsTheBias) {
+  const ValueId y = node("bias", Add{}, {values({9, 1, 1}), conv(x, 9)});
+  const ValueId along_rows = node("other", Add{}, {conv(y, 9), values({9})});
+  EXPECT_EQ(optimized({along_rows}), "Conv Conv Add");
+}
+
+TEST_F(Passes, ConstantsFoldAndDeadNodesGo) {
+  relu(x);
+  EXPECT_EQ(optimized({node("scale", Mul{}, {x, relu(conv(values({1, 2, 1, 1}), 16))})}), "Mul");
+}
+
+TEST_F(Passes, AResultThatOthersReadIsLeftAlone) {
+  const ValueId y = conv(x, 16);
+  EXPECT_EQ(optimized({norm(y), relu(y), sum(y, x), y}), "Conv BatchNorm Relu Add");
+}
+
+TEST_F(Passes, NothingMovesAheadOfAnActivationOrAResidual) {
+  const ValueId y = norm(sum(relu(conv(x, 16)), x));
+  EXPECT_EQ(optimized({sum(sum(conv(y, 16), x), y)}), "Conv+Relu Add BatchNorm Conv+Add Add");
+}
+
+TEST_F(Passes, OnlyWhatTheBackendFusesIsFused) {
+  EXPECT_EQ(optimized({node("gelu", Activate{Activation::kGelu}, {conv(x, 4)})}), "Conv Gelu");
+}
+
+TEST_F(Passes, ASharedWeightKeepsItsValueForItsOtherUser) {
+  const ValueIds inputs = {x, constant("w", random.weight({4, 16, 1, 1})), values({4})};
+  const ValueId first = norm(node("a", Conv{}, inputs));
+  EXPECT_EQ(optimized({first, norm(node("b", Conv{}, inputs)), node("c", Conv{}, inputs)}),
+            "Conv Conv Conv");
+}
+
+TEST_F(Passes, ANegativeVarianceIsNamed) {
+  const ValueId y = norm(conv(x, 16), -2);
+  EXPECT_THAT([&] { optimized({y}); }, FailsWith("has a running variance of -"));
+}
+
+}  // namespace
+}  // namespace boxcar

@@ -1,0 +1,113 @@
+#include <cstring>
+#include <thread>
+
+#include "engine/backends/cpu/cpu_backend.h"
+#include "engine/runtime/executor.h"
+#include "engine/runtime/memory_plan.h"
+#include "tests/support/graphs.h"
+#include "tests/support/interpret.h"
+
+namespace boxcar {
+namespace {
+
+Graph residual_blocks(int count) {
+  SeededGraph graph;
+  ValueId y = graph.x;
+  for (int i = 0; i < count; ++i) {
+    y = graph.relu(graph.sum(graph.norm(graph.conv(graph.relu(graph.conv(y, 16)), 16, 1)), y));
+  }
+  return std::move(graph).finish({y});
+}
+
+Tensor run(const CompiledModel& model, const Tensor& input, Arena& arena,
+           Profiler* profiler = nullptr) {
+  const WriteInput write = [&](const TensorView& view) { copy_elements(input, view); };
+  return execute(model, *model.plan({input.shape()}, 2), {write}, arena, profiler)[0];
+}
+
+TEST(MemoryPlan, SlotsInUseAtOnceNeverOverlap) {
+  Random random;
+  for (int trial = 0; trial < 50; ++trial) {
+    std::vector<Slot> slots(40);
+    for (Slot& slot : slots) {
+      slot = {static_cast<size_t>(random.between(1, 5000)), random.between(0, 30)};
+      slot.last = slot.first + random.between(0, 8);
+    }
+    const size_t total = place_slots(slots);
+    for (const Slot& a : slots) {
+      ASSERT_EQ(a.offset % kAlignment, 0);
+      ASSERT_LE(a.offset + a.bytes, total);
+      for (const Slot& b : slots) {
+        if (&a == &b || a.last < b.first || b.last < a.first) continue;
+        ASSERT_TRUE(a.offset + a.bytes <= b.offset || b.offset + b.bytes <= a.offset);
+      }
+    }
+  }
+}
+
+TEST(Runtime, ADeeperChainNeedsNoMoreArena) {
+  const auto bytes = [](int blocks) {
+    return CompiledModel(residual_blocks(blocks), make_reference_backend(), 1)
+        .plan({{1, 16, 32, 32}}, 1)
+        ->arena_bytes;
+  };
+  EXPECT_EQ(bytes(20), bytes(2));
+}
+
+TEST(Runtime, OneModelAndArenaServeEveryShapeWhateverTheArenaHeld) {
+  const Graph graph = residual_blocks(3);
+  for (const auto& backend : {make_reference_backend(), make_cpu_backend()}) {
+    const CompiledModel model(graph, backend, 2);
+    Random random;
+    Arena arena;
+    for (const Shape& shape : {Shape{1, 16, 5, 6}, Shape{3, 16, 13, 2}, Shape{1, 16, 1, 1}}) {
+      const size_t bytes = model.plan({shape}, 2)->arena_bytes;
+      std::memset(arena.reserve(*backend, bytes), 0xff, bytes);  // NaNs.
+      const Tensor input = random.uniform(shape);
+      EXPECT_TRUE(are_close(run(model, input, arena), interpret(graph, {input})[0]));
+    }
+  }
+}
+
+TEST(Runtime, PlansAreReusedAndBounded) {
+  const CompiledModel model(residual_blocks(1), make_cpu_backend(), 1);
+  EXPECT_EQ(model.plan({{1, 16, 4, 4}}, 1), model.plan({{1, 16, 4, 4}}, 1));
+  EXPECT_NE(model.plan({{1, 16, 4, 4}}, 1), model.plan({{1, 16, 4, 4}}, 2));
+  for (int width = 1; width < 500; ++width) model.plan({{1, 16, 4, width}}, 1);
+  EXPECT_EQ(model.cached_plans(), CompiledModel::kMostPlans);
+}
+
+TEST(Runtime, WorkersShareAModel) {
+  const CompiledModel model(residual_blocks(2), make_cpu_backend(), 1);
+  const Tensor input = Random().uniform({2, 16, 11, 12});
+  std::vector<Tensor> results(4);
+  {
+    std::vector<std::jthread> workers;
+    workers.reserve(results.size());
+    for (Tensor& result : results) {
+      workers.emplace_back([&] {
+        Arena arena;
+        for (int i = 0; i < 3; ++i) result = run(model, input, arena);
+      });
+    }
+  }
+  Arena arena;
+  for (const Tensor& result : results) EXPECT_TRUE(are_close(result, run(model, input, arena), 0));
+}
+
+TEST(Runtime, TheProfileAddsUpEachOperator) {
+  const CompiledModel model(residual_blocks(1), make_cpu_backend(), 1);
+  Arena arena;
+  Profiler profiler;
+  for (int i = 0; i < 2; ++i) run(model, Tensor::zeros({1, 16, 4, 5}), arena, &profiler);
+  ASSERT_EQ(profiler.operators().size(), 2);
+  const OperatorProfile& first = profiler.operators()[0];
+  EXPECT_EQ(first.info.op, "Conv+Relu");
+  EXPECT_EQ(first.info.kernel, "winograd4x3:" + cpu_instruction_set());
+  EXPECT_EQ(first.runs, 2);
+  EXPECT_GT(first.seconds, 0);
+  EXPECT_EQ(first.multiply_adds, 2 * (4 * 5 * 16) * (16 * 9));
+}
+
+}  // namespace
+}  // namespace boxcar
