@@ -19,7 +19,7 @@ def hub_model():
 
 
 def test_the_hubs_model(hub_model, coco_photos, square_photo, long_run):
-    photos = [*(coco_photos if long_run else coco_photos[:5]), square_photo]
+    photos = [*(coco_photos if long_run else coco_photos[:8]), square_photo]
     found = detect(f"hf:{HUB_MODEL}", photos, "--strict")
     processor = DetrImageProcessor.from_pretrained(HUB_MODEL)
     assert_parity(found, transformers_detections(hub_model, processor, photos), 0.5)

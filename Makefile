@@ -1,0 +1,47 @@
+# The front door. docs/development.md says what each target runs.
+
+MODEL ?= hf:facebook/detr-resnet-50
+VENV := build/venv/bin
+
+.PHONY: run build test test-all bench format test-tools
+.NOTPARALLEL:
+
+run: build
+	exec build/boxcar serve $(MODEL) $(FLAGS)
+
+build:
+	@scripts/install-packages
+	cmake --preset release
+	cmake --build --preset release --target boxcar
+
+test: test-tools
+	scripts/lint
+	ctest --preset release
+	$(VENV)/pytest
+	scripts/sanitize asan engine scheduler
+	scripts/sanitize tsan scheduler
+	$(VENV)/python scripts/tidy.py --changed
+
+test-all: test-tools
+	scripts/lint
+	ctest --preset release
+	$(VENV)/pytest --long
+	scripts/sanitize asan engine scheduler preprocessing server
+	scripts/sanitize tsan scheduler server
+	$(VENV)/python scripts/tidy.py
+
+bench: build
+	@scripts/install-packages test
+	@scripts/python-env tests/requirements.txt bench/requirements.txt
+	$(VENV)/python -m bench $(FLAGS)
+
+format:
+	@scripts/install-packages test
+	@scripts/python-env tests/requirements.txt
+	scripts/lint --fix
+
+test-tools:
+	@scripts/install-packages test
+	@scripts/python-env tests/requirements.txt
+	cmake --preset release -DBOXCAR_TESTS=ON -DBOXCAR_WERROR=ON
+	cmake --build --preset release

@@ -1,0 +1,98 @@
+"""Runs clang-tidy on the release build's sources, and remembers which passed as they are."""
+
+import argparse
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+BUILD = ROOT / "build"
+PASSED = BUILD / "tidy"
+
+
+def output_of(*command: str) -> str:
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    return result.stdout.strip() if result.returncode == 0 else ""
+
+
+def translation_units() -> dict[Path, set[Path]]:
+    """Each source, with the project's files that it reads, itself included."""
+    commands = json.loads((BUILD / "compile_commands.json").read_text())
+    sources = {Path(command["file"]) for command in commands}
+    units = {}
+    for record in output_of("ninja", "-C", str(BUILD), "-t", "deps").split("\n\n"):
+        files = [Path(os.path.normpath(BUILD / line.strip())) for line in record.splitlines()[1:]]
+        if files and files[0] in sources and not files[0].is_relative_to(BUILD):
+            units[files[0]] = {file for file in files if file.is_relative_to(ROOT)}
+    if not units:
+        sys.exit("nothing is built yet; run `make test`")
+    return units
+
+
+def changed_files() -> set[Path] | None:
+    """What a branch changed, or on main itself, the day's work. None if git cannot tell."""
+    head = output_of("git", "rev-parse", "HEAD")
+    base = output_of("git", "merge-base", "HEAD", "origin/main")
+    if head and base in ("", head):
+        committed = int(output_of("git", "show", "--no-patch", "--format=%ct"))
+        base = output_of("git", "rev-list", "-1", f"--before={committed - 24 * 3600}", "HEAD")
+    if not base:
+        return None
+    names = output_of("git", "diff", "--name-only", base).splitlines()
+    names += output_of("git", "ls-files", "--others", "--exclude-standard").splitlines()
+    return None if ".clang-tidy" in names else {ROOT / name for name in names}
+
+
+def covering(units: dict[Path, set[Path]], files: set[Path]) -> list[Path]:
+    """The sources among `files`, and one more for each header that those do not read."""
+    chosen = [source for source in units if source in files]
+    unread = files.difference(*(units[source] for source in chosen))
+    for source, reads in units.items():
+        if reads & unread:
+            chosen.append(source)
+            unread -= reads
+    return chosen
+
+
+@cache
+def digest(file: Path) -> bytes:
+    return hashlib.sha256(file.read_bytes()).digest()
+
+
+def check(source: Path, reads: set[Path]) -> bool:
+    contents = b"".join(map(digest, [ROOT / ".clang-tidy", *sorted(reads)]))
+    stamp = PASSED / hashlib.sha256(contents).hexdigest()
+    if stamp.exists():
+        return True
+    command = ["clang-tidy", "--quiet", "-p", str(BUILD), str(source)]
+    # The flags are GCC's, some of whose warnings clang does not know.
+    command.append("--extra-arg=-Wno-unknown-warning-option")
+    result = subprocess.run(command, capture_output=True, text=True)
+    if result.returncode != 0:
+        print(result.stdout or result.stderr, flush=True)
+        return False
+    stamp.touch()
+    return True
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--changed", action="store_true", help="only what is new")
+    changed = changed_files() if parser.parse_args().changed else None
+    units = translation_units()
+    sources = list(units) if changed is None else covering(units, changed)
+    print(f"clang-tidy: {len(sources)} of {len(units)} sources", flush=True)
+    PASSED.mkdir(exist_ok=True)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        failures = list(pool.map(lambda source: check(source, units[source]), sources)).count(False)
+    if failures:
+        sys.exit(f"clang-tidy: {failures} sources have warnings")
+
+
+if __name__ == "__main__":
+    main()
