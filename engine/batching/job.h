@@ -6,6 +6,7 @@
 #include <new>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/base/error.h"
 #include "engine/batching/clock.h"
@@ -48,7 +49,10 @@ using JobHandle = std::shared_ptr<Job>;
 /// What a batch runs on. A worker is one thread for life, and runs one batch at a time.
 struct Lease {
   int worker = 0;
-  int threads = 1;
+  /// Its own for the batch, numbered from 0 and in order. It runs a thread on each.
+  std::vector<int> cores;
+
+  int threads() const { return static_cast<int>(cores.size()); }
 };
 
 /// Runs `work`, and returns whatever it throws as an error that a job can finish with.

@@ -38,7 +38,7 @@ Seconds Planner::expected_latency(const JobSpec& spec, TimePoint now) const {
   Seconds ahead{0};
   if (!queue_.empty() || free_cores() < shares_.fewest_threads() || running == shares_.workers()) {
     for (const Running& batch : workers_) {
-      ahead += std::max<Seconds>(batch.expected_end - now, Seconds(0)) * batch.threads;
+      ahead += std::max<Seconds>(batch.expected_end - now, Seconds(0)) * batch.lease.threads();
     }
     for (const Entry& entry : queue_) ahead += entry.work;
   }
@@ -123,8 +123,8 @@ void Planner::finished(int worker, std::optional<Seconds> time) {
   memory_.end_batch(worker);
   for (const JobHandle& job : batch.jobs) memory_.remove(job->spec);
   if (!time) return;
-  times_.record(batch.jobs.front()->spec, static_cast<int>(batch.jobs.size()), batch.threads,
-                *time);
+  times_.record(batch.jobs.front()->spec, static_cast<int>(batch.jobs.size()),
+                batch.lease.threads(), *time);
   for (Entry& entry : queue_) estimate(entry);
 }
 
@@ -135,7 +135,7 @@ int Planner::running_batches() const {
 
 int Planner::cores_outside_batches() const {
   int cores = shares_.cores();
-  for (const Running& batch : workers_) cores -= batch.threads;
+  for (const Running& batch : workers_) cores -= batch.lease.threads();
   return cores;
 }
 

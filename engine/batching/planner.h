@@ -70,7 +70,7 @@ class Planner {
 
   struct Running {
     std::vector<JobHandle> jobs;  ///< Empty for an idle worker.
-    int threads = 0;
+    Lease lease;
     TimePoint expected_end;
   };
 
@@ -88,7 +88,8 @@ class Planner {
   Members choose_members(Queue::iterator head, int split, int threads, Stage least_stage,
                          TimePoint now);
   bool wait_for_members(const Members& members, int threads, TimePoint now, Plan& plan);
-  void start_batch(const Members& members, Lease lease, TimePoint now, Plan& plan);
+  Lease lend(int worker, int threads) const;
+  void start_batch(const Members& members, const Lease& lease, TimePoint now, Plan& plan);
   void start_preparing(Entry& entry, Plan& plan);
   void prepare_ahead(Plan& plan);
 

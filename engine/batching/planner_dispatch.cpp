@@ -74,8 +74,8 @@ Planner::Outcome Planner::dispatch_oldest(TimePoint now, Plan& plan) {
                      "too few cores are free to meet the deadline; allow more time, or retry "
                      "later"));
   } else {
-    start_batch(choose_members(head, split, threads, Stage::kReady, now), {worker, threads}, now,
-                plan);
+    start_batch(choose_members(head, split, threads, Stage::kReady, now), lend(worker, threads),
+                now, plan);
   }
   filling_until_.reset();
   return Outcome::kAgain;
@@ -151,10 +151,24 @@ bool Planner::wait_for_members(const Members& members, int threads, TimePoint no
   return true;
 }
 
-void Planner::start_batch(const Members& members, Lease lease, TimePoint now, Plan& plan) {
-  const Seconds each = times_.estimate(members.front()->spec(), lease.threads).usual;
+/// The lowest cores that no batch has. A busy worker so gets back the ones that it has just left,
+/// whose caches are warm, and a share that is halved falls into two runs of neighbours.
+Lease Planner::lend(int worker, int threads) const {
+  std::vector<bool> taken(shares_.cores());
+  for (const Running& batch : workers_) {
+    for (const int core : batch.lease.cores) taken[core] = true;
+  }
+  Lease lease{worker};
+  for (int core = 0; lease.threads() < threads; ++core) {
+    if (!taken[core]) lease.cores.push_back(core);
+  }
+  return lease;
+}
+
+void Planner::start_batch(const Members& members, const Lease& lease, TimePoint now, Plan& plan) {
+  const Seconds each = times_.estimate(members.front()->spec(), lease.threads()).usual;
   Running& batch = workers_[lease.worker];
-  batch.threads = lease.threads;
+  batch.lease = lease;
   batch.expected_end = after(now, each * static_cast<double>(members.size()));
   size_t workspace = 0;
   for (const auto& entry : members) {

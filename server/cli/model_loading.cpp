@@ -2,6 +2,7 @@
 
 #include <malloc.h>
 
+#include <future>
 #include <iomanip>
 #include <optional>
 #include <utility>
@@ -58,6 +59,18 @@ void log_assumptions(const Model& model) {
                "; if training differed, use --set or model.yaml"));
 }
 
+ModelHandle read_and_compile(const ModelSource& source, const ModelOptions& options) {
+  const int threads = thread_count(options);
+  Checkpoint checkpoint = read_checkpoint(source, options, threads);
+  for (const std::string& warning : checkpoint.warnings) log_warning(source.name + ": " + warning);
+  return with_context(to_string(source), [&] {
+    return std::make_shared<const Model>(
+        source.name, std::make_unique<const Detector>(
+                         std::move(checkpoint.weights), std::move(checkpoint.settings),
+                         make_cpu_backend(), Detector::Options{options.strict, threads}));
+  });
+}
+
 }  // namespace
 
 std::string abridge(std::string value, size_t most) {
@@ -74,16 +87,10 @@ int thread_count(const ModelOptions& options) {
 ModelHandle load_model(const ModelSource& source, const ModelOptions& options) {
   check_target(options);
   const TimePoint start = steady_now();
-  const int threads = thread_count(options);
-  Checkpoint checkpoint = read_checkpoint(source, options, threads);
-  for (const std::string& warning : checkpoint.warnings) log_warning(source.name + ": " + warning);
-
-  ModelHandle model = with_context(to_string(source), [&] {
-    return std::make_shared<const Model>(
-        source.name, std::make_unique<const Detector>(
-                         std::move(checkpoint.weights), std::move(checkpoint.settings),
-                         make_cpu_backend(), Detector::Options{options.strict, threads}));
-  });
+  // On a thread of its own, so that its OpenMP team ends with it. While more team threads exist
+  // than there are cores, even idle ones, libgomp has every team sleep between parallel loops.
+  ModelHandle model =
+      std::async(std::launch::async, [&] { return read_and_compile(source, options); }).get();
   malloc_trim(0);  // The file's tensors are packed and gone, but the heap would keep their pages.
 
   const DetectorInfo& info = model->info();

@@ -40,6 +40,11 @@ std::shared_ptr<grpc::Channel> open_channel(const std::string& address) {
   grpc::ChannelArguments arguments;
   arguments.SetMaxSendMessageSize(-1);
   arguments.SetMaxReceiveMessageSize(-1);
+  // gRPC would follow https_proxy even here, and reach the proxy's loopback rather than ours.
+  if (address.starts_with("localhost:") || address.starts_with("127.") ||
+      address.starts_with("[::1]")) {
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  }
   return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
 }
 

@@ -74,10 +74,11 @@ class Server {
   /// False if accepted requests were cut off.
   bool stop(TimePoint until) {
     stopping_ = true;
+    const bool was_ready = pipeline_.ready();
     pipeline_.close();
     grpc_.end_streams();
     // The ports stay open meanwhile, so that probes see a server that is alive and not ready.
-    const bool drained = pipeline_.drain(until);
+    const bool drained = !was_ready || pipeline_.drain(until);
     grpc_.stop(until);
     http_.stop(until);
     return drained;

@@ -63,9 +63,11 @@ void Call::detect(grpc::ByteBuffer& message, std::function<void(Reply)> done) {
     });
   };
 
+  grpc::ByteBuffer bytes;
+  bytes.Swap(&message);
   Request request;
   try {
-    read_request(message, request);
+    read_request(bytes, request);
   } catch (const Error& error) {
     environment_.metrics.count_refusal("", error.code());
     return deliver({.id = std::move(request.id), .error = error});

@@ -22,8 +22,12 @@ class DetectCall final : public Call {
 
   void begin() override {
     detect(message_, [this](const Reply& reply) {
-      if (reply.error) return responder_.FinishWithError(to_status(*reply.error), then());
-      responder_.Finish(write_reply(reply), grpc::Status::OK, then());
+      if (!reply.error) return responder_.Finish(write_reply(reply), grpc::Status::OK, then());
+      // Its status is a full queue's too. This is gRPC's own way to say "do not retry".
+      if (reply.error->code() == Code::kTooLarge) {
+        context_.AddTrailingMetadata("grpc-retry-pushback-ms", "-1");
+      }
+      responder_.FinishWithError(to_status(*reply.error), then());
     });
   }
 

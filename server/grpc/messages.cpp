@@ -3,7 +3,9 @@
 #include <chrono>
 #include <utility>
 
+#include <google/protobuf/io/coded_stream.h>
 #include <google/protobuf/stubs/logging.h>
+#include <google/protobuf/wire_format_lite.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 #include <grpcpp/support/slice.h>
 
@@ -11,6 +13,11 @@
 
 namespace boxcar {
 namespace {
+
+constexpr const char* kNotARequest =
+    "the message is not a valid boxcar.v1.DetectRequest. Its strings must be UTF-8";
+constexpr size_t kMaxIdBytes = 1024;
+constexpr int kMaxFields = 100'000;
 
 grpc::StatusCode to_status_code(Code code) {
   switch (code) {
@@ -49,6 +56,29 @@ PixelFormat to_pixel_format(v1::PixelFormat format) {
   }
 }
 
+/// Two bytes of a repeated or unknown field take dozens once parsed, so a message within the size
+/// limit could otherwise take gigabytes. This steps over the image without reading it.
+void check_field_count(grpc::ByteBuffer& message) {
+  using Wire = google::protobuf::internal::WireFormatLite;
+  const uint32_t pixels_tag =
+      Wire::MakeTag(v1::DetectRequest::kPixelsFieldNumber, Wire::WIRETYPE_LENGTH_DELIMITED);
+  grpc::ProtoBufferReader reader(&message);
+  google::protobuf::io::CodedInputStream input(&reader);
+  int64_t pixels_end = 0;
+  for (int fields = 0; fields < kMaxFields; ++fields) {
+    const uint32_t tag = input.ReadTag();
+    require(Wire::GetTagWireType(tag) != Wire::WIRETYPE_START_GROUP, kNotARequest);
+    uint32_t length = 0;
+    if (tag == pixels_tag && input.CurrentPosition() > pixels_end && input.ReadVarint32(&length)) {
+      pixels_end = int64_t{input.CurrentPosition()} + length;
+    } else if (!Wire::SkipField(&input, tag)) {
+      return;  // The end, or damage that the parser will report.
+    }
+  }
+  fail(Code::kInvalidArgument, "the request has ", kMaxFields,
+       " fields or more. Send fewer labels");
+}
+
 bool parse(grpc::ByteBuffer& message, v1::DetectRequest& parsed) {
   // The client is told; without this, it could also fill the log.
   const google::protobuf::LogSilencer silence;
@@ -81,11 +111,11 @@ void write_result(const Reply& reply, v1::DetectResponse& response) {
 }  // namespace
 
 void read_request(grpc::ByteBuffer& message, Request& request) {
+  check_field_count(message);
   v1::DetectRequest parsed;
-  const bool is_valid = parse(message, parsed);
-  message.Clear();
-  require(is_valid,
-          "the message is not a valid boxcar.v1.DetectRequest. Its strings must be UTF-8");
+  require(parse(message, parsed), kNotARequest);
+  require(parsed.id().size() <= kMaxIdBytes, "the id has ", parsed.id().size(),
+          " bytes, and the most is ", kMaxIdBytes);
 
   request.id = std::move(*parsed.mutable_id());
   request.model = std::move(*parsed.mutable_model());

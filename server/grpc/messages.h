@@ -10,8 +10,7 @@ namespace boxcar {
 // Detect's messages cross gRPC as bytes and are parsed here. If gRPC parsed them, a malformed frame
 // would look like the end of its stream.
 
-/// Fills `request` from a DetectRequest, and empties `message`. Where it fails, it has set the id
-/// if there is one to be had.
+/// Fills `request` from a DetectRequest. Where it fails, it has set the id if there is one.
 void read_request(grpc::ByteBuffer& message, Request& request);
 
 /// A DetectResponse.

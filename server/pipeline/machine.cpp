@@ -7,6 +7,7 @@
 #include <array>
 #include <cmath>
 #include <fstream>
+#include <map>
 #include <sstream>
 #include <string>
 #include <thread>
@@ -82,13 +83,8 @@ std::vector<fs::path> group_folders(const fs::path& root, const std::string& con
   return folders;
 }
 
-int cores_in_affinity_mask() {
-  std::array<cpu_set_t, 8> mask{};  // One holds 1,024 CPUs, and the kernel refuses a short mask.
-  if (sched_getaffinity(0, sizeof(mask), mask.data()) == 0) {
-    return CPU_COUNT_S(sizeof(mask), mask.data());
-  }
-  return static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
-}
+// One set holds 1,024 CPUs, and the kernel refuses a mask that is too short.
+using CpuMask = std::array<cpu_set_t, 8>;
 
 }  // namespace
 
@@ -119,9 +115,39 @@ ContainerLimits read_container_limits(const fs::path& root) {
 }
 
 int available_cores(const ContainerLimits& limits) {
-  const double cores = cores_in_affinity_mask();
+  const size_t allowed = allowed_cpus().size();
+  const double cores = allowed > 0 ? allowed : std::max(std::thread::hardware_concurrency(), 1U);
   // Rounded up, or part of the quota could never be used.
   return static_cast<int>(std::min(cores, std::ceil(limits.cpus.value_or(cores))));
+}
+
+std::vector<int> allowed_cpus() {
+  CpuMask mask{};
+  std::vector<int> cpus;
+  if (sched_getaffinity(0, sizeof(mask), mask.data()) != 0) return cpus;
+  for (int cpu = 0; cpu < static_cast<int>(mask.size()) * CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET_S(cpu, sizeof(mask), mask.data())) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::vector<int> neighbours_together(std::vector<int> cpus, const fs::path& root) {
+  std::map<int, std::array<double, 3>> places;
+  for (const int cpu : cpus) {
+    const fs::path folder = root / "sys/devices/system/cpu" / ("cpu" + std::to_string(cpu));
+    // A list's first CPU stands for all in it.
+    places[cpu] = {read_number(folder / "topology/physical_package_id"),
+                   read_number(folder / "cache/index3/shared_cpu_list"),
+                   read_number(folder / "topology/thread_siblings_list")};
+  }
+  std::stable_sort(cpus.begin(), cpus.end(), [&](int a, int b) { return places[a] < places[b]; });
+  return cpus;
+}
+
+void run_only_on(const std::vector<int>& cpus) {
+  CpuMask mask{};
+  for (const int cpu : cpus) CPU_SET_S(cpu, sizeof(mask), mask.data());
+  sched_setaffinity(0, sizeof(mask), mask.data());
 }
 
 size_t memory_budget(const ContainerLimits& limits, size_t physical, size_t resident) {

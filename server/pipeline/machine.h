@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <filesystem>
 #include <optional>
+#include <vector>
 
 namespace boxcar {
 
@@ -17,6 +18,17 @@ ContainerLimits read_container_limits(const std::filesystem::path& root = "/");
 
 /// The cores that this process may run on (a cpuset, or taskset), cut to its CPU quota.
 int available_cores(const ContainerLimits& limits = read_container_limits());
+
+/// The CPUs that this thread may run on, in the kernel's numbers.
+std::vector<int> allowed_cpus();
+
+/// `cpus` in an order that puts together those of one package, one last-level cache and one core,
+/// by /sys under `root`.
+std::vector<int> neighbours_together(std::vector<int> cpus,
+                                     const std::filesystem::path& root = "/");
+
+/// Has this thread run on `cpus` only. If the kernel refuses, the thread stays as it was.
+void run_only_on(const std::vector<int>& cpus);
 
 /// A budget for requests and arenas, given what the process already holds.
 size_t memory_budget(const ContainerLimits& limits, size_t physical, size_t resident);

@@ -8,6 +8,7 @@
 #include "engine/batching/scheduler.h"
 #include "server/pipeline/machine.h"
 #include "server/pipeline/stages.h"
+#include "server/pipeline/worker.h"
 
 namespace boxcar {
 namespace {
@@ -72,7 +73,8 @@ struct Pipeline::State {
   // start() sets these once, under the mutex.
   std::vector<ModelHandle> models;
   Resources resources;
-  std::vector<Arena> arenas;             ///< By worker.
+  std::vector<int> cpus;
+  std::vector<Worker> workers;
   std::unique_ptr<Scheduler> scheduler;  ///< Last, since its threads use the rest.
 };
 
@@ -105,7 +107,9 @@ void Pipeline::submit(Request request, Callback done) {
 void Pipeline::State::run(std::span<const JobHandle> jobs, const Lease& lease) {
   std::vector<Task*> tasks;
   for (const JobHandle& job : jobs) tasks.push_back(&static_cast<RequestJob&>(*job).task);
-  run_batch(tasks, arenas[lease.worker], lease.threads);
+  Worker& worker = workers[lease.worker];
+  worker.move_to(lease, cpus);
+  run_batch(tasks, worker.arena, lease.threads());
   for (Task* task : tasks) map_back(*task);
 
   const PipelineObserver* watcher = static_cast<RequestJob&>(*jobs.front()).observer;
@@ -134,9 +138,10 @@ void Pipeline::start(std::vector<ModelHandle> models) {
                        options.max_memory > 0 ? options.max_memory : default_memory_budget()};
     Scheduler::Hooks hooks{
         .run = [&state](auto jobs, const Lease& lease) { state.run(jobs, lease); },
-        .release = [&state](int worker) { state.arenas[worker].release(); }};
+        .release = [&state](int worker) { state.workers[worker].arena.release(); }};
     state.scheduler = std::make_unique<Scheduler>(options.batching, state.resources, hooks);
-    state.arenas.resize(state.scheduler->shares().workers());
+    state.cpus = cpus_to_lend(state.resources.cores);
+    state.workers.resize(state.scheduler->shares().workers());
   }
   if (state.options.warm_up) {
     for (const ModelHandle& model : state.models) state.warm_up(model);

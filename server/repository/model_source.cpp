@@ -115,7 +115,9 @@ std::vector<ModelSource> sources_of(const std::string& argument) {
       argument.starts_with(kHubPrefix)) {
     return unnamed_sources(argument);
   }
-  std::vector<ModelSource> sources = unnamed_sources(argument.substr(equals + 1));
+  std::vector<ModelSource> sources =
+      with_context(quote_path(argument) + ", read as NAME=MODEL",
+                   [&] { return unnamed_sources(argument.substr(equals + 1)); });
   require(sources.size() == 1, quote(argument), " gives one name to ", sources.size(),
           " models; leave it out, and each takes its folder's name");
   sources[0].name = argument.substr(0, equals);
@@ -126,8 +128,9 @@ std::vector<ModelSource> sources_of(const std::string& argument) {
 
 std::string to_string(const ModelSource& source) {
   if (source.kind == ModelSource::Kind::kPath) return source.location;
-  if (source.kind == ModelSource::Kind::kTorchvision)
+  if (source.kind == ModelSource::Kind::kTorchvision) {
     return cat(kTorchvisionPrefix, source.location);
+  }
   return cat(kHubPrefix, source.location, source.revision == "main" ? "" : '@' + source.revision);
 }
 

@@ -105,17 +105,21 @@ std::string list_places(const std::vector<const Candidate*>& candidates) {
 
 /// The outermost of those under a usual key, or else all that are not dwarfed by another.
 std::vector<const Candidate*> shortlist(const std::vector<Candidate>& candidates) {
-  std::vector<const Candidate*> best;
   size_t largest = 0;
+  for (const Candidate& one : candidates) largest = std::max(largest, one.tensors.size());
+  const auto is_dwarfed = [&](const Candidate& candidate) {
+    return candidate.tensors.size() * kRivalRatio <= largest;
+  };
+  std::vector<const Candidate*> best;
   for (const Candidate& candidate : candidates) {
-    largest = std::max(largest, candidate.tensors.size());
-    if (!candidate.has_usual_key()) continue;
+    // Further in, a usual key can belong to something else, as in criterion.state_dict.
+    if (!candidate.has_usual_key() || (candidate.depth() > 0 && is_dwarfed(candidate))) continue;
     if (!best.empty() && candidate.depth() < best[0]->depth()) best.clear();
     if (best.empty() || candidate.depth() == best[0]->depth()) best.push_back(&candidate);
   }
   if (!best.empty()) return best;
   for (const Candidate& candidate : candidates) {
-    if (candidate.tensors.size() * kRivalRatio > largest) best.push_back(&candidate);
+    if (!is_dwarfed(candidate)) best.push_back(&candidate);
   }
   return best;
 }

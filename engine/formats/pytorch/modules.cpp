@@ -35,8 +35,9 @@ bool is_transient(const Pickled& module, const std::string& buffer, WalkBudget& 
 
 std::string WalkBudget::step(std::string_view parent, std::string_view child) {
   spent_ += kStepBytes + parent.size() + child.size();
-  if (spent_ > kMaxWalk)
+  if (spent_ > kMaxWalk) {
     fail(Code::kTooLarge, "it holds far more modules and tensors than a model");
+  }
   std::string name(parent);
   if (!parent.empty() && !child.empty()) name += '.';
   return name.append(child);

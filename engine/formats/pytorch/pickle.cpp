@@ -273,6 +273,15 @@ class Machine {
     Pickled& object = push(Kind::kObject);
     object.callee = call[0];
     object.arguments = call[1];
+    if (object.class_path() != "collections.OrderedDict") return;
+    // Python 2 gives it its entries as a list of pairs, where Python 3 sets them afterwards.
+    const std::vector<const Pickled*>& pairs = object.argument(0).items;
+    input_.charge(pairs.size() * sizeof(Pickled));
+    object.keyed = true;
+    for (const Pickled* pair : pairs) {
+      if (pair->items.size() != 2) damaged("a key has no value");
+      object.items.insert(object.items.end(), pair->items.begin(), pair->items.end());
+    }
   }
 
   void build() {

@@ -71,8 +71,9 @@ bool is_plain_timm_resnet(std::string_view name) {
   name = name.substr(0, name.find('.'));  // The tag of its pretrained weights.
   for (const char* former : {"tv_", "ig_", "ssl_", "swsl_", "gluon_"}) skip(former);
   if (skip("wide_resnet")) return digits() && name == "_2";
-  if (skip("resnext"))
+  if (skip("resnext")) {
     return digits() && skip("_") && digits() && skip("x") && digits() && name == "d";
+  }
   return skip("resnet") && digits() && (name.empty() || name == "_v1b");
 }
 

@@ -1,0 +1,1 @@
+boxcar_test(batching_test LABELS scheduler LINK boxcar_batching)

@@ -1,0 +1,162 @@
+import json
+import random
+import subprocess
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from support.command import boxcar
+from support.paths import BUILD, shared
+
+FIGURES = ["map", "map_50", "map_75", "map_small", "map_medium", "map_large"]
+FIGURES += ["mar_1", "mar_10", "mar_100", "mar_small", "mar_medium", "mar_large"]
+
+
+def pycocotools_scores(annotations, results):
+    truth = COCO(annotations)
+    scorer = COCOeval(truth, truth.loadRes(results), "bbox")
+    scorer.evaluate()
+    scorer.accumulate()
+    scorer.summarize()
+    return scorer
+
+
+def awkward_scene(rng):
+    """Crowds, areas and overlaps that fall on the limits, tied scores, and too many detections."""
+
+    def box():
+        sides = [rng.choice([0, 8, 16, 32, 40, 64, 96, 128]) for _ in range(2)]
+        return [rng.randrange(0, 64, 8), rng.randrange(0, 64, 8), *sides]
+
+    image_ids = rng.sample(range(100), 8)
+    objects, results = [], []
+    for image_id in image_ids:
+        for _ in range(rng.choice([0, 3, 25])):
+            x, y, width, height = bbox = box()
+            where = {"image_id": image_id, "category_id": rng.choice([2, 5, 9])}
+            area = width * height * rng.choice([1, 1, 0.5])
+            extra = {"id": len(objects) + 1, "area": area, "iscrowd": int(rng.random() < 0.15)}
+            objects.append(where | extra | {"bbox": bbox})
+            for _ in range(rng.randrange(3)):
+                near = [x, y + rng.choice([0, 2]), width * rng.randrange(9, 21) / 20, height]
+                results.append(where | {"bbox": near, "score": round(rng.random(), 1)})
+        where = {"image_id": image_id, "category_id": rng.choice([2, 11])}
+        for _ in range(rng.choice([0, 5, 130])):
+            results.append(where | {"bbox": box(), "score": round(rng.random() * 0.7, 2)})
+    dataset = {
+        "info": {},
+        "images": [{"id": i, "file_name": "", "width": 200, "height": 200} for i in image_ids],
+        "categories": [{"id": i, "name": str(i)} for i in (9, 2, 11, 5)],
+        "annotations": objects,
+    }
+    return dataset, results
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_twelve_figures_are_pycocotools_on_awkward_scenes(seed, tmp_path):
+    dataset, results = awkward_scene(random.Random(seed))
+    annotations, detections = tmp_path / "annotations.json", tmp_path / "detections.txt"
+    annotations.write_text(json.dumps(dataset))
+    photos, categories = (sorted(x["id"] for x in dataset[key]) for key in ("images", "categories"))
+    rows = [
+        (photos.index(r["image_id"]), categories.index(r["category_id"]), *r["bbox"], r["score"])
+        for r in results
+    ]
+    detections.write_text("\n".join(" ".join(map(str, row)) for row in rows))
+    probe = [BUILD / "tests/server/cli/coco_metrics_probe", annotations, detections]
+    found = np.array(subprocess.check_output(probe, text=True).split(), dtype=float)
+    expected = pycocotools_scores(annotations, results).stats
+    assert 0 < expected[0] < 1
+    np.testing.assert_allclose(np.nan_to_num(found, nan=-1), expected, atol=1e-9)
+
+
+def bccd_dataset(photos, category_ids):
+    objects = []
+    for photo in photos:
+        tree = ElementTree.parse(shared(f"data/bccd/Annotations/{photo.stem}.xml"))
+        for item in tree.iter("object"):
+            corners = ("xmin", "ymin", "xmax", "ymax")
+            x1, y1, x2, y2 = (int(item.findtext(f"bndbox/{corner}")) for corner in corners)
+            objects.append(
+                {
+                    "id": len(objects) + 1,
+                    "image_id": int(photo.stem[-5:]),
+                    "category_id": category_ids[item.findtext("name")],
+                    "bbox": [x1, y1, x2 - x1, y2 - y1],
+                    "area": (x2 - x1) * (y2 - y1),
+                    "iscrowd": int(len(objects) % 17 == 0),
+                }
+            )
+    return {
+        "info": {},
+        "images": [
+            {"id": int(photo.stem[-5:]), "file_name": photo.name, "width": 640, "height": 480}
+            for photo in photos
+        ],
+        "categories": [{"id": i, "name": name} for name, i in category_ids.items()],
+        "annotations": objects,
+    }
+
+
+def evaluate(model, folder, dataset, tmp_path, *flags, **options):
+    path = tmp_path / "annotations.json"
+    path.write_text(json.dumps(dataset))
+    return boxcar("eval", model, folder, "--annotations", path, *flags, **options)
+
+
+def test_eval_agrees_with_pycocotools_by_name_and_by_id(small_model, bccd_photos, tmp_path):
+    photos = bccd_photos[:10]
+    folder = photos[0].parent
+    dataset = bccd_dataset(photos, {"RBC": 1, "WBC": 2, "Platelets": 3})
+    by_id = evaluate(small_model, folder, dataset, tmp_path, "--json", "--set=labels=[0, 1, 2, 3]")
+    assert "taken as category ids" in by_id.stderr
+    results = json.loads(boxcar("detect", "--model", small_model, "--format=coco", *photos).stdout)
+    scorer = pycocotools_scores(tmp_path / "annotations.json", results)
+    assert scorer.stats[0] > 0.05
+
+    renumbered = bccd_dataset(photos, {"RBC": 0, "WBC": 1, "Platelets": 70})
+    by_name = evaluate(small_model, folder, renumbered, tmp_path, "--json")
+    for report in (json.loads(by_id.stdout), json.loads(by_name.stdout)):
+        assert report["images"] == 10
+        found = [-1 if report[key] is None else report[key] for key in FIGURES]
+        np.testing.assert_allclose(found, scorer.stats, atol=0.001)
+        each = scorer.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1))
+        np.testing.assert_allclose([c["map"] for c in report["categories"]], each, atol=0.001)
+
+
+def test_a_photo_annotated_in_its_stored_frame_is_refused_with_the_cure(
+    small_model, bccd_photos, tmp_path
+):
+    photo = bccd_photos[0]
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.open(photo).save(tmp_path / photo.name, exif=exif, quality=95)
+    dataset = bccd_dataset([photo], {"RBC": 1, "WBC": 2, "Platelets": 3})
+    refused = evaluate(small_model, tmp_path, dataset, tmp_path, status=1)
+    for part in [photo.name, "is 480x640", "says 640x480", "--set exif_orientation=ignore"]:
+        assert part in refused.stderr
+    assert refused.stdout == ""
+
+    flags = ["--set", "exif_orientation=ignore", "--json"]
+    assert json.loads(evaluate(small_model, tmp_path, dataset, tmp_path, *flags).stdout)["map"] > 0.05
+
+
+def test_missing_photos_are_named_and_a_damaged_one_stops_the_run(
+    small_model, bccd_photos, tmp_path
+):
+    photos = bccd_photos[:2]
+    dataset = bccd_dataset(photos, {"RBC": 1, "WBC": 2, "Platelets": 3})
+    assert "holds none" in evaluate(small_model, tmp_path, dataset, tmp_path, status=1).stderr
+
+    (tmp_path / photos[0].name).write_bytes(photos[0].read_bytes())
+    partial = evaluate(small_model, tmp_path, dataset, tmp_path)
+    assert photos[1].name in partial.stderr
+    assert "images 1," in partial.stdout
+
+    (tmp_path / photos[1].name).write_bytes(photos[1].read_bytes()[:9000])
+    damaged = evaluate(small_model, tmp_path, dataset, tmp_path, status=1)
+    assert photos[1].name in damaged.stderr.splitlines()[-1]
+    assert damaged.stdout == ""
