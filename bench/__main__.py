@@ -1,0 +1,68 @@
+"""Times Boxcar beside PyTorch, ONNX Runtime and OpenVINO, and writes a report and a chart."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from support.parity import LEAST_SHARE
+
+from bench import machine, report
+from bench.cases import STOCK, WORK, find_case
+from bench.compare import compare
+from bench.serving import serving_figures
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="make bench FLAGS=...", description=__doc__)
+    add = parser.add_argument
+    add("models", nargs="*", default=list(STOCK), help=f"{', '.join(STOCK)}, or any MODEL")
+    add("--photos", nargs="+", type=Path, default=[], help="image files, used in turn")
+    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every side")
+    add("--rounds", type=int, default=12, help="interleaved rounds; half as many when saturated")
+    add(
+        "--measure",
+        nargs="*",
+        choices=["saturated", "start", "serving"],
+        default=["saturated", "start"],
+        help="what to time besides one image at a time; the default is all but serving",
+    )
+    add("--avx2", action="store_true", help="keep to AVX2 on a processor that has AVX-512")
+    add("--output", type=Path, default=WORK, help="the folder for report.md and chart.svg")
+    options = parser.parse_args()
+    if options.rounds < 1 or options.threads < 1:
+        parser.error("--rounds and --threads must be at least 1")
+    for photo in options.photos:
+        if not photo.is_file():
+            parser.error(f"{photo} is not a file; name each photo, as in photos/*.jpg")
+    return options
+
+
+def main() -> None:
+    options = parse_arguments()
+    if options.avx2:
+        machine.cap_to_avx2()
+    cases = [find_case(name, options.photos) for name in options.models]
+    results = [compare(case, options.threads, options.rounds, options.measure) for case in cases]
+
+    instruction_set = results[0].profile["instruction_set"]
+    name = machine.describe(instruction_set, options.threads)
+    peak = machine.peak_rate(instruction_set, options.threads)
+    text = report.markdown(results, f"{name}; {machine.peer_versions()}", peak)
+    for case in cases if "serving" in options.measure else []:
+        print(f"{case.title}: serving", file=sys.stderr)
+        text += report.table(case.title, ["Serving", ""], serving_figures(case, options.threads))
+
+    options.output.mkdir(parents=True, exist_ok=True)
+    (options.output / "report.md").write_text(text)
+    report.chart(results, name, options.output / "chart.svg")
+    print(f"{text}Written to {options.output}/report.md and chart.svg")
+    for result in results:
+        if result.reference_detections == 0:
+            sys.exit(f"{result.title} found nothing, so no boxes were compared; give other --photos")
+        if differing := [name for name, share in result.agreement.items() if share < LEAST_SHARE]:
+            sys.exit(f"{result.title}: {' and '.join(differing)} found other boxes than PyTorch")
+
+
+if __name__ == "__main__":
+    main()

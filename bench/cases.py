@@ -1,0 +1,60 @@
+"""What is timed: a model, as Boxcar's MODEL argument, and its photos."""
+
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+WORK = ROOT / "build/bench"
+
+RESNET = "Faster R-CNN ResNet-50 FPN"
+MOBILENET = "Faster R-CNN MobileNetV3 FPN"
+DETR = "DETR ResNet-50"
+STOCK = {"resnet50": RESNET, "mobilenet": MOBILENET, "detr": DETR}
+
+
+@dataclass(frozen=True)
+class Case:
+    title: str
+    model: str
+    photos: list[Path]
+
+
+def _sample_photos() -> list[Path]:
+    from skimage import data
+
+    images = {"astronaut": data.astronaut(), "coffee": data.coffee(), "cat": data.chelsea()}
+    for name, pixels in images.items():
+        Image.fromarray(pixels).save(WORK / f"{name}.jpg", quality=90)
+    return [WORK / f"{name}.jpg" for name in images]
+
+
+def _everyday_photos() -> list[Path]:
+    return sorted(SHARED.glob("data/coco/images/*.jpg"))[:3] or _sample_photos()
+
+
+def _faster_rcnn(family: str) -> tuple[str, list[Path]]:
+    script = SHARED / "models/checkpoints.py"
+    if not script.exists():
+        backbone = "resnet50" if family == "resnet50" else "mobilenet_v3_large"
+        return f"torchvision:fasterrcnn_{backbone}_fpn", _everyday_photos()
+    checkpoint = WORK / f"bccd_{family}.pth"
+    if not checkpoint.exists():
+        subprocess.run([sys.executable, script, WORK], check=True, stdout=sys.stderr)
+    names = (SHARED / "data/bccd/ImageSets/Main/test.txt").read_text().split()[:3]
+    return str(checkpoint), [SHARED / f"data/bccd/JPEGImages/{name}.jpg" for name in names]
+
+
+def find_case(name: str, photos: list[Path]) -> Case:
+    """`name` is a key of STOCK, or any MODEL. Without `photos` it gets three that suit it."""
+    WORK.mkdir(parents=True, exist_ok=True)
+    if name not in STOCK:
+        return Case(Path(name).name, name, photos or _everyday_photos())
+    model, usual = (
+        ("hf:facebook/detr-resnet-50", _everyday_photos()) if name == "detr" else _faster_rcnn(name)
+    )
+    return Case(STOCK[name], model, photos or usual)

@@ -1,0 +1,163 @@
+"""Times every side on one case, in interleaved rounds."""
+
+import hashlib
+import json
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+from support.command import boxcar as run_boxcar
+from support.parity import agreement
+
+from bench import sides
+from bench.cases import WORK, Case
+from bench.peers import DETR_THRESHOLD, Setup
+from bench.sides import BOXCAR, VARIANTS, Side
+
+# Long enough for a side's idle threads to stop spinning before the next side starts.
+PAUSE = 0.25
+STARTS = 3
+
+Start = Callable[[], AbstractContextManager[Side]]
+
+
+@dataclass
+class Timing:
+    """Seconds an image, one figure for each round."""
+
+    settings: str
+    seconds: list[float] = field(default_factory=list)
+
+    @property
+    def median(self) -> float:
+        return statistics.median(self.seconds)
+
+
+@dataclass
+class Result:
+    title: str
+    profile: dict[str, Any]
+    # The rest are by engine.
+    latency: dict[str, Timing] = field(default_factory=dict)
+    saturated: dict[str, Timing] = field(default_factory=dict)
+    first_answer: dict[str, Timing] = field(default_factory=dict)
+    peak_memory: dict[str, int] = field(default_factory=dict)
+    agreement: dict[str, float] = field(default_factory=dict)
+    reference_detections: int = 0
+
+
+def lead(timings: dict[str, Timing]) -> tuple[str, float]:
+    """The fastest peer, and the median over the rounds of its time over Boxcar's."""
+    fastest = min((name for name in timings if name != BOXCAR), key=lambda n: timings[n].median)
+    pairs = zip(timings[fastest].seconds, timings[BOXCAR].seconds, strict=True)
+    return fastest, statistics.median(theirs / ours for theirs, ours in pairs)
+
+
+def _log(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+def _exported(case: Case, architecture: str) -> Path:
+    files = [path for path in [Path(case.model), *case.photos] if path.exists()]
+    key = str([case.model, *((path, path.stat().st_mtime) for path in files)])
+    onnx = WORK / f"{architecture}-{hashlib.sha256(key.encode()).hexdigest()[:12]}.onnx"
+    if not onnx.exists():
+        _log("  exporting to ONNX")
+        command = [sys.executable, "-m", "bench.frameworks", case.model, architecture, str(onnx)]
+        subprocess.run([*command, *case.photos], check=True, stdout=sys.stderr)
+    return onnx
+
+
+def _interleaved(
+    running: list[Side], loads: list[list[Path]], turn: Callable[[Side, list[Path]], float]
+) -> list[Timing]:
+    """A round for each load. The order rotates, so that no side always follows another."""
+    timings = [Timing(side.settings) for side in running]
+    for number, photos in enumerate(loads):
+        for place in range(len(running)):
+            index = (number + place) % len(running)
+            time.sleep(PAUSE)
+            timings[index].seconds.append(turn(running[index], photos))
+    return timings
+
+
+def _seconds_each(side: Side, photos: list[Path]) -> float:
+    return side.detect(photos).seconds / len(photos)
+
+
+def _race(starts: list[Start], loads: list[list[Path]], warm: Callable[[Side], None]) -> Any:
+    """Each engine's timing, in the variant that did best in a trial of three rounds."""
+    with ExitStack() as stack:
+        running = [stack.enter_context(start()) for start in starts]
+        for side in running:
+            warm(side)
+        engines = [side.engine for side in running]
+        rivals = [side for side in running if engines.count(side.engine) > 1]
+        trial = zip(_interleaved(rivals, loads[:3], _seconds_each), rivals, strict=True)
+        best = {side.engine: side for side in running}
+        best |= {side.engine: side for _, side in sorted(trial, key=lambda t: -t[0].median)}
+        timings = _interleaved(list(best.values()), loads, _seconds_each)
+        return dict(zip(best, timings, strict=True))
+
+
+def _time_starts(starts: list[Start], photo: Path, result: Result) -> None:
+    for _ in range(STARTS):
+        for start in starts:
+            began = time.perf_counter()
+            with start() as side:
+                side.detect([photo])
+                timing = result.first_answer.setdefault(side.engine, Timing(side.settings))
+                timing.seconds.append(time.perf_counter() - began)
+                side.detect([photo])
+                result.peak_memory[side.engine] = sides.memory_of(side.pid)
+
+
+def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Result:
+    _log(case.title)
+    flags = ["--threads", threads, "--runs", 2, "--profile", "--json"]
+    result = Result(case.title, json.loads(run_boxcar("bench", case.model, *case.photos, *flags).stdout))
+    architecture = result.profile["architecture"]
+    base = Setup("", "", case.model, architecture, str(_exported(case, architecture)), threads, 1)
+    setups = [replace(base, engine=e, variant=v) for e in VARIANTS for v in VARIANTS[e]]
+
+    def starts(peers: list[Setup]) -> list[Start]:
+        return [partial(sides.boxcar, case.model, threads), *(partial(sides.peer, p) for p in peers)]
+
+    found = {}
+
+    def check(side: Side) -> None:
+        found[side.engine, side.settings] = side.detect(case.photos).found
+
+    _log("  one image at a time")
+    loads = [[photo] for photo in islice(cycle(case.photos), rounds)]
+    result.latency = _race(starts(setups), loads, check)
+    threshold = DETR_THRESHOLD if architecture.startswith("detr") else 0.05
+    for engine, timing in result.latency.items():
+        pair = found[engine, timing.settings], found["PyTorch", "eager"]
+        result.agreement[engine], result.reference_detections = agreement(*pair, threshold)
+
+    chosen = [s for s in setups if s.variant == result.latency[s.engine].settings]
+    if "saturated" in measures:
+        _log("  saturated")
+        # A stream for each thread, or for each four, or one for all.
+        counts = sorted({1, max(threads // 4, 1), threads})
+        streamed = [replace(setup, streams=count) for setup in chosen for count in counts]
+        # One photo in a load, so that its streams end together and none stands idle.
+        loads = [photos * 2 * threads for photos in loads[: max(rounds // 2, 1)]]
+
+        def warm(side: Side) -> None:
+            side.detect([photo for photo in case.photos for _ in range(threads)])
+
+        result.saturated = _race(starts(streamed), loads, warm)
+    if "start" in measures:
+        _log("  from start to the first answer")
+        _time_starts(starts(chosen), case.photos[0], result)
+    return result

@@ -1,0 +1,175 @@
+"""A peer in a process of its own, which imports only what that peer needs.
+
+Each line of standard input is a JSON list of photos, and gets a line with their time and boxes.
+"""
+
+import io
+import json
+import sys
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+DETR_THRESHOLD = 0.5
+
+# From an upright RGB image to arrays of boxes, scores and labels. Threads may share one.
+Detect = Callable[[Any], dict[str, Any]]
+Run = Callable[[Any], list[Any]]
+
+
+@dataclass(frozen=True)
+class Setup:
+    engine: str
+    variant: str
+    model: str
+    architecture: str
+    onnx: str
+    threads: int
+    streams: int  # Images at once, which share the threads.
+
+
+def pytorch(setup: Setup) -> Detect:
+    import torch
+    from torchvision.transforms.v2.functional import to_dtype, to_image
+
+    from bench import frameworks
+
+    torch.set_num_threads(setup.threads // setup.streams)
+    if frameworks.is_detr(setup.architecture):
+        network, processor = frameworks.load_detr(setup.model)
+    else:
+        network, processor = frameworks.load_faster_rcnn(setup.model, setup.architecture), None
+    if setup.variant == "channels-last":
+        network = network.to(memory_format=torch.channels_last)
+
+    @torch.inference_mode()
+    def detect(image: Any) -> Any:
+        if processor is None:
+            return network([to_dtype(to_image(image), scale=True)])[0]
+        outputs = network(**processor(images=image, return_tensors="pt"))
+        return processor.post_process_object_detection(outputs, DETR_THRESHOLD, [image.size[::-1]])[0]
+
+    run: Detect = detect
+    return run
+
+
+def onnx_runtime(setup: Setup) -> Run:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = setup.threads // setup.streams
+    options.log_severity_level = 3
+    shared = setup.streams == setup.threads  # With a pool, each stream needs a session of its own.
+    sessions: dict[int, Any] = {}
+
+    def run(image: Any) -> list[Any]:
+        key = 0 if shared else threading.get_ident()
+        if key not in sessions:
+            sessions[key] = onnxruntime.InferenceSession(setup.onnx, options)
+        return list(sessions[key].run(None, {"image": image}))
+
+    return run
+
+
+def openvino(setup: Setup) -> Run:
+    # Its converter is not needed to read ONNX, and reports usage over the network when imported.
+    sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
+    import openvino
+
+    core = openvino.Core()
+    config = {
+        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_NUM_THREADS": setup.threads,
+        "NUM_STREAMS": setup.streams,
+        "ENABLE_HYPER_THREADING": True,
+    }
+    compiled: dict[Any, Any] = {}
+    requests: dict[Any, Any] = {}
+    lock = threading.Lock()
+
+    def run(image: Any) -> list[Any]:
+        shape = image.shape if setup.variant == "static shapes" else None
+        key = (shape, threading.get_ident())
+        with lock:
+            if shape not in compiled:
+                source = setup.onnx
+                if shape is not None:
+                    source = core.read_model(setup.onnx)
+                    source.reshape(list(shape))
+                compiled[shape] = core.compile_model(source, "CPU", config)
+            if key not in requests:
+                requests[key] = compiled[shape].create_infer_request()
+        return list(requests[key].infer([image], share_inputs=True).to_tuple())
+
+    return run
+
+
+def _planes(image: Any) -> Any:
+    return np.asarray(image).transpose(2, 0, 1).astype(np.float32, order="C")
+
+
+def around_faster_rcnn(run: Run) -> Detect:
+    """Its graph has the resize and the way back."""
+
+    def detect(image: Any) -> dict[str, Any]:
+        pixels = _planes(image)
+        pixels /= 255
+        return dict(zip(("boxes", "labels", "scores"), run(pixels), strict=True))
+
+    return detect
+
+
+def around_detr(run: Run, recipe: dict[str, Any]) -> Detect:
+    mean, std = (255 * np.array(recipe[key], np.float32)[:, None, None] for key in ("mean", "std"))
+
+    def detect(image: Any) -> dict[str, Any]:
+        size = recipe["sizes"][f"{image.width}x{image.height}"]
+        pixels = _planes(image.resize(size, Image.Resampling.BILINEAR))
+        pixels -= mean
+        pixels /= std
+        scores, boxes = (output[0] for output in run(pixels[None]))
+        kept = scores[:, :-1].max(axis=1) > DETR_THRESHOLD
+        scores, centres, halves = scores[kept, :-1], boxes[kept, :2], boxes[kept, 2:] / 2
+        corners = np.hstack([centres - halves, centres + halves]) * (image.size * 2)
+        return {"boxes": corners, "scores": scores.max(axis=1), "labels": scores.argmax(axis=1)}
+
+    return detect
+
+
+def load(setup: Setup) -> Detect:
+    if setup.engine == "PyTorch":
+        return pytorch(setup)
+    run = onnx_runtime(setup) if setup.engine == "ONNX Runtime" else openvino(setup)
+    recipe = Path(setup.onnx).with_suffix(".json")
+    if recipe.exists():
+        return around_detr(run, json.loads(recipe.read_text()))
+    return around_faster_rcnn(run)
+
+
+def main() -> None:
+    setup = Setup(**json.loads(sys.argv[1]))
+    detect = load(setup)
+
+    def answer(data: bytes) -> dict[str, Any]:
+        image = Image.open(io.BytesIO(data))
+        ImageOps.exif_transpose(image, in_place=True)
+        found = detect(image if image.mode == "RGB" else image.convert("RGB"))
+        return {key: found[key].tolist() for key in ("boxes", "scores", "labels")}
+
+    with ThreadPoolExecutor(setup.streams) as pool:
+        for line in sys.stdin:
+            files = [Path(path).read_bytes() for path in json.loads(line)]
+            start = time.perf_counter()
+            found = list((pool.map if setup.streams > 1 else map)(answer, files))
+            print(json.dumps({"seconds": time.perf_counter() - start, "found": found}), flush=True)
+
+
+if __name__ == "__main__":
+    main()

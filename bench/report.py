@@ -1,0 +1,109 @@
+"""The results as Markdown tables and as a chart."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from bench.compare import Result, Timing, lead
+from bench.sides import BOXCAR, VARIANTS
+
+ENGINES = [BOXCAR, *VARIANTS]
+# A kernel that takes less of a run's time is left out of the profile.
+HEAVY = 0.02
+
+
+def table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [f"| {' | '.join(cells)} |" for cells in [head, *rows]]
+    if len(lines) == 1:
+        return ""
+    return "\n".join([f"## {title}\n", lines[0], "|---" * len(head) + "|", *lines[1:], "\n"])
+
+
+def _timings(
+    title: str,
+    results: list[Result],
+    timings_of: Callable[[Result], dict[str, Timing]],
+    cell: Callable[[float], str],
+) -> str:
+    rows = [
+        [result.title, *(cell(timings[e].median) for e in ENGINES), f"{lead(timings)[1]:.2f}x"]
+        for result in results
+        if (timings := timings_of(result))
+    ]
+    return table(title, ["", *ENGINES, "Lead over the fastest"], rows)
+
+
+def _kernels(result: Result, peak: float) -> Iterable[list[str]]:
+    ms: dict[str, float] = defaultdict(float)
+    asked: dict[str, float] = defaultdict(float)
+    done: dict[str, float] = defaultdict(float)
+    for operator in result.profile["operators"]:
+        ms[operator["kernel"]] += operator["ms"]
+        asked[operator["kernel"]] += operator["gmac"]
+        done[operator["kernel"]] += operator["gmac_done"]
+    for kernel in sorted(ms, key=lambda name: -ms[name]):
+        if (share := ms[kernel] / sum(ms.values())) >= HEAVY:
+            of_peak = [f"{1000 * work[kernel] / ms[kernel] / peak:.0%}" for work in (done, asked)]
+            yield [result.title, f"`{kernel}`", f"{ms[kernel]:.0f}", f"{share:.0%}", *of_peak]
+
+
+def markdown(results: list[Result], machine: str, peak: float) -> str:
+    """`peak` is in billions of multiply-adds a second."""
+    memory = [
+        [
+            result.title,
+            *(f"{peaks[engine] >> 20:,}" for engine in ENGINES),
+            f"{peaks[BOXCAR] / min(peaks[peer] for peer in VARIANTS):.0%}",
+        ]
+        for result in results
+        if (peaks := result.peak_memory)
+    ]
+    boxes = [
+        [r.title, *(f"{r.agreement[e]:.1%}" for e in ENGINES), str(r.reference_detections)]
+        for r in results
+    ]
+    settings = [
+        [f"{result.title}, {mode}", *(timings[engine].settings for engine in VARIANTS)]
+        for result in results
+        for mode, timings in (("alone", result.latency), ("saturated", result.saturated))
+        if timings
+    ]
+    return "".join(
+        [
+            f"{machine}. Peak: {peak:.0f} GMAC/s.\n\n",
+            _timings("One at a time, ms", results, lambda r: r.latency, lambda s: f"{1e3 * s:,.0f}"),
+            _timings("Saturated, images/s", results, lambda r: r.saturated, lambda s: f"{1 / s:.2f}"),
+            _timings("Start to first answer, s", results, lambda r: r.first_answer, "{:.2f}".format),
+            table("Peak memory, MiB", ["", *ENGINES, "Of the leanest"], memory),
+            table("The same boxes as PyTorch", ["", *ENGINES, "Detections"], boxes),
+            table("Each peer's best settings", ["", *VARIANTS], settings),
+            table(
+                "Boxcar's heavy kernels",
+                ["", "Kernel", "ms", "Of the run", "Of peak", "Counted as direct"],
+                [row for result in results for row in _kernels(result, peak)],
+            ),
+        ]
+    )
+
+
+def chart(results: list[Result], machine: str, path: Path) -> None:
+    from matplotlib import rcParams
+    from matplotlib.figure import Figure
+
+    rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
+    figure = Figure(figsize=(7, 0.5 + 1.3 * len(results)), layout="constrained")
+    figure.suptitle(f"Milliseconds from JPEG to boxes, float32\n{machine}", fontsize=9)
+    for result, (axes,) in zip(results, figure.subplots(len(results), squeeze=False), strict=True):
+        engines = sorted(ENGINES, key=lambda engine: -result.latency[engine].median)
+        bars = axes.barh(
+            engines,
+            [1000 * result.latency[engine].median for engine in engines],
+            color=["#c8401f" if engine == BOXCAR else "#a9b0b8" for engine in engines],
+        )
+        axes.bar_label(bars, fmt="{:,.0f}", padding=3)
+        peer, ratio = lead(result.latency)
+        axes.set_title(f"{result.title}: {ratio:.2f}x as fast as {peer}", loc="left", weight="bold")
+        axes.set_frame_on(False)
+        axes.set_xticks([])
+        axes.tick_params(length=0)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
