@@ -84,10 +84,11 @@ class Planner {
   // Dispatch.
   enum class Outcome { kAgain, kBlocked, kWaitingForCores };
   Outcome dispatch_oldest(TimePoint now, Plan& plan);
-  int choose_threads(const JobSpec& spec, int split, int worker, TimePoint now) const;
+  int choose_threads(const JobSpec& spec, int split, int worker, int cores, TimePoint now) const;
   Members choose_members(Queue::iterator head, int split, int threads, Stage least_stage,
                          TimePoint now);
   bool wait_for_members(const Members& members, int threads, TimePoint now, Plan& plan);
+  bool may_wait(TimePoint latest, TimePoint now, Plan& plan);
   Lease lend(int worker, int threads) const;
   void start_batch(const Members& members, const Lease& lease, TimePoint now, Plan& plan);
   void start_preparing(Entry& entry, Plan& plan);

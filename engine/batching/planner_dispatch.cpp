@@ -31,7 +31,6 @@ Plan Planner::plan(TimePoint now) {
     if (entry.stage == Stage::kPreparing || entry.spec().deadline == kNoDeadline) continue;
     plan.review = std::min(plan.review, entry.last_start() + TimePoint::duration(1));
   }
-  for (const int worker : memory_.reclaim()) plan.release.push_back(worker);
   plan.drop = std::exchange(dropped_, {});
   return plan;
 }
@@ -67,8 +66,14 @@ Planner::Outcome Planner::dispatch_oldest(TimePoint now, Plan& plan) {
     return Outcome::kBlocked;
   }
 
-  const int threads = choose_threads(spec, split, worker, now);
+  const int threads = choose_threads(spec, split, worker, free_cores(), now);
   if (threads == 0) return Outcome::kWaitingForCores;
+  // A batch keeps its share to the end, and jobs that are being prepared soon give theirs back.
+  const int wanted = choose_threads(spec, split, worker, cores_outside_batches(), now);
+  if (wanted > threads &&
+      may_wait(after(spec.deadline, -times_.estimate(spec, wanted).usual), now, plan)) {
+    return Outcome::kWaitingForCores;
+  }
   if (!head->trial && after(now, times_.estimate(spec, threads).least) > spec.deadline) {
     drop(head, Error(Code::kDeadlineExceeded,
                      "too few cores are free to meet the deadline; allow more time, or retry "
@@ -81,13 +86,14 @@ Planner::Outcome Planner::dispatch_oldest(TimePoint now, Plan& plan) {
   return Outcome::kAgain;
 }
 
-/// The worker's share under `split`; less if that is not free, and more if the deadline needs it.
-/// 0 if no share is free.
-int Planner::choose_threads(const JobSpec& spec, int split, int worker, TimePoint now) const {
+/// The worker's share under `split`; less if `cores` are too few, and more if the deadline needs
+/// it. 0 if they are too few for any share.
+int Planner::choose_threads(const JobSpec& spec, int split, int worker, int cores,
+                            TimePoint now) const {
   int chosen = 0;
   for (const int parts : shares_.splits()) {
     const int threads = shares_.threads(parts, worker);
-    if (threads > free_cores()) continue;
+    if (threads > cores) continue;
     if (chosen > 0 &&
         (parts > split || after(now, times_.estimate(spec, threads).usual) > spec.deadline)) {
       break;
@@ -135,18 +141,26 @@ bool Planner::wait_for_members(const Members& members, int threads, TimePoint no
   const auto is_ready = [](Queue::iterator entry) { return entry->stage == Stage::kReady; };
   if (std::all_of(members.begin(), members.end(), is_ready)) return false;
 
-  if (!filling_until_) filling_until_ = after(now, options_.max_batch_wait);
   const Seconds time =
       times_.estimate(members.front()->spec(), threads).usual * static_cast<double>(members.size());
-  TimePoint until = *filling_until_;
+  TimePoint until = kNoDeadline;
   for (const auto& entry : members) {
     until = std::min(until, after(entry->spec().deadline, -time * kOverrun));
   }
-  if (now >= until) return false;
+  if (!may_wait(until, now, plan)) return false;
 
   for (const auto& entry : members) {
     if (entry->stage == Stage::kWaiting && free_cores() > 0) start_preparing(*entry, plan);
   }
+  return true;
+}
+
+/// Whether the next batch, which must start by `latest`, may wait. If so, the plan is reviewed when
+/// it no longer may.
+bool Planner::may_wait(TimePoint latest, TimePoint now, Plan& plan) {
+  if (!filling_until_) filling_until_ = after(now, options_.max_batch_wait);
+  const TimePoint until = std::min(*filling_until_, latest);
+  if (now >= until) return false;
   plan.review = std::min(plan.review, until);
   return true;
 }
@@ -177,6 +191,8 @@ void Planner::start_batch(const Members& members, const Lease& lease, TimePoint 
     queue_.erase(entry);
   }
   memory_.start_batch(lease.worker, workspace);
+  // Now, since a workspace cannot be taken back once its worker has started the next batch.
+  for (const int worker : memory_.reclaim()) plan.release.push_back(worker);
   plan.run.push_back({lease, batch.jobs});
 }
 

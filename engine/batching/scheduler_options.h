@@ -9,7 +9,7 @@ namespace boxcar {
 struct BatchingOptions {
   int max_batch_size = 4;
   /// The longest that a batch which could start lets the jobs behind it be prepared, so that they
-  /// can join. With no such jobs it starts at once.
+  /// can join it or leave it their cores. With no such jobs it starts at once.
   Seconds max_batch_wait{0.02};
   /// A batch takes no more jobs than it is expected to finish in this time, but at least one.
   Seconds max_batch_time{15};

@@ -219,6 +219,17 @@ TEST(Memory, WithRoomForOneWorkspaceJobsRunOneAtATimeOnEveryCore) {
   }
 }
 
+TEST(Memory, ASlowPreparationKeepsABatchFromItsCoresOnlyForTheLongestWait) {
+  Simulation sim({.max_batch_wait = Seconds(0.5)}, {2, 1000});
+  const Handle first = sim.submit({.workspace = 600});
+  const Handle slow = Simulation::job({.shape = 1});
+  slow->prepare_seconds = 10;
+  sim.submit(slow);
+  sim.run();
+  EXPECT_NEAR(*first->started, 0.5, 0.01);
+  EXPECT_EQ(first->lease.threads(), 1);
+}
+
 TEST(Memory, AnIdleWorkerKeepsItsWorkspaceUntilTheRoomIsWanted) {
   Simulation sim({}, {2, 1000});
   sim.teach({.workspace = 700});
