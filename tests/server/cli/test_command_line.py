@@ -4,24 +4,35 @@ import pytest
 from support.command import boxcar
 from support.paths import ROOT
 
-COMMANDS = ["detect", "inspect", "bench", "eval"]
+COMMANDS = ["serve", "detect", "inspect", "bench", "eval"]
 
 
 def test_version_and_help_go_to_standard_output():
     assert re.fullmatch(r"boxcar \d+\.\d+\.\d+\n", boxcar("--version").stdout)
     listed = boxcar("--help").stdout
-    assert all(f"\n  {command} " in listed for command in ["serve", *COMMANDS])
+    assert all(f"\n  {command} " in listed for command in COMMANDS)
     bare = boxcar(status=2)
     assert (bare.stdout, bare.stderr) == ("", listed)
+
+
+@pytest.mark.parametrize(
+    ("env", "spins"),
+    [({}, "3000"), ({"GOMP_SPINCOUNT": 7}, "7"), ({"OMP_WAIT_POLICY": "passive"}, "0")],
+)
+def test_threads_spin_only_briefly_unless_told_otherwise(env, spins, monkeypatch):
+    for name in "GOMP_SPINCOUNT", "OMP_WAIT_POLICY":
+        monkeypatch.delenv(name, raising=False)
+    shown = boxcar("--version", env=env | {"OMP_DISPLAY_ENV": "verbose"}).stderr
+    assert re.findall(r"GOMP_SPINCOUNT = '(\d+)'", shown)[-1] == spins
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_examples_and_the_manual_has_every_flag(command):
     text = boxcar(command, "--help").stdout
-    assert f"Examples:\n  boxcar {command} " in text
+    assert f"Examples:\n  boxcar {command}" in text
     flags = set(re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE))
     assert flags >= {"--set", "--strict", "--threads", "--device", "--precision"}
-    manual = (ROOT / "docs/cli.md").read_text()
+    manual = (ROOT / "docs" / ("serving.md" if command == "serve" else "cli.md")).read_text()
     assert [flag for flag in flags if f"`{flag}" not in manual] == []
 
 
