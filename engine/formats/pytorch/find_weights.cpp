@@ -60,7 +60,7 @@ class Search {
         descend(value, path, key.is_int() ? std::to_string(key.integer) : name_of(key), depth);
       }
     }
-    if (!own.tensors.empty()) candidates.push_back(std::move(own));
+    add(std::move(own));
     for (size_t i = 0; !object.keyed && i < object.items.size(); ++i) {
       descend(object.item(i), path, std::to_string(i), depth);
     }
@@ -68,6 +68,10 @@ class Search {
   }
 
  private:
+  void add(Candidate candidate) {
+    if (!candidate.tensors.empty()) candidates.push_back(std::move(candidate));
+  }
+
   static std::string name_of(const Pickled& key) { return key.text.substr(0, 100); }
 
   /// Spares the budget long histories of plain numbers.
@@ -83,13 +87,11 @@ class Search {
     const size_t before = candidates.size();
     for (const NamedObject& module : named_modules(root, budget_)) {
       if (is_faster_rcnn(*module.object) || is_detr(*module.object)) {
-        candidates.push_back({budget_.step(path, module.name), state_dict(*module.object, budget_),
-                              module.object, &root});
+        add({budget_.step(path, module.name), state_dict(*module.object, budget_), module.object,
+             &root});
       }
     }
-    if (candidates.size() > before) return;
-    Candidate other{path, state_dict(root, budget_)};
-    if (!other.tensors.empty()) candidates.push_back(std::move(other));
+    if (candidates.size() == before) add({path, state_dict(root, budget_)});
   }
 
   std::unordered_set<const Pickled*> seen_;
@@ -160,7 +162,8 @@ FoundWeights find_weights(const Pickled& root) {
     std::erase(best, model);
   }
   require(best.size() == 1, "it holds several sets of weights, under ", list_places(best),
-          "; save the one to serve on its own, or under the key 'model'");
+          "; save the one to serve on its own",
+          best[0]->has_usual_key() ? "" : ", or under the key 'model'");
 
   const Candidate& chosen = *best[0];
   FoundWeights found{chosen.tensors, model->detector,

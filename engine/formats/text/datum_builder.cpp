@@ -37,7 +37,7 @@ void DatumBuilder::add(const Datum& value) {
 void DatumBuilder::open(bool is_map) {
   require(open_.empty() || !open_.back().is_map ||
               open_.back().keys.size() > open_.back().values.size(),
-          "a key must be text");
+          "a list or a mapping stands where a key should; is a bracket left open?");
   spend(1, open_.size() + 1);
   open_.push_back({is_map});
 }

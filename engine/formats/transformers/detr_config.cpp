@@ -43,13 +43,15 @@ template <class... Parts>
        "; Boxcar runs DETR on a plain ResNet or ResNeXt");
 }
 
-/// DETR takes the last feature map that its backbone returns.
+/// DETR takes the last feature map that its backbone returns. transformers calls the fourth
+/// stage4, and timm layer4.
 void require_last_stage(const Datum& options, int64_t stages) {
   for (const char* key : {"out_indices", "_out_indices", "out_features", "_out_features"}) {
     const Datum* outputs = find_set(options, key);
     if (outputs == nullptr || !outputs->is_list() || outputs->as_list().empty()) continue;
     const std::string& last = outputs->as_list().back().as_string();
-    if (last != "-1" && last != cat(stages) && last != cat("stage", stages)) {
+    if (last != "-1" && last != cat(stages) && last != cat("stage", stages) &&
+        last != cat("layer", stages)) {
       refuse_backbone("ends at stage ", quote(last), " of ", stages);
     }
   }

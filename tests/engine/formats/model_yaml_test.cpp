@@ -116,7 +116,7 @@ TEST(Overrides, AMistakeIsQuotedWithItsCure) {
                        {"=5", "expected KEY=VALUE"},
                        {"min_size=", "write null to mean none"},
                        {"min-size=5", "did you mean 'min_size'?"},
-                       {"labels=[a", "not valid YAML"}};
+                       {"labels=[a", "is a bracket left open?"}};
   for (const auto& mistake : cases) {
     EXPECT_THAT([&] { parse_overrides({mistake.first}); }, FailsWith(mistake.second));
   }

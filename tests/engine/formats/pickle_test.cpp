@@ -88,8 +88,14 @@ TEST(Pickle, DeepNestingAndCyclesBesideTheWeightsDoNoHarm) {
 }
 
 TEST(Pickle, AModuleThatContainsItselfIsRefused) {
-  const std::string state = dict({{"_parameters", "}"}, {"_modules", dict({{"me", "h\x01"}})}});
+  const std::string state =
+      dict({{"_parameters", dict({{"w", tensor()}})}, {"_modules", dict({{"me", "h\x01"}})}});
   EXPECT_THAT(reading("cmine\nNet\n)\x81q\x01" + state + "b"), FailsWith("nested over 64 deep"));
+}
+
+TEST(Pickle, ADetectorWithoutTensorsIsNoModel) {
+  const std::string hollow = module({{"rpn", module({})}, {"roi_heads", module({})}});
+  EXPECT_THAT(reading(tensor() + "0" + hollow), FailsWith("it holds no model weights"));
 }
 
 TEST(Pickle, SharedModulesThatMultiplyPathsAreRefused) {
