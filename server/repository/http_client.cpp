@@ -6,6 +6,7 @@
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <chrono>
 #include <exception>
 
 #include "engine/base/error.h"
@@ -14,10 +15,13 @@
 namespace boxcar {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 constexpr int kMaxRedirects = 10;
 constexpr size_t kMaxHeaders = 200;
 // A host that drops packets is given up on, and the cache used, however patient the timeout is.
 constexpr long kMaxConnectSeconds = 30;
+constexpr std::string_view kCheckNetwork = "check the network and any proxy";
 
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
@@ -30,9 +34,15 @@ std::string lower_case(std::string text) {
   return text;
 }
 
+[[noreturn]] void no_answer(const std::string& url, const std::string& why, std::string_view cure) {
+  fail(Code::kUnavailable, "no answer from ", origin_of(url), ": ", why, "; ", cure);
+}
+
 /// One request's callbacks. An exception waits here until libcurl, which is C, has returned.
 struct Transfer {
   const HttpRequest& request;
+  const std::string& url;
+  Clock::time_point last_heard = Clock::now();
   HttpReply reply;
   bool body_skipped = false;
   std::exception_ptr exception;
@@ -48,7 +58,20 @@ struct Transfer {
     }
   }
 
+  // libcurl's own check averages the speed over five seconds, and so waits that much longer.
+  void tick() const {
+    if (request.on_tick) request.on_tick();
+    if (Clock::now() - last_heard < std::chrono::seconds(request.timeout_seconds)) return;
+    no_answer(url, cat("silent for ", request.timeout_seconds, " s"), kCheckNetwork);
+  }
+
+  void add_body(std::string_view bytes) {
+    request.on_body(reply, bytes);
+    last_heard = Clock::now();
+  }
+
   void add_header(std::string_view line) {
+    last_heard = Clock::now();
     if (line.starts_with("HTTP/")) {  // A proxy's answer, or a 100, may have come first.
       reply = {};
       line = trimmed(line.substr(std::min(line.find(' '), line.size())));
@@ -69,16 +92,12 @@ struct Transfer {
     auto& transfer = *static_cast<Transfer*>(self);
     transfer.body_skipped = !transfer.reply.is_success();
     if (transfer.body_skipped) return 0;
-    return transfer.guarded([&] {
-      transfer.request.on_body(transfer.reply, {data, size});
-    })
-               ? size
-               : 0;
+    return transfer.guarded([&] { transfer.add_body({data, size}); }) ? size : 0;
   }
 
   static int on_progress(void* self, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
     auto& transfer = *static_cast<Transfer*>(self);
-    return !transfer.request.on_tick || transfer.guarded(transfer.request.on_tick) ? 0 : 1;
+    return transfer.guarded([&] { transfer.tick(); }) ? 0 : 1;
   }
 };
 
@@ -152,7 +171,7 @@ HttpReply HttpClient::send_once(const HttpRequest& request, const std::string& u
   if (with_token && !request.token.empty()) add_header("Authorization: Bearer " + request.token);
   if (request.from_byte > 0) add_header(cat("Range: bytes=", request.from_byte, '-'));
 
-  Transfer transfer{request};
+  Transfer transfer{request, url};
   std::array<char, CURL_ERROR_SIZE> reason{};
   curl_easy_setopt(curl, CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers.get());
@@ -162,8 +181,6 @@ HttpReply HttpClient::send_once(const HttpRequest& request, const std::string& u
   curl_easy_setopt(curl, CURLOPT_BUFFERSIZE, 256L << 10U);
   curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT,
                    std::min(request.timeout_seconds, kMaxConnectSeconds));
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_LIMIT, 1L);
-  curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, request.timeout_seconds);
   curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, reason.data());
   curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, &Transfer::on_header);
   curl_easy_setopt(curl, CURLOPT_HEADERDATA, &transfer);
@@ -178,11 +195,10 @@ HttpReply HttpClient::send_once(const HttpRequest& request, const std::string& u
 
   if (transfer.exception) std::rethrow_exception(transfer.exception);
   if (result != CURLE_OK && !transfer.body_skipped) {
-    fail(Code::kUnavailable, "no answer from ", origin_of(url), ": ",
-         quote(reason[0] != '\0' ? reason.data() : curl_easy_strerror(result)),
-         result == CURLE_PEER_FAILED_VERIFICATION
-             ? "; if its certificate is your own, name the authority's file in SSL_CERT_FILE"
-             : "");
+    no_answer(url, quote(reason[0] != '\0' ? reason.data() : curl_easy_strerror(result)),
+              result == CURLE_PEER_FAILED_VERIFICATION
+                  ? "if its certificate is your own, name the authority's file in SSL_CERT_FILE"
+                  : kCheckNetwork);
   }
   return transfer.reply;
 }

@@ -20,6 +20,12 @@ std::string etag_of(const HttpReply& reply) {
   return etag;
 }
 
+/// An ETag that is neither of the hub's two kinds of hash rules nothing out.
+bool fits_etag(const InputFile& file, const std::string& etag) {
+  if (is_hash(etag, 64)) return sha256(file) == etag;
+  return !is_hash(etag, 40) || git_blob_sha1(file) == etag;
+}
+
 }  // namespace
 
 HubFolder::HubFolder(ModelSource source, HubEnvironment environment,
@@ -32,7 +38,7 @@ HubFolder::HubFolder(ModelSource source, HubEnvironment environment,
     commit_ = cache_.commit_of(source_.revision);
     if (commit_.empty()) {
       fail(Code::kNotFound, "it is not in the cache at ", quote_path(environment_.cache),
-           ", and HF_HUB_OFFLINE forbids downloading it");
+           "; to download it, unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE");
     }
   } else if (is_hash(source_.revision, 40)) {
     commit_ = source_.revision;
@@ -41,6 +47,12 @@ HubFolder::HubFolder(ModelSource source, HubEnvironment environment,
 
 std::optional<fs::path> HubFolder::find(const std::string& name) {
   require(stays_inside(name), quote(name), " is outside the repository");
+  std::optional<fs::path> path = obtain(name);
+  if (path) found_.insert(*path);
+  return path;
+}
+
+std::optional<fs::path> HubFolder::obtain(const std::string& name) {
   const auto path = [&] { return cache_.snapshot(commit_) / name; };
   if (!commit_.empty()) {
     if (file_exists(path())) return path();
@@ -69,6 +81,19 @@ std::string HubFolder::default_weights() {
 }
 
 bool HubFolder::has_cached_copy() const { return !cache_.commit_of(source_.revision).empty(); }
+
+std::optional<fs::path> HubFolder::damaged_file() const {
+  for (const fs::path& path : found_) {
+    std::error_code error;
+    const std::string etag = fs::read_symlink(path, error).filename();
+    try {
+      if (!fits_etag(InputFile(path), etag)) return path;
+    } catch (const Error&) {
+      return std::nullopt;  // Whatever keeps it from being read is the better explanation.
+    }
+  }
+  return std::nullopt;
+}
 
 void HubFolder::keep() const { cache_.remember_commit(source_.revision, commit_); }
 
@@ -136,11 +161,7 @@ void HubFolder::fetch(const std::string& name, const RemoteFile& remote) {
             .destination = cache_.blob(etag),
             .lock = cache_.lock(etag),
             .size = remote.size,
-            .has_right_checksum =
-                [&](const InputFile& file) {
-                  if (is_hash(etag, 64)) return sha256(file) == etag;
-                  return !is_hash(etag, 40) || git_blob_sha1(file) == etag;
-                }},
+            .has_right_checksum = [&](const InputFile& file) { return fits_etag(file, etag); }},
            http_, observer_);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <string>
 
 #include "engine/formats/model_folder.h"
@@ -25,6 +26,10 @@ class HubFolder final : public ModelFolder {
   /// Whether an earlier download of this revision is there to fall back on.
   bool has_cached_copy() const;
 
+  /// One of the files found so far whose bytes do not have the checksum that the cache names them
+  /// by. It reads them all, so it is for explaining a failure.
+  std::optional<std::filesystem::path> damaged_file() const;
+
   /// Makes this commit the one to use offline. Call it once the model has loaded, so that an
   /// update that breaks off leaves the earlier copy in use.
   void keep() const;
@@ -35,6 +40,7 @@ class HubFolder final : public ModelFolder {
     std::optional<uint64_t> size;
   };
 
+  std::optional<std::filesystem::path> obtain(const std::string& name);
   std::string url_of(const std::string& name) const;
   HttpReply ask(const std::string& name);
   std::optional<RemoteFile> look_up(const std::string& name);
@@ -47,6 +53,7 @@ class HubFolder final : public ModelFolder {
   const HubCache cache_;
   HttpClient http_;
   std::string commit_;
+  std::set<std::filesystem::path> found_;
 };
 
 }  // namespace boxcar

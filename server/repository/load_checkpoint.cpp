@@ -10,12 +10,32 @@
 namespace boxcar {
 namespace {
 
+Checkpoint read_hub_folder(HubFolder& folder, const GivenSettings& overrides) {
+  try {
+    return read_model_folder(folder, overrides);
+  } catch (const Error& error) {
+    if (error.code() != Code::kInvalidArgument) throw;
+    const std::optional<std::filesystem::path> damaged = folder.damaged_file();
+    if (!damaged) throw;
+    fail(error.code(), "the cached ", quote_path(*damaged),
+         " is damaged; delete it, and the next run downloads it again");
+  }
+}
+
+Checkpoint read_from_torch_cache(const std::filesystem::path& path) {
+  try {
+    return read_weights_file(path);
+  } catch (const Error& error) {
+    fail(error.code(), error.what(), " (delete this cached copy, and the next run downloads it)");
+  }
+}
+
 Checkpoint load_from_hub(const ModelSource& source, const GivenSettings& overrides,
                          const DownloadObserver& observer) {
   HubEnvironment environment = HubEnvironment::current();
   HubFolder hub(source, environment, observer);
   try {
-    Checkpoint checkpoint = read_model_folder(hub, overrides);
+    Checkpoint checkpoint = read_hub_folder(hub, overrides);
     hub.keep();
     return checkpoint;
   } catch (const Error& error) {
@@ -23,7 +43,7 @@ Checkpoint load_from_hub(const ModelSource& source, const GivenSettings& overrid
     environment.offline = true;
     HubFolder cached(source, environment, observer);
     try {
-      Checkpoint checkpoint = read_model_folder(cached, overrides);
+      Checkpoint checkpoint = read_hub_folder(cached, overrides);
       checkpoint.warnings.push_back(cat("using the cached copy: ", error.what()));
       return checkpoint;
     } catch (const Error& second) {
@@ -38,7 +58,7 @@ Checkpoint load_from_torchvision(const std::string& builder, const GivenSettings
           "--set weights chooses among a folder's files; name your own file as the MODEL instead");
   const PublishedWeights& published = published_weights_for(builder);
   const std::filesystem::path path = fetch_published(published, observer);
-  Checkpoint checkpoint = read_weights_file(path);
+  Checkpoint checkpoint = read_from_torch_cache(path);
   // torch, too, takes whatever lies in its cache under that name.
   const Datum* identified = checkpoint.settings.find("architecture");
   if (identified == nullptr || identified->as_string() != builder) {

@@ -91,3 +91,7 @@ def tiny_coco_head(last_values):
             struct.pack("<Q", 91) + bytes(89 * 4) + last_values,
         ]
     )
+
+
+# These last bytes make its SHA-256 start as that of torchvision's COCO ResNet-50 weights does.
+COCO_RESNET50 = tiny_coco_head(bytes.fromhex("000000ab0d177300"))
