@@ -8,7 +8,7 @@ LABELS = "labels: [background, red cell, white cell, 'plate, let']\n"
 def served_models(checkpoint, tmp_path_factory):
     """A folder of two models: "quick", and "slow", which keeps a queue standing."""
     root = tmp_path_factory.mktemp("served")
-    small = "min_size: 160\nmax_size: 256\nrpn_post_nms_top_n_test: 40\nbox_score_thresh: 0.3\n"
+    small = "min_size: 480\nmax_size: 640\nrpn_post_nms_top_n_test: 40\nbox_score_thresh: 0.3\n"
     for name, settings in {"quick": small, "slow": ""}.items():
         (root / name).mkdir()
         (root / name / "weights.pth").symlink_to(checkpoint("mobilenet"))

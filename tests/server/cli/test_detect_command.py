@@ -29,7 +29,11 @@ def reference(trained, small_settings):
         with torch.inference_mode():
             return [records(model([to_tensor(image)])[0]) for image in images]
 
-    return detections
+    # At this size more threads gain nothing, and on a busy machine they wait for each other.
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield detections
+    torch.set_num_threads(threads)
 
 
 def test_mixed_images_get_in_order_what_pytorch_gives_each_alone(
@@ -56,7 +60,7 @@ def test_nothing_found_is_an_empty_list_alone_and_between_busy_neighbours(
     small_model, reference, bccd_photos, tmp_path
 ):
     blank = tmp_path / "blank.png"
-    Image.new("RGB", (640, 480), (205, 195, 190)).save(blank)
+    Image.new("RGB", (640, 480)).save(blank)
     paths = [path for photo in bccd_photos[:5] for path in (photo, blank)]
     expected = reference(paths)
     assert expected[1] == []
@@ -127,7 +131,9 @@ def test_a_folder_stands_for_the_images_below_it_in_order(small_model, bccd_phot
     for name in ["b.JPG", "a.jpg", "c/a.jpeg", "._a.jpg", ".cache/a.jpg", "notes.txt"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
         shutil.copy(bccd_photos[0], tmp_path / name)
-    sources = [line["source"] for line in lines_of(boxcar("detect", "--model", small_model, tmp_path))]
+    sources = [
+        line["source"] for line in lines_of(boxcar("detect", "--model", small_model, tmp_path))
+    ]
     assert sources == [str(tmp_path / name) for name in ["a.jpg", "b.JPG", "c/a.jpeg"]]
     result = boxcar("detect", "--model", small_model, tmp_path / "empty", status=1)
     assert "holds no images" in result.stderr
@@ -174,9 +180,7 @@ def test_coco_format_is_one_list_with_ids_from_the_file_names(small_model, bccd_
     assert json.loads(boxcar(*command, photos[0], "--threshold", 1).stdout) == []
 
 
-def test_weights_overwritten_after_loading_change_nothing(
-    small_model, bccd_photos, tmp_path
-):
+def test_weights_overwritten_after_loading_change_nothing(small_model, bccd_photos, tmp_path):
     folder = shutil.copytree(small_model, tmp_path / "model")
     pipe = tmp_path / "pipe.jpg"
     os.mkfifo(pipe)

@@ -13,6 +13,8 @@ from support.paths import BUILD, shared
 
 FIGURES = ["map", "map_50", "map_75", "map_small", "map_medium", "map_large"]
 FIGURES += ["mar_1", "mar_10", "mar_100", "mar_small", "mar_medium", "mar_large"]
+# Near enough to the size that the model was trained at for its boxes to score.
+ACCURATE = ["--set=min_size=600", "--set=max_size=800"]
 
 
 def pycocotools_scores(annotations, results):
@@ -104,7 +106,7 @@ def bccd_dataset(photos, category_ids):
 def evaluate(model, folder, dataset, tmp_path, *flags, **options):
     path = tmp_path / "annotations.json"
     path.write_text(json.dumps(dataset))
-    return boxcar("eval", model, folder, "--annotations", path, *flags, **options)
+    return boxcar("eval", model, folder, "--annotations", path, *ACCURATE, *flags, **options)
 
 
 def test_eval_agrees_with_pycocotools_by_name_and_by_id(small_model, bccd_photos, tmp_path):
@@ -113,7 +115,8 @@ def test_eval_agrees_with_pycocotools_by_name_and_by_id(small_model, bccd_photos
     dataset = bccd_dataset(photos, {"RBC": 1, "WBC": 2, "Platelets": 3})
     by_id = evaluate(small_model, folder, dataset, tmp_path, "--json", "--set=labels=[0, 1, 2, 3]")
     assert "taken as category ids" in by_id.stderr
-    results = json.loads(boxcar("detect", "--model", small_model, "--format=coco", *photos).stdout)
+    command = ["detect", "--model", small_model, *ACCURATE, "--format=coco"]
+    results = json.loads(boxcar(*command, *photos).stdout)
     scorer = pycocotools_scores(tmp_path / "annotations.json", results)
     assert scorer.stats[0] > 0.05
 
@@ -141,7 +144,9 @@ def test_a_photo_annotated_in_its_stored_frame_is_refused_with_the_cure(
     assert refused.stdout == ""
 
     flags = ["--set", "exif_orientation=ignore", "--json"]
-    assert json.loads(evaluate(small_model, tmp_path, dataset, tmp_path, *flags).stdout)["map"] > 0.05
+    assert (
+        json.loads(evaluate(small_model, tmp_path, dataset, tmp_path, *flags).stdout)["map"] > 0.05
+    )
 
 
 def test_missing_photos_are_named_and_a_damaged_one_stops_the_run(

@@ -1,6 +1,8 @@
 import queue
+import random
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +10,7 @@ from grpc import StatusCode
 from grpc_health.v1.health_pb2 import HealthCheckRequest, HealthCheckResponse
 from grpc_health.v1.health_pb2_grpc import HealthStub
 from support.command import boxcar
-from support.server import failure, pb, serve, wait_until
+from support.server import failure, pb, pb_grpc, serve, wait_until
 
 ONE_AT_A_TIME = ["--threads", 1, "--max-batch-size", 1]
 SERVING, NOT_SERVING = HealthCheckResponse.SERVING, HealthCheckResponse.NOT_SERVING
@@ -134,3 +136,31 @@ def test_a_second_interrupt_ends_it_at_once(served_models, cells):
 @pytest.mark.parametrize("flag", ["--grpc-port=65536", "--http-timeout=0", "--drain-timeout=soon"])
 def test_a_wrong_flag_is_a_usage_error_that_names_it(flag, tmp_path):
     assert flag.split("=")[0] in boxcar("serve", tmp_path, flag, status=2).stderr
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_it_stops_cleanly_among_clients_that_come_and_go(served_models, cells, seed):
+    frames = [pb.DetectRequest(image=image) for image in (cells, cells[:2000], b"")]
+    rounds = []
+
+    def client(rng):
+        while server.process.poll() is None and len(rounds) < 2000:
+            with server.new_channel() as channel:
+                stub = pb_grpc.DetectorStub(channel)
+                calls = [
+                    stub.DetectStream(iter(rng.choices(frames, k=12))),
+                    stub.Detect.future(rng.choice(frames), timeout=rng.random()),
+                    HealthStub(channel).Watch(HealthCheckRequest()),
+                ]
+                time.sleep(rng.random() / 10)
+                rng.choice(calls).cancel()
+            rounds.append(None)
+
+    flags = ["--set=min_size=96", "--drain-timeout", 100]
+    with ThreadPoolExecutor(4) as pool, serve(served_models / "quick", *flags) as server:
+        clients = [pool.submit(client, random.Random(f"{seed} {i}")) for i in range(4)]
+        wait_until(lambda: len(rounds) > 40 and server.metric("boxcar_requests_total") > 40)
+        assert server.stop() == 0
+        assert "cut off" not in server.log()
+        for finished in clients:
+            finished.result()

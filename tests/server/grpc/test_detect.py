@@ -1,5 +1,6 @@
 import io
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -195,6 +196,19 @@ def test_health_knows_the_server_and_the_detector(server):
     watch = health.Watch(unknown)
     assert next(watch).status == reply.SERVICE_UNKNOWN
     watch.cancel()
+
+
+def test_a_call_after_an_idle_second_is_not_kept_waiting(server):
+    # gRPC's callback threads nap from 1 to 1.1 seconds after their last call. A busy machine can
+    # only add to a delay, so one quick answer settles it.
+    def delay_after_a_pause():
+        server.stub.ListModels(pb.ListModelsRequest())
+        time.sleep(1.01)
+        start = time.monotonic()
+        server.stub.ListModels(pb.ListModelsRequest())
+        return time.monotonic() - start
+
+    assert any(delay_after_a_pause() < 0.04 for _ in range(30))
 
 
 def test_reflection_describes_the_services(server):

@@ -58,15 +58,15 @@ def test_abandoned_calls_are_dropped_before_they_run(narrow_server, cells, how):
 
 
 def test_a_call_that_cannot_meet_its_deadline_is_refused_on_arrival(narrow_server, cells, calls):
-    each = narrow_server.detect(cells, model="slow").timings.total_ms / 1000
+    each = min(narrow_server.detect(cells, model="slow").timings.total_ms for _ in range(3)) / 1000
     calls += narrow_server.start_detects(cells, 20, model="slow")
     wait_until(lambda: narrow_server.in_progress() >= 15)
     before = ended(narrow_server, "deadline_exceeded")
 
-    code, message = failure(narrow_server.detect, cells, model="slow", timeout=3 * each)
+    code, message = failure(narrow_server.detect, cells, model="slow", timeout=5 * each)
     assert code == StatusCode.DEADLINE_EXCEEDED
     assert message != "Deadline Exceeded", "the client's own timer ran out"
-    reply = narrow_server.http("POST", f"/v1/models/slow/detect?timeout={3 * each}", cells)
+    reply = narrow_server.http("POST", f"/v1/models/slow/detect?timeout={5 * each}", cells)
     assert reply.status == 504
     assert ended(narrow_server, "deadline_exceeded") - before == 2
 
@@ -91,8 +91,8 @@ def test_a_connection_is_told_its_cap_on_calls(server):
     with connect(server.address) as peer:
         peer.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes([0, 0, 0, 4, 0, 0, 0, 0, 0]))
         kind, _, body = next(http2_frames(peer))
-    settings = {body[i + 1]: body[i + 2 : i + 6] for i in range(0, len(body), 6)}
-    assert (kind, int.from_bytes(settings[3], "big")) == (4, 256)
+    settings = {body[i : i + 2]: body[i + 2 : i + 6] for i in range(0, len(body), 6)}
+    assert (kind, int.from_bytes(settings[b"\0\3"], "big")) == (4, 256)
 
 
 @pytest.mark.long

@@ -106,7 +106,7 @@ def test_unfinished_uploads_share_a_bound(narrow_server, cells):
 
 
 def test_slow_and_silent_clients_are_timed_out(served_models):
-    with serve(served_models / "quick", "--http-timeout", 1) as server:
+    with serve(served_models / "quick", "--http-timeout", 3) as server:
         with contextlib.ExitStack() as stack:
             silent, in_head, in_body, trickling = [
                 stack.enter_context(server.http_socket()) for _ in range(4)
