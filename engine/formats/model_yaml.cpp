@@ -19,7 +19,8 @@ void check_format(const Datum& format) {
          "reads format ", kFormat, "; upgrade Boxcar");
   }
   require(format.is_number() && format.as_number() == kFormat, "format: expected ", kFormat,
-          ", got ", quote(format.to_string()));
+          ", got ", quote(format.to_string()),
+          "; write `format: 1`, with no quotes around numbers");
 }
 
 void assign(const std::string& key, const Datum& value, GivenSettings& given) {

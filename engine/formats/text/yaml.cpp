@@ -49,6 +49,24 @@ std::string with_line_feeds(std::string text) {
   return text;
 }
 
+/// What comes along when text is copied from a web page. YAML takes a no-break space for a letter,
+/// which changes a line's meaning where it indents or follows a key, a dash or a comma.
+void refuse_pasted_debris(const std::string& text) {
+  constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+  std::istringstream lines(text);
+  int number = 1;
+  for (std::string line; std::getline(lines, line); ++number) {
+    require(!line.starts_with("```"), "line ", number, ": remove Markdown's ``` lines");
+    const size_t at = line.find(kNoBreakSpace);
+    if (at == std::string::npos) continue;
+    const std::string_view before = std::string_view(line).substr(0, at);
+    const bool in_prose = before.find_first_of("#'\"") != std::string_view::npos;
+    require(in_prose || (before.find_first_not_of(" -") != std::string_view::npos &&
+                         !before.ends_with(':') && !before.ends_with(',')),
+            "line ", number, ": it has a no-break space (U+00A0); type plain spaces");
+  }
+}
+
 class Events final : public YAML::EventHandler {
  public:
   const Datum& result() const { return builder_.result(); }
@@ -118,6 +136,7 @@ class Events final : public YAML::EventHandler {
 
 Datum parse_yaml(const std::string& text) {
   std::istringstream stream(with_line_feeds(text));
+  refuse_pasted_debris(stream.str());
   Events events;
   try {
     YAML::Parser parser(stream);

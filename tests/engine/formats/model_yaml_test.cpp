@@ -63,6 +63,10 @@ TEST(ModelYaml, ALabelKeepsItsSpelling) {
       texts, testing::ElementsAre("no", "On", "007", "1e3", "1.10", "None", "null", "žlutý", "猫"));
 }
 
+TEST(ModelYaml, ANoBreakSpaceMayStandInALabelOrAComment) {
+  EXPECT_EQ(value_of("[5\u00a0kg]\n# note:\u00a0x").as_list()[0].as_string(), "5\u00a0kg");
+}
+
 TEST(ModelYaml, TakesTheTuplesAndAliasesThatPyYamlDumps) {
   EXPECT_EQ(
       value_of("!!python/tuple\n- &id001 !!python/tuple\n  - 0.5\n  - 1\n- *id001").to_string(),
@@ -75,6 +79,11 @@ TEST(ModelYaml, AMistakeIsNamedWithItsCure) {
       {"min_size: 640", "start it with the line `format: 1`"},
       {"format: 2\nnovelty: 1", "upgrade Boxcar"},
       {"format: one", "format: expected 1, got 'one'"},
+      {"format: '1'", "no quotes around numbers"},
+      {"```yaml\nformat: 1\n```", "line 1: remove Markdown's"},
+      {"format: 1\nmin_size:\u00a0640", "line 2: it has a no-break space"},
+      {"format: 1\nlabels:\n\u00a0 - a", "line 3: it has a no-break space"},
+      {"format: 1\nlabels: [a,\u00a0b]", "line 2: it has a no-break space"},
       {"format:1", "a space after the colon"},
       {"format: 1\nmin_sise: 640", "unknown setting 'min_sise'; did you mean 'min_size'?"},
       {"format: 1\nweight: a.pth", "did you mean 'weights'?"},
