@@ -250,11 +250,13 @@ def test_a_killed_download_is_resumed_by_the_next_process(hub, storage, env, cac
     assert not part.exists()
 
 
-def test_a_cancelled_download_stops_and_keeps_its_bytes(hub, storage, env):
+def test_a_cancelled_download_stops_and_keeps_its_bytes(hub, storage, env, cache):
     storage.faults = ["stall"]
     assert "again to resume" in refusal(hub.model, "--cancel-after", 10_000, env=env)
+    kept = (cache / FOLDER / "blobs" / f"{ETAG}.incomplete").stat().st_size
+    assert 10_000 < kept < len(DATA)
     assert_same_weights(load(hub.model, env=env), WEIGHTS)
-    assert ranges(storage) == [None, f"bytes={len(DATA) // 2}-"]
+    assert ranges(storage) == [None, f"bytes={kept}-"]
 
 
 @pytest.mark.parametrize("length", [1000, len(DATA), 2 * len(DATA)])

@@ -104,6 +104,12 @@ def test_given_settings_win_and_the_hubs_token_is_not_sent(storage, env):
     assert [request.token for request in storage.requests] == [None]
 
 
+def test_a_proxy_is_used(hub, storage, env):
+    storage.files[f"{hub.url}/{FILE}"] = COCO_RESNET50
+    load(MODEL, env=env | {"BOXCAR_TORCHVISION_MIRROR": hub.url, "http_proxy": storage.url})
+    assert (len(storage.requests), len(hub.requests)) == (1, 0)
+
+
 def test_mistakes_cost_no_download(storage, env):
     assert "did you mean 'fasterrcnn_resnet50_fpn'" in refusal(MODEL[:-1], env=env)
     assert "did you mean 'min_size'" in refusal(MODEL, "--set", "minsize=1", env=env)
