@@ -26,10 +26,9 @@ def test_the_hubs_model(hub_model, coco_photos, square_photo, long_run):
     assert all(d["label"] == hub_model.config.id2label[d["label_id"]] for f in found for d in f)
 
 
-def test_todays_state_dict_alone_and_inside_a_wrapper(hub_model, mixed_photos, tmp_path):
-    expected = transformers_detections(
-        hub_model, DetrImageProcessor(size=SMALL), mixed_photos, 0.05
-    )
+def test_todays_state_dict_alone_and_inside_a_wrapper(hub_model, coco_photos, tmp_path):
+    photos = coco_photos[:8]
+    expected = transformers_detections(hub_model, DetrImageProcessor(size=SMALL), photos, 0.05)
     weights = hub_model.state_dict()
     assert any(".mlp.fc1." in name for name in weights)
     save_file(weights, tmp_path / "plain.safetensors")
@@ -38,9 +37,7 @@ def test_todays_state_dict_alone_and_inside_a_wrapper(hub_model, mixed_photos, t
     )
     for name in ("plain.safetensors", "wrapped.ckpt"):
         sizes = ["--set", "min_size=300", "--set", "max_size=450"]
-        assert_parity(
-            detect(tmp_path / name, mixed_photos, "--threshold", 0.05, *sizes), expected, 0.05
-        )
+        assert_parity(detect(tmp_path / name, photos, "--threshold", 0.05, *sizes), expected, 0.05)
 
 
 def own_resnet(**options):

@@ -170,9 +170,9 @@ def test_a_threshold_replaces_the_models_in_both_directions(trained, checkpoint,
         settings = SMALL | {"min_size": 600, "max_size": 800}
         model = trained("mobilenet", box_score_thresh=threshold, **settings)
         found = detect(
-            checkpoint("mobilenet"), bccd_photos[:4], "--threshold", threshold, *flags(settings)
+            checkpoint("mobilenet"), bccd_photos[:6], "--threshold", threshold, *flags(settings)
         )
-        assert_parity(found, torchvision_detections(model, bccd_photos[:4]), threshold)
+        assert_parity(found, torchvision_detections(model, bccd_photos[:6]), threshold)
 
 
 class TestTheManualsWorkedExample:
