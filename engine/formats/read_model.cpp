@@ -73,6 +73,10 @@ class TransformersFiles {
     try {
       if (config) read_config(*config);
       if (preprocessor) read_preprocessor(*preprocessor);
+      // A named architecture's defaults count as found, which is true only with both files.
+      if (describes_detr_ && preprocessor) {
+        found_.settings.set("architecture", Datum::string("detr"), Source::kFound);
+      }
     } catch (const Error& error) {
       problem_ = error;
     }
@@ -104,6 +108,7 @@ class TransformersFiles {
       return;
     }
     with_context(names_.back(), [&] { read_detr_config(config, found_); });
+    describes_detr_ = true;
   }
 
   void read_preprocessor(const fs::path& path) {
@@ -114,6 +119,7 @@ class TransformersFiles {
 
   std::vector<std::string> names_;
   bool from_transformers_ = false;
+  bool describes_detr_ = false;
   Checkpoint found_;
   std::optional<Error> problem_;
 };

@@ -165,7 +165,6 @@ void read_detr_config(const Datum& config, Checkpoint& checkpoint) {
     set(key, value != nullptr ? *value : otherwise);
   };
 
-  set("architecture", Datum::string("detr"));
   with_context("id2label",
                [&] { set("labels", Datum::strings(labels_of(config, checkpoint.warnings))); });
   copy_or("encoder_attention_heads", Datum::number(8));

@@ -272,6 +272,14 @@ def test_a_whole_detr_brings_its_config(detr, photo, tmp_path):
     assert detect(saved(model, tmp_path), [photo], "--threshold", 0, *SIZES) == [boxes]
 
 
+def test_without_its_processors_file_a_detrs_input_size_is_only_assumed(detr, tmp_path):
+    _, folder, _ = detr
+    for name in ("config.json", "model.safetensors"):
+        shutil.copy(folder / name, tmp_path)
+    assert re.search(r": assumed .*min_size=800", boxcar("inspect", tmp_path).stderr)
+    assert "min_size" in boxcar("inspect", tmp_path, "--strict", status=1).stderr
+
+
 def test_a_sharded_folder_beside_a_trainers_files(detr, tmp_path):
     model, folder, _ = detr
     model.save_pretrained(tmp_path, max_shard_size="100KB")
