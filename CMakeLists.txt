@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
 project(boxcar VERSION 0.1.0 LANGUAGES C CXX)
 
-option(BOXCAR_TESTS "Build the tests" OFF)
+option(BOXCAR_TESTS "Build the tests and the benchmarks" OFF)
 option(BOXCAR_WERROR "Treat compiler warnings as errors" OFF)
 set(BOXCAR_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
@@ -17,4 +17,5 @@ add_subdirectory(server)
 if(BOXCAR_TESTS)
   enable_testing()
   add_subdirectory(tests)
+  add_subdirectory(bench)
 endif()

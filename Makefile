@@ -30,10 +30,12 @@ test-all: test-tools
 	scripts/sanitize tsan scheduler server
 	$(VENV)/python scripts/tidy.py
 
-bench: build
+bench:
 	@scripts/install-packages test
 	@scripts/python-env tests/requirements.txt bench/requirements.txt
-	$(VENV)/python -m bench $(FLAGS)
+	cmake --preset release -DBOXCAR_TESTS=ON
+	cmake --build --preset release --target boxcar kernels
+	PYTHONPATH=tests $(VENV)/python -m bench $(FLAGS)
 
 format:
 	@scripts/install-packages test

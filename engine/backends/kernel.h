@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <string>
 #include <vector>
@@ -16,6 +17,12 @@ struct Operands {
   std::vector<TensorView> outputs;
   std::byte* scratch = nullptr;
   const int32_t* live_rows = nullptr;
+  /// While profiling, a kernel that does not do the direct algorithm's multiply-adds adds its own.
+  std::atomic<int64_t>* multiply_adds = nullptr;
+
+  void count(int64_t done) const {
+    if (multiply_adds != nullptr) *multiply_adds += done;
+  }
 
   /// For kernels on the host: how much of the first axis has to be computed.
   int64_t rows() const { return live_rows != nullptr ? *live_rows : outputs[0].dim(0); }

@@ -7,8 +7,8 @@
 namespace boxcar {
 namespace {
 
-/// The work that a step did, which is less than its shapes say where it skipped unused rows.
-double work_done(const Node& node, const Plan& plan, const Operands& operands, Queue& queue) {
+/// The direct algorithm's work for a step, which is less than its shapes say if rows are unused.
+double direct_work(const Node& node, const Plan& plan, const Operands& operands, Queue& queue) {
   const Signature signature = signature_of(node, plan);
   const double all = multiply_adds(node.op, signature.inputs, signature.outputs);
   if (operands.live_rows == nullptr || all == 0) return all;
@@ -38,14 +38,17 @@ std::vector<Tensor> execute(const CompiledModel& model, const Plan& plan,
     for (const ValueId id : node.inputs) operands.inputs.push_back(view(id));
     for (const ValueId id : node.outputs) operands.outputs.push_back(view(id));
     if (node.live_rows) operands.live_rows = view(*node.live_rows).as<int32_t>();
+    std::atomic<int64_t> counted = 0;
+    if (profiler != nullptr) operands.multiply_adds = &counted;
 
     const auto start = std::chrono::steady_clock::now();
     with_context(node.name, [&] { queue->run(plan.steps[index], operands); });
     if (profiler != nullptr) {
       queue->finish();
       const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-      profiler->record(index, model.describe_step(plan, index), taken.count(),
-                       work_done(node, plan, operands, *queue));
+      const double direct = direct_work(node, plan, operands, *queue);
+      profiler->record(index, model.describe_step(plan, index), taken.count(), direct,
+                       counted > 0 ? static_cast<double>(counted) : direct);
     }
   }
 

@@ -41,12 +41,14 @@ double quantile_ms(const BenchReport& report, double share,
 struct Cost {
   double ms = 0;
   double gmac = 0;
+  double gmac_done = 0;
   int operators = 0;
 
   void add(const OperatorProfile& profile, const BenchReport& report) {
     const auto samples = static_cast<double>(report.samples.size());
     ms += profile.seconds * 1000 / samples;
     gmac += profile.multiply_adds / 1e9 / samples;
+    gmac_done += profile.multiply_adds_done / 1e9 / samples;
     ++operators;
   }
   double gmac_per_second() const { return ms > 0 ? gmac / ms * 1000 : 0; }
@@ -147,6 +149,7 @@ std::string to_json(const BenchReport& report) {
         .text("output", profile.info.output)
         .number("ms", cost.ms)
         .number("gmac", cost.gmac)
+        .number("gmac_done", cost.gmac_done)
         .number("gmac_per_second", cost.gmac_per_second());
   }
   if (!operators.empty()) json.objects("operators", operators);

@@ -7,6 +7,7 @@
 #include <random>
 #include <vector>
 
+#include "engine/graph/ops/boxes.h"
 #include "engine/tensor/tensor.h"
 
 namespace boxcar {
@@ -28,6 +29,24 @@ class Random {
     const int64_t fan_in = element_count(shape) / shape[0];
     const float limit = gain * std::sqrt(3 / static_cast<float>(fan_in));
     return uniform(shape, -limit, limit);
+  }
+
+  /// As after a ReLU: this share is positive, and the rest is zero.
+  Tensor sparse(Shape shape, float density) {
+    Tensor tensor = uniform(std::move(shape), density - 1, density);
+    for (float& value : tensor.values<float>()) value = std::max(value, 0.0F);
+    return tensor;
+  }
+
+  /// Boxes of all sizes up to `side`, some of them past its edges.
+  Tensor boxes(const Shape& shape, float side) {
+    Tensor tensor = uniform(shape, 0, 1);
+    for (Box& box : std::span(tensor.as<Box>(), tensor.type.elements() / 4)) {
+      const float x = (box.x1 - 0.1F) * side;
+      const float y = (box.y1 - 0.1F) * side;
+      box = {x, y, x + box.x2 * box.x2 * side, y + box.y2 * box.y2 * side};
+    }
+    return tensor;
   }
 
  private:

@@ -89,6 +89,7 @@ class Winograd {
     const MapShape out(io.outputs[0].shape());
     const int64_t tiles = io.rows() * ceil_div(out.height, 4) * ceil_div(out.width, 4);
     if (tiles == 0) return;
+    io.count(tiles * kPositions * weights_->layout.depth * out.channels);
     // Tiles are dealt out in whole register tiles. Where there are too few groups to keep the
     // threads even, they share a group's channels, and each transforms its input.
     const int64_t threads = ThreadScope::threads();

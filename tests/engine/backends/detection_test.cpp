@@ -14,17 +14,6 @@ std::vector<T> list(const Tensor& tensor) {
 
 class Detection : public AgainstReference {
  protected:
-  /// Boxes of all sizes up to `side`, some of them past its edges.
-  Tensor boxes(const Shape& shape, float side) {
-    Tensor tensor = random.uniform(shape, 0, 1);
-    for (Box& box : std::span(tensor.as<Box>(), tensor.type.elements() / 4)) {
-      const float x = (box.x1 - 0.1F) * side;
-      const float y = (box.y1 - 0.1F) * side;
-      box = {x, y, x + box.x2 * box.x2 * side, y + box.y2 * box.y2 * side};
-    }
-    return tensor;
-  }
-
   /// Two images on three levels, with three anchors.
   std::vector<Tensor> heads() {
     return {Tensor::zeros({2, 3, 160, 224}), ints({2, 2}, {160, 200, 131, 224}),
@@ -71,7 +60,7 @@ TEST_F(Detection, RoiAlignInBothModesOnEveryLevel) {
   for (const int64_t channels : {3, 150}) {
     for (const int ratio : {0, 2}) {
       const std::vector<Tensor> inputs = {
-          boxes({20, 4}, 128), ints({3}, {9, 0, 8}), random.uniform({3, channels, 32, 28}),
+          random.boxes({20, 4}, 128), ints({3}, {9, 0, 8}), random.uniform({3, channels, 32, 28}),
           random.uniform({3, channels, 16, 14}), random.uniform({3, channels, 4, 4})};
       for (const bool aligned : {false, true}) {
         check(RoiAlign{{0.25F, 0.125F, 0.03125F}, 3, ratio, aligned, 48}, inputs, 1e-5F, 17);
@@ -83,7 +72,7 @@ TEST_F(Detection, RoiAlignInBothModesOnEveryLevel) {
 TEST_F(Detection, DecodeBoxesClampsGrowthAndClipsToEachImage) {
   for (const int64_t classes : {1, 4, 91}) {
     check(DecodeBoxes{{{10, 10, 5, 5}}},
-          {boxes({60, 4}, 500), ints({3}, {50, 0, 7}), random.uniform({60, 4 * classes}, -30, 30),
+          {random.boxes({60, 4}, 500), ints({3}, {50, 0, 7}), random.uniform({60, 4 * classes}, -30, 30),
            ints({3, 2}, {400, 500, 1, 1, 333, 250})},
           1e-5F, 57);
   }
@@ -92,7 +81,7 @@ TEST_F(Detection, DecodeBoxesClampsGrowthAndClipsToEachImage) {
 TEST_F(Detection, NmsKeepsTheSameSurvivorsAmongEqualScores) {
   const Tensor scores = random.uniform({400, 5}, 0, 1);
   for (float& score : scores.values<float>()) score = std::round(score * 8) / 8;
-  const std::vector<Tensor> inputs = {boxes({400, 5, 4}, 300), scores, ints({4}, {250, 0, 100, 30}),
+  const std::vector<Tensor> inputs = {random.boxes({400, 5, 4}, 300), scores, ints({4}, {250, 0, 100, 30}),
                                       floats({4}, {0, 0, 0.5F, 1})};
   for (const int capacity : {1, 33, 2000}) {
     for (const float overlap : {0.0F, 0.5F, 1.0F}) {

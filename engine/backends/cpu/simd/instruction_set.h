@@ -9,7 +9,7 @@ enum class InstructionSet { kBaseline, kAvx2, kAvx512 };
 
 const char* to_string(InstructionSet set);
 
-/// Those that this processor has, narrowest first.
+/// Those that this processor has, narrowest first, up to BOXCAR_INSTRUCTION_SET if that is set.
 std::vector<InstructionSet> supported_instruction_sets();
 
 }  // namespace boxcar
