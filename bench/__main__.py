@@ -59,7 +59,9 @@ def main() -> None:
     print(f"{text}Written to {options.output}/report.md and chart.svg")
     for result in results:
         if result.reference_detections == 0:
-            sys.exit(f"{result.title} found nothing, so no boxes were compared; give other --photos")
+            sys.exit(
+                f"{result.title} found nothing, so no boxes were compared; give other --photos"
+            )
         if differing := [name for name, share in result.agreement.items() if share < LEAST_SHARE]:
             sys.exit(f"{result.title}: {' and '.join(differing)} found other boxes than PyTorch")
 

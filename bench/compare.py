@@ -123,13 +123,18 @@ def _time_starts(starts: list[Start], photo: Path, result: Result) -> None:
 def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Result:
     _log(case.title)
     flags = ["--threads", threads, "--runs", 2, "--profile", "--json"]
-    result = Result(case.title, json.loads(run_boxcar("bench", case.model, *case.photos, *flags).stdout))
+    result = Result(
+        case.title, json.loads(run_boxcar("bench", case.model, *case.photos, *flags).stdout)
+    )
     architecture = result.profile["architecture"]
     base = Setup("", "", case.model, architecture, str(_exported(case, architecture)), threads, 1)
     setups = [replace(base, engine=e, variant=v) for e in VARIANTS for v in VARIANTS[e]]
 
     def starts(peers: list[Setup]) -> list[Start]:
-        return [partial(sides.boxcar, case.model, threads), *(partial(sides.peer, p) for p in peers)]
+        return [
+            partial(sides.boxcar, case.model, threads),
+            *(partial(sides.peer, p) for p in peers),
+        ]
 
     found = {}
 

@@ -71,7 +71,8 @@ void register_all(int threads) {
         ->UseRealTime()
         ->Unit(benchmark::kMillisecond);
     for (const HotKernel& kernel : hot_kernels()) {
-      benchmark::RegisterBenchmark((kernel.name + suffix).c_str(), time_kernel, kernel, set, threads)
+      benchmark::RegisterBenchmark((kernel.name + suffix).c_str(), time_kernel, kernel, set,
+                                   threads)
           ->UseManualTime()
           ->Iterations(10)
           ->Unit(benchmark::kMillisecond);

@@ -20,7 +20,9 @@ def _cpu_info(key: str) -> str:
 
 def describe(instruction_set: str, threads: int) -> str:
     # A virtual machine's name for its processor can be vague, and the numbers are not.
-    cpu = f"{_cpu_info('model name')} (family {_cpu_info('cpu family')}, model {_cpu_info('model')})"
+    cpu = (
+        f"{_cpu_info('model name')} (family {_cpu_info('cpu family')}, model {_cpu_info('model')})"
+    )
     return f"{cpu}, {instruction_set.upper()}, {threads} threads"
 
 

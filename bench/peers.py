@@ -54,7 +54,9 @@ def pytorch(setup: Setup) -> Detect:
         if processor is None:
             return network([to_dtype(to_image(image), scale=True)])[0]
         outputs = network(**processor(images=image, return_tensors="pt"))
-        return processor.post_process_object_detection(outputs, DETR_THRESHOLD, [image.size[::-1]])[0]
+        return processor.post_process_object_detection(outputs, DETR_THRESHOLD, [image.size[::-1]])[
+            0
+        ]
 
     run: Detect = detect
     return run

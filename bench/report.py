@@ -71,9 +71,15 @@ def markdown(results: list[Result], machine: str, peak: float) -> str:
     return "".join(
         [
             f"{machine}. Peak: {peak:.0f} GMAC/s.\n\n",
-            _timings("One at a time, ms", results, lambda r: r.latency, lambda s: f"{1e3 * s:,.0f}"),
-            _timings("Saturated, images/s", results, lambda r: r.saturated, lambda s: f"{1 / s:.2f}"),
-            _timings("Start to first answer, s", results, lambda r: r.first_answer, "{:.2f}".format),
+            _timings(
+                "One at a time, ms", results, lambda r: r.latency, lambda s: f"{1e3 * s:,.0f}"
+            ),
+            _timings(
+                "Saturated, images/s", results, lambda r: r.saturated, lambda s: f"{1 / s:.2f}"
+            ),
+            _timings(
+                "Start to first answer, s", results, lambda r: r.first_answer, "{:.2f}".format
+            ),
             table("Peak memory, MiB", ["", *ENGINES, "Of the leanest"], memory),
             table("The same boxes as PyTorch", ["", *ENGINES, "Detections"], boxes),
             table("Each peer's best settings", ["", *VARIANTS], settings),

@@ -84,7 +84,9 @@ def _large_photo(server: Any, photo: Any) -> Iterator[Row]:
 
 def _second_worker(side: sides.Boxcar, photo: Path) -> Iterator[Row]:
     def held() -> tuple[int, float]:
-        return sides.memory_of(side.pid, "VmRSS"), side.server.metric("boxcar_memory_reserved_bytes")
+        return sides.memory_of(side.pid, "VmRSS"), side.server.metric(
+            "boxcar_memory_reserved_bytes"
+        )
 
     side.detect([photo])
     before = held()

@@ -16,15 +16,16 @@ struct OperatorInfo {
 struct OperatorProfile {
   OperatorInfo info;  ///< As of the first run.
   int64_t runs = 0;
-  double seconds = 0;        ///< Over all runs.
-  double multiply_adds = 0;  ///< Over all runs, as the direct algorithm would do them.
+  double seconds = 0;             ///< Over all runs.
+  double multiply_adds = 0;       ///< Over all runs, as the direct algorithm would do them.
   double multiply_adds_done = 0;  ///< As the kernel did them.
 };
 
 /// Adds up time per operator over the runs of one model. Not thread-safe.
 class Profiler {
  public:
-  void record(size_t index, const OperatorInfo& info, double seconds, double multiply_adds, double done) {
+  void record(size_t index, const OperatorInfo& info, double seconds, double multiply_adds,
+              double done) {
     if (index >= operators_.size()) operators_.resize(index + 1);
     OperatorProfile& profile = operators_[index];
     if (profile.runs++ == 0) profile.info = info;

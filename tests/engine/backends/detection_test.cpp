@@ -72,8 +72,8 @@ TEST_F(Detection, RoiAlignInBothModesOnEveryLevel) {
 TEST_F(Detection, DecodeBoxesClampsGrowthAndClipsToEachImage) {
   for (const int64_t classes : {1, 4, 91}) {
     check(DecodeBoxes{{{10, 10, 5, 5}}},
-          {random.boxes({60, 4}, 500), ints({3}, {50, 0, 7}), random.uniform({60, 4 * classes}, -30, 30),
-           ints({3, 2}, {400, 500, 1, 1, 333, 250})},
+          {random.boxes({60, 4}, 500), ints({3}, {50, 0, 7}),
+           random.uniform({60, 4 * classes}, -30, 30), ints({3, 2}, {400, 500, 1, 1, 333, 250})},
           1e-5F, 57);
   }
 }
@@ -81,8 +81,8 @@ TEST_F(Detection, DecodeBoxesClampsGrowthAndClipsToEachImage) {
 TEST_F(Detection, NmsKeepsTheSameSurvivorsAmongEqualScores) {
   const Tensor scores = random.uniform({400, 5}, 0, 1);
   for (float& score : scores.values<float>()) score = std::round(score * 8) / 8;
-  const std::vector<Tensor> inputs = {random.boxes({400, 5, 4}, 300), scores, ints({4}, {250, 0, 100, 30}),
-                                      floats({4}, {0, 0, 0.5F, 1})};
+  const std::vector<Tensor> inputs = {random.boxes({400, 5, 4}, 300), scores,
+                                      ints({4}, {250, 0, 100, 30}), floats({4}, {0, 0, 0.5F, 1})};
   for (const int capacity : {1, 33, 2000}) {
     for (const float overlap : {0.0F, 0.5F, 1.0F}) {
       const std::vector<Tensor> found = check(BatchedNms{overlap, capacity}, inputs, 0);

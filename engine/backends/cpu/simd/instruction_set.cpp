@@ -19,7 +19,8 @@ int64_t allowed_targets() {
     hwy::DisableTargets(HWY_AVX3 | HWY_AVX2);
   } else {
     require(cap.empty() || cap == to_string(InstructionSet::kAvx512), "BOXCAR_INSTRUCTION_SET is ",
-            quote(cap), "; unset it, or use avx512, avx2 or ", to_string(InstructionSet::kBaseline));
+            quote(cap), "; unset it, or use avx512, avx2 or ",
+            to_string(InstructionSet::kBaseline));
   }
   return hwy::SupportedTargets() & HWY_TARGETS;
 }
