@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -45,6 +46,8 @@ struct Step {
   std::string kernel;  ///< Its name in the profile.
   std::function<void(const Operands&)> run;
   size_t scratch_bytes = 0;
+  /// An input that the first output may overwrite, if it has that type and nothing else needs it.
+  std::optional<size_t> may_overwrite;
 };
 
 /// A node's kernel, which holds its packed weights. Calling it prepares it for a signature; its

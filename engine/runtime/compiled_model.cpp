@@ -1,5 +1,8 @@
 #include "engine/runtime/compiled_model.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "engine/base/error.h"
 #include "engine/graph/printer.h"
 #include "engine/passes/passes.h"
@@ -21,6 +24,28 @@ std::vector<Slot> lifetimes(const Graph& graph, const Plan& plan) {
   }
   for (const ValueId id : graph.outputs) slots[id].last = step;
   return slots;
+}
+
+/// Merges the slot of each output that can overwrite an input into that input's. Returns, for each
+/// value, the one whose slot it is in.
+ValueIds share_slots(const Graph& graph, const Plan& plan, std::vector<Slot>& slots) {
+  ValueIds owners(graph.values.size());
+  std::iota(owners.begin(), owners.end(), 0);
+  for (size_t step = 0; step < graph.nodes.size(); ++step) {
+    const Node& node = graph.nodes[step];
+    const size_t index = plan.steps[step].may_overwrite.value_or(node.inputs.size());
+    if (index >= node.inputs.size()) continue;
+    const ValueId input = node.inputs[index];
+    const ValueId output = node.outputs[0];
+    Slot& slot = slots[owners[input]];
+    if (slot.bytes == 0 || slot.last != static_cast<int>(step) ||
+        plan.types[input] != plan.types[output] || std::ranges::count(node.inputs, input) > 1) {
+      continue;
+    }
+    slot.last = std::exchange(slots[output], {}).last;
+    owners[output] = owners[input];
+  }
+  return owners;
 }
 
 }  // namespace
@@ -67,9 +92,11 @@ Plan CompiledModel::make_plan(const std::vector<Shape>& input_shapes, int thread
   }
 
   std::vector<Slot> slots = lifetimes(graph_, plan);
+  const ValueIds owners = share_slots(graph_, plan, slots);
   plan.arena_bytes = place_slots(slots);
-  for (size_t i = 0; i < slots.size(); ++i) {
-    (i < plan.types.size() ? plan.offsets : plan.scratch_offsets).push_back(slots[i].offset);
+  for (const ValueId owner : owners) plan.offsets.push_back(slots[owner].offset);
+  for (size_t i = owners.size(); i < slots.size(); ++i) {
+    plan.scratch_offsets.push_back(slots[i].offset);
   }
   return plan;
 }

@@ -59,7 +59,7 @@ class Winograd {
 
   Step operator()(const Signature& signature) const {
     return {loops_.name("winograd4x3"), [this](const Operands& io) { run(io); },
-            scratch().bytes(signature.threads)};
+            scratch().bytes(signature.threads), kResidual};
   }
 
  private:
@@ -145,29 +145,20 @@ class Winograd {
     const float* weights =
         weights_->data.as<float>() + weights_->layout.offset(0, piece.first_column);
     const int64_t bands = ceil_div(piece.tiles, simd::kTileRows);
-    const int64_t runs_per_band = ceil_div(piece.columns, bands);
-    std::array<const float*, kChunkColumns + simd::kTileRows> ahead{};
+    const int64_t share = round_up(ceil_div(piece.columns * depth, bands), simd::kWidestLanes);
 
-    simd::GemmRows job;
-    job.depth = depth;
-    job.columns = piece.columns;
+    simd::GemmRows job{.depth = depth, .columns = piece.columns, .a_ahead = input_stride()};
     for (int position = 0; position < kPositions; ++position) {
       job.b = weights + position * weights_->stride();
+      const float* next = position + 1 < kPositions ? job.b + weights_->stride()
+                                                    : weights + piece.columns * depth;
       for (int64_t band = 0; band < bands; ++band) {
-        size_t known = 0;
         for (int r = 0; r < simd::kTileRows; ++r) {
           const int64_t tile = std::min(band * simd::kTileRows + r, piece.tiles - 1);
           job.a[r] = inputs + position * input_stride() + tile * depth;
           job.c[r] = products + position * product_stride() + tile * kChunkColumns;
-          if (position + 1 < kPositions) ahead[known++] = job.a[r] + input_stride();
         }
-        // Each band fetches its share of the next position's weights.
-        const int64_t end_run = std::min(piece.columns, (band + 1) * runs_per_band);
-        for (int64_t run = band * runs_per_band; run < end_run && position + 1 < kPositions;
-             ++run) {
-          ahead[known++] = job.b + weights_->stride() + run * depth;
-        }
-        job.ahead = {ahead.data(), known};
+        job.b_ahead = {next + band * share, static_cast<size_t>(share)};
         loops_.gemm.multiply(job);
       }
     }

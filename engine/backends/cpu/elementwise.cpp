@@ -54,7 +54,7 @@ Kernel binary_kernel(const Op& op, Combine combine, const std::string& name) {
                   at += count;
                 }
               });
-            }};
+            }, 0, large};
   };
 }
 

@@ -7,36 +7,26 @@ namespace {
 
 // Six rows this deep take 12 KiB of L1, and leave room for the weights that stream past.
 constexpr int64_t kMostBlockDepth = 512;
-// Half of the smallest L2 that servers have.
-constexpr int64_t kBlockFloats = 64 << 10;
-// Enough rows to repay fetching a block of weights from memory.
-constexpr int64_t kMostPieceRows = 240;
-constexpr int64_t kPiecesPerThread = 6;
-
-/// Cuts `extent` into equal parts of at most `most`, each a multiple of `multiple`.
-int64_t even_part(int64_t extent, int64_t most, int64_t multiple) {
-  return round_up(ceil_div(extent, ceil_div(extent, most)), multiple);
-}
 
 /// `span` is one row of a window, which is contiguous in the image. A block that lies within one
 /// can be read in place.
 int64_t block_depth_for(int64_t depth, int64_t span) {
+  if (depth <= kMostBlockDepth) return depth;
   if (span < depth && span >= kMostBlockDepth / 4) {
     const int64_t part = even_part(span, kMostBlockDepth, 1);
     if (span % part == 0) return part;
   }
-  return std::min(depth, even_part(depth, kMostBlockDepth, simd::kWidestLanes));
+  return even_part(depth, kMostBlockDepth, simd::kSparseDepth);
 }
 
 }  // namespace
 
-Gemm::Gemm(const Site& site)
-    : loops_(site.loops.gemm), activation_(*fused_activation(site.node.op)) {
+Gemm::Gemm(const Site& site) : loops_(site.loops), activation_(*fused_activation(site.node.op)) {
   weights_ = site.weights.packed(site.node.inputs[kWeight], "gemm", [&](const Tensor& weight) {
     const int64_t channels = weight.dim(1);
     const int64_t depth = weight.type.elements() / weight.dim(0);
     const int64_t span = channels * (weight.type.rank() == 4 ? weight.dim(3) : 1);
-    const PackedMatrix layout(loops_, depth, weight.dim(0), block_depth_for(depth, span));
+    const PackedMatrix layout(loops_.gemm, depth, weight.dim(0), block_depth_for(depth, span));
 
     std::vector<int64_t> within_filter(depth);
     for (int64_t k = 0; k < depth; ++k) {
@@ -52,30 +42,22 @@ Gemm::Gemm(const Site& site)
   });
 
   bias_ = Tensor::zeros({weights_->layout.padded_columns});
-  std::copy_n(site.input(kBias).constant.as<float>(), columns(), bias_.as<float>());
+  std::copy_n(site.input(kBias).constant.as<float>(), weights_->layout.columns, bias_.as<float>());
 }
 
-Gemm::Piece Gemm::piece_for(int64_t rows, int threads) const {
-  const PackedMatrix& layout = weights_->layout;
-  const int64_t width = layout.panel_width;
-  const int64_t most_columns = std::max(width, kBlockFloats / layout.block_depth / width * width);
-  Piece piece = {even_part(rows, kMostPieceRows, simd::kTileRows),
-                 even_part(layout.columns, most_columns, width)};
-  // Halve the longer side until every thread has several pieces, so that none waits long.
-  const auto count = [&] {
-    return ceil_div(rows, piece.rows) * ceil_div(layout.columns, piece.columns);
+Step Gemm::step(const Signature& signature, std::optional<Window> window) const {
+  const GemmLayer layer{weights_->layout, weights_->data.as<float>(), bias_.as<float>(),
+                        activation_};
+  const ThreadScratch sparse = sparse_scratch(layer.layout, loops_.sparse);
+  const ThreadScratch scratch{std::max(sparse.floats, dense_scratch(layer.layout).floats)};
+  const auto run = [this, layer, sparse, window](const Operands& io) {
+    const InputRows input = window ? InputRows(*window, io) : InputRows(io.inputs[kInput].as<float>(), layer.layout.depth);
+    const int64_t rows = io.live_elements() / layer.layout.columns;
+    if (rows == 0) return;
+    const Product product{layer, loops_, rows, input, Residual(io), io};
+    sparse.floats > 0 && is_sparse(product) ? multiply_sparse(product) : multiply_dense(product);
   };
-  while (threads > 1 && count() < threads * kPiecesPerThread) {
-    if (piece.rows > 4 * simd::kTileRows &&
-        (piece.rows >= piece.columns || piece.columns == width)) {
-      piece.rows = round_up(piece.rows / 2, simd::kTileRows);
-    } else if (piece.columns > width) {
-      piece.columns = round_up(piece.columns / 2, width);
-    } else {
-      break;
-    }
-  }
-  return piece;
+  return {loops_.name(window ? "gemm_windows" : "gemm"), run, scratch.bytes(signature.threads), kResidual};
 }
 
 }  // namespace boxcar::cpu

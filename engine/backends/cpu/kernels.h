@@ -17,6 +17,7 @@ struct Loops {
   explicit Loops(InstructionSet set)
       : set(set),
         gemm(simd::gemm_loops(set)),
+        sparse(simd::sparse_loops(set)),
         winograd(simd::winograd_loops(set)),
         pixels(simd::pixel_loops(set)),
         rows(simd::row_loops(set)),
@@ -29,6 +30,7 @@ struct Loops {
 
   InstructionSet set;
   simd::GemmLoops gemm;
+  simd::SparseLoops sparse;
   simd::WinogradLoops winograd;
   simd::PixelLoops pixels;
   simd::RowLoops rows;
@@ -62,15 +64,16 @@ struct ThreadScratch {
 
 /// The extents of a channels-last map.
 struct MapShape {
+  MapShape() = default;
   explicit MapShape(const Shape& shape) : channels(shape[1]), height(shape[2]), width(shape[3]) {}
 
   int64_t offset(int64_t n, int64_t y, int64_t x) const {
     return ((n * height + y) * width + x) * channels;
   }
 
-  int64_t channels;
-  int64_t height;
-  int64_t width;
+  int64_t channels = 1;
+  int64_t height = 1;
+  int64_t width = 1;
 };
 
 /// The reference kernel.

@@ -31,21 +31,7 @@ Kernel make_kernel(const Conv& op, const Site& site) {
 
 Kernel make_kernel(const Linear& op, const Site& site) {
   if (!can_pack(site) || site.input(kInput).type.rank() == 4) return plain_kernel(op);
-  return [gemm = Gemm(site), name = site.loops.name("gemm")](const Signature& signature) {
-    const auto run = [&gemm](const Operands& io) {
-      const auto* input = io.inputs[kInput].as<const float>();
-      const auto* residual =
-          io.inputs.size() > kResidual ? io.inputs[kResidual].as<const float>() : nullptr;
-      const int64_t depth = gemm.depth();
-      const int64_t columns = gemm.columns();
-      gemm.run(
-          io.live_elements() / columns,
-          [=](int64_t row, int64_t first, int64_t, float*) { return input + row * depth + first; },
-          [=](int64_t row) { return residual != nullptr ? residual + row * columns : nullptr; },
-          io);
-    };
-    return Step{name, run, gemm.scratch().bytes(signature.threads)};
-  };
+  return [gemm = Gemm(site)](const Signature& signature) { return gemm.step(signature); };
 }
 
 }  // namespace boxcar::cpu

@@ -12,9 +12,6 @@ HWY_BEFORE_NAMESPACE();
 namespace boxcar::simd::HWY_NAMESPACE {
 namespace {
 
-constexpr int kPanelVectors = kLanes == 16 ? 4 : 2;
-constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
-
 /// Calls `body(row, vector)` for each register of a tile, unrolled so that they stay registers.
 template <int kVectors, class Body>
 HWY_INLINE void each_register(const Body& body) {
@@ -25,15 +22,29 @@ HWY_INLINE void each_register(const Body& body) {
   }
 }
 
+/// What one panel fetches for later.
+struct Fetch {
+  int first_row;
+  int end_row;
+  const float* weights;
+  int64_t floats;  ///< Of the weights, for each line of a row of `a`.
+};
+
 /// The panel that starts at `column`. `last` gives access to its last vector.
 template <int kVectors, class Last>
-HWY_NOINLINE void multiply_panel(const GemmRows& job, int64_t column, Last last, Pixels ahead) {
+HWY_NOINLINE void multiply_panel(const GemmRows& job, int64_t column, Last last, Fetch fetch) {
   const auto read = [&](const float* row, int v) BOXCAR_INLINE_LAMBDA {
     const float* at = row + column + v * kLanes;
     return v == kVectors - 1 ? last.load(at) : load(at);
   };
+  const auto fetch_next = [&](const auto& rows) BOXCAR_INLINE_LAMBDA {
+    each_register<kVectors>([&](int r, int v) BOXCAR_INLINE_LAMBDA {
+      if (v * kLanes % kWidestLanes == 0) prefetch(rows[r], job.c_ahead + column + v * kLanes);
+    });
+  };
 
   V sums[kTileRows][kVectors];
+  if (job.c_ahead != 0) fetch_next(job.c);
   if (job.accumulate) {
     each_register<kVectors>([&](int r, int v)
                                 BOXCAR_INLINE_LAMBDA { sums[r][v] = read(job.c[r], v); });
@@ -41,30 +52,34 @@ HWY_NOINLINE void multiply_panel(const GemmRows& job, int64_t column, Last last,
     each_register<kVectors>([&](int r, int v) BOXCAR_INLINE_LAMBDA {
       sums[r][v] = job.bias != nullptr ? load(job.bias + column + v * kLanes) : all(0);
     });
+    if (job.residual[0] != nullptr) {
+      if (job.residual[0] != job.c[0]) fetch_next(job.residual);
+      each_register<kVectors>([&](int r, int v)
+                                  BOXCAR_INLINE_LAMBDA { sums[r][v] += read(job.residual[r], v); });
+    }
   }
 
   const std::array<const float*, kTileRows> a = job.a;
-  const int64_t depth = job.depth;
-  const float* b = job.b + column * depth;
+  const float* b = job.b + column * job.depth * job.runs;
   const auto step = [&](int64_t k) BOXCAR_INLINE_LAMBDA {
     each_register<kVectors>([&](int r, int v) BOXCAR_INLINE_LAMBDA {
       sums[r][v] = hn::MulAdd(all(a[r][k]), load(b + v * kLanes), sums[r][v]);
     });
     b += kVectors * kLanes;
   };
-  int64_t k = 0;
-  for (; k + kWidestLanes <= depth; k += kWidestLanes) {
-    for (const float* run : ahead) prefetch(run, k);
-    BOXCAR_UNROLL
-    for (int i = 0; i < kWidestLanes; ++i) step(k + i);
+  for (int64_t run = 0; run < job.runs; ++run) {
+    int64_t k = run * job.run_stride;
+    const int64_t end = k + job.depth;
+    for (; k + kWidestLanes <= end; k += kWidestLanes) {
+      for (int r = fetch.first_row; r < fetch.end_row; ++r) prefetch(job.a[r], k + job.a_ahead);
+      for (int64_t i = 0; i < fetch.floats; i += kWidestLanes) prefetch(fetch.weights, i);
+      fetch.weights += fetch.floats;
+      BOXCAR_UNROLL
+      for (int i = 0; i < kWidestLanes; ++i) step(k + i);
+    }
+    for (; k < end; ++k) step(k);
   }
-  for (; k < depth; ++k) step(k);
 
-  if (job.residual[0] != nullptr) {
-    each_register<kVectors>([&](int r, int v) BOXCAR_INLINE_LAMBDA {
-      sums[r][v] = sums[r][v] + read(job.residual[r], v);
-    });
-  }
   if (const Activation activation = job.activation; activation != Activation::kNone) {
     each_register<kVectors>(
         [&](int r, int v) BOXCAR_INLINE_LAMBDA { sums[r][v] = activated(activation, sums[r][v]); });
@@ -78,25 +93,32 @@ HWY_NOINLINE void multiply_panel(const GemmRows& job, int64_t column, Last last,
 
 /// Picks the tile for the last `left` columns, which take at most kVectors vectors.
 template <int kVectors>
-void multiply_rest(const GemmRows& job, int64_t column, int64_t left, Pixels ahead) {
+void multiply_rest(const GemmRows& job, int64_t column, int64_t left, Fetch fetch) {
   const int64_t in_last = left - (kVectors - 1) * kLanes;
   if (in_last >= kLanes) {
-    multiply_panel<kVectors>(job, column, Whole{}, ahead);
+    multiply_panel<kVectors>(job, column, Whole{}, fetch);
   } else if (in_last > 0) {
-    multiply_panel<kVectors>(job, column, Part{static_cast<size_t>(in_last)}, ahead);
+    multiply_panel<kVectors>(job, column, Part{static_cast<size_t>(in_last)}, fetch);
   } else if constexpr (kVectors > 1) {
-    multiply_rest<kVectors - 1>(job, column, left, ahead);
+    multiply_rest<kVectors - 1>(job, column, left, fetch);
   }
 }
 
+// Each panel does a share of the fetching, so that it never comes in a burst.
 void multiply(const GemmRows& job) {
-  const auto panels = static_cast<uint32_t>((job.columns + kPanelWidth - 1) / kPanelWidth);
-  Pixels ahead = job.ahead;
-  const uint32_t share = (static_cast<uint32_t>(ahead.size()) + panels - 1) / panels;
+  const auto panels = static_cast<int>((job.columns + kPanelWidth - 1) / kPanelWidth);
+  const int rows = job.a_ahead != 0 ? (kTileRows + panels - 1) / panels : 0;
+  const auto lines = static_cast<int>(job.depth / kWidestLanes * job.runs);
+  Fetch fetch{0, 0, job.b_ahead.data(), 0};
+  if (const auto wanted = static_cast<int>(job.b_ahead.size() / kWidestLanes); wanted * lines > 0) {
+    fetch.floats = (wanted + panels * lines - 1) / (panels * lines) * kWidestLanes;
+  }
   for (int64_t column = 0; column < job.columns; column += kPanelWidth) {
-    const Pixels mine = ahead.first(std::min<size_t>(share, ahead.size()));
-    ahead = ahead.subspan(mine.size());
-    multiply_rest<kPanelVectors>(job, column, job.columns - column, mine);
+    fetch.first_row = fetch.end_row;
+    fetch.end_row = std::min(kTileRows, fetch.end_row + rows);
+    multiply_rest<kPanelVectors>(job, column, job.columns - column, fetch);
+    fetch.weights += lines * fetch.floats;
+    if (fetch.weights >= std::to_address(job.b_ahead.end())) fetch.floats = 0;
   }
 }
 

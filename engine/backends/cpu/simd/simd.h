@@ -26,26 +26,71 @@ constexpr bool has_activation(Activation activation) {
 /// Six rows of two vectors take 12 of AVX2's 16 registers, and of four, 24 of AVX-512's 32.
 inline constexpr int kTileRows = 6;
 
-/// c = activation(start + a * b + residual) for kTileRows rows. To do fewer, repeat one.
+/// c = activation(start + a * b) for kTileRows rows. To do fewer, repeat one.
 struct GemmRows {
   std::array<const float*, kTileRows> a{};
   std::array<float*, kTileRows> c{};
-  std::array<const float*, kTileRows> residual{};  ///< All null for none.
-  const float* b = nullptr;                        ///< Consecutive panels; see PackedMatrix.
+  const float* b = nullptr;  ///< Consecutive panels; see PackedMatrix.
+  /// A row of `a` is `runs` runs of `depth` floats, `run_stride` apart.
   int64_t depth = 0;
+  int64_t runs = 1;
+  int64_t run_stride = 0;
   int64_t columns = 0;
-  /// The sums start from c, else from the bias (padded to a whole vector), else from zero.
+  /// The sums start from c, or else from the bias (padded to a whole vector) and the residual,
+  /// either of which may be null.
   bool accumulate = false;
   const float* bias = nullptr;
+  std::array<const float*, kTileRows> residual{};
   Activation activation = Activation::kNone;
-  /// Runs of `depth` floats that will be needed next, to be fetched while multiplying.
-  std::span<const float* const> ahead;
+  /// To be fetched while multiplying: the next tile's rows, so many floats on, and other weights.
+  int64_t a_ahead = 0;
+  int64_t c_ahead = 0;
+  std::span<const float> b_ahead;
 };
 
 struct GemmLoops {
   int64_t lanes;
   int64_t panel_width;
   void (*multiply)(const GemmRows&);
+};
+
+/// The length of the runs that a sparse row is cut into: one bit of a mask for each place.
+inline constexpr int64_t kSparseDepth = 64;
+
+/// The same run of several rows, one after another: where its values are, and those values.
+struct SparseRuns {
+  uint64_t* masks;
+  float* values;
+};
+
+/// c = start + a * b, for one run of each row.
+struct SparseBlock {
+  SparseRuns a{};
+  int64_t rows = 0;
+  int64_t columns = 0;
+  const float* b = nullptr;       ///< In the first panel, at the run's first row.
+  const float* next_b = nullptr;  ///< Likewise, to be fetched meanwhile.
+  int64_t panel_stride = 0;
+  const float* start = nullptr;
+  int64_t start_stride = 0;
+  /// If set, each row's is added to its start, from `column` on.
+  const float* const* residual = nullptr;
+  int64_t column = 0;
+  float* c = nullptr;
+  int64_t c_stride = 0;
+  bool last = false;  ///< Whether c is the result, and gets the activation.
+  Activation activation = Activation::kNone;
+};
+
+struct SparseLoops {
+  /// A block's columns are a multiple of the least.
+  int64_t least_columns;
+  int64_t most_columns;
+  /// The share of values that are not zero at which GemmLoops is as fast.
+  float worth_it_below;
+  /// Appends each of a row's runs to its list, and moves that list's pointers on.
+  void (*compress)(const float* row, int64_t runs, SparseRuns* into);
+  void (*multiply)(const SparseBlock&);
 };
 
 /// One output tile of Winograd's F(4x4, 3x3). Pixels outside the image are null.
@@ -123,6 +168,7 @@ struct BoxLoops {
 };
 
 GemmLoops gemm_loops(InstructionSet set);
+SparseLoops sparse_loops(InstructionSet set);
 WinogradLoops winograd_loops(InstructionSet set);
 PixelLoops pixel_loops(InstructionSet set);
 RowLoops row_loops(InstructionSet set);

@@ -35,6 +35,9 @@ namespace hn = hwy::HWY_NAMESPACE;
 using Floats = hn::ScalableTag<float>;
 using V = hn::Vec<Floats>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
+/// The width of packed weights; see kTileRows.
+inline constexpr int kPanelVectors = kLanes == 16 ? 4 : 2;
+inline constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 
 HWY_INLINE V all(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE V load(const float* from) { return hn::LoadU(Floats(), from); }

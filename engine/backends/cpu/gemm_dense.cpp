@@ -1,0 +1,87 @@
+#include "engine/backends/cpu/gemm.h"
+
+// A block of weights stays in L2 while six rows at a time, in L1, pass over it, so rows are never
+// packed and results are written in order.
+
+namespace boxcar::cpu {
+namespace {
+
+// Half of the smallest L2 that servers have.
+constexpr int64_t kBlockFloats = 64 << 10;
+// Enough rows to repay fetching a block of weights from memory.
+constexpr int64_t kMostPieceRows = 240;
+constexpr int64_t kPiecesPerThread = 6;
+
+/// The extent of one thread's piece of the result.
+struct Piece {
+  int64_t rows;
+  int64_t columns;
+};
+
+Piece piece_for(const PackedMatrix& layout, int64_t rows, int threads) {
+  const int64_t width = layout.panel_width;
+  const int64_t most_columns = std::max(width, kBlockFloats / layout.block_depth / width * width);
+  Piece piece = {even_part(rows, kMostPieceRows, simd::kTileRows),
+                 even_part(layout.columns, most_columns, width)};
+  // Halve the longer side until every thread has several pieces, so that none waits long.
+  const auto count = [&] {
+    return ceil_div(rows, piece.rows) * ceil_div(layout.columns, piece.columns);
+  };
+  while (threads > 1 && count() < threads * kPiecesPerThread) {
+    if (piece.rows > 4 * simd::kTileRows &&
+        (piece.rows >= piece.columns || piece.columns == width)) {
+      piece.rows = round_up(piece.rows / 2, simd::kTileRows);
+    } else if (piece.columns > width) {
+      piece.columns = round_up(piece.columns / 2, width);
+    } else {
+      break;
+    }
+  }
+  return piece;
+}
+
+}  // namespace
+
+ThreadScratch dense_scratch(const PackedMatrix& layout) {
+  return {simd::kTileRows * layout.block_depth};
+}
+
+void multiply_dense(const Product& product) {
+  const GemmLayer& layer = product.layer;
+  const PackedMatrix& layout = layer.layout;
+  const Piece piece = piece_for(layout, product.rows, ThreadScope::threads());
+  const int64_t across = ceil_div(layout.columns, piece.columns);
+
+  parallel_for(ceil_div(product.rows, piece.rows) * across, [&](int64_t index, int thread) {
+    const int64_t column = index % across * piece.columns;
+    const int64_t first_row = index / across * piece.rows;
+    const int64_t end_row = std::min(product.rows, first_row + piece.rows);
+    float* buffer = dense_scratch(layout).of(product.io.scratch, thread);
+    float* output = product.io.outputs[0].as<float>() + column;
+
+    simd::GemmRows job;
+    job.columns = std::min(piece.columns, layout.columns - column);
+    job.bias = layer.bias + column;
+    job.c_ahead = simd::kTileRows * layout.columns;
+    for (int64_t start = 0; start < layout.depth; start += layout.block_depth) {
+      const int64_t count = layout.depth_from(start);
+      job.b = layer.weights + layout.offset(start, column);
+      job.accumulate = start > 0;
+      if (start + count == layout.depth) job.activation = layer.activation;
+
+      for (int64_t tile = first_row; tile < end_row; tile += simd::kTileRows) {
+        product.input.fill(job, tile, end_row, start, count, buffer);
+        for (int r = 0; r < simd::kTileRows; ++r) {
+          const int64_t row = std::min(tile + r, end_row - 1);
+          job.c[r] = output + row * layout.columns;
+          if (start == 0 && product.residual.defined()) {
+            job.residual[r] = product.residual(row) + column;
+          }
+        }
+        product.loops.gemm.multiply(job);
+      }
+    }
+  });
+}
+
+}  // namespace boxcar::cpu

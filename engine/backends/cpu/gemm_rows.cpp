@@ -1,0 +1,104 @@
+#include "engine/backends/cpu/gemm_rows.h"
+
+#include <cstring>
+
+namespace boxcar::cpu {
+
+InputRows::InputRows(const Window& window, const Operands& io)
+    : input_(io.inputs[kInput].as<const float>()),
+      window_(window),
+      in_(io.inputs[kInput].shape()),
+      out_(io.outputs[0].shape()),
+      kernel_height_(io.inputs[kWeight].dim(2)),
+      kernel_width_(io.inputs[kWeight].dim(3)) {}
+
+InputRows::Place InputRows::place_of(int64_t pixel) const {
+  const int64_t line = pixel / out_.width;
+  const int64_t n = line / out_.height;
+  return {n, line - n * out_.height, pixel - line * out_.width};
+}
+
+const float* InputRows::gather(int64_t pixel, int64_t first, int64_t count, float* buffer) const {
+  const auto [n, y, x] = place_of(pixel);
+  // Where a row of the window is clear of the padding, all its taps lie end to end.
+  const bool unbroken = window_.dilation == 1 && window_.source(x, 0) >= 0 &&
+                        window_.source(x, kernel_width_ - 1) < in_.width;
+  const int64_t taps_in_run = unbroken ? kernel_width_ : 1;
+  const int64_t run = taps_in_run * in_.channels;
+
+  int64_t skipped = first == 0 ? 0 : first % run;
+  const int64_t tap = first == 0 ? 0 : first / run * taps_in_run;
+  int64_t i = tap == 0 ? 0 : tap / kernel_width_;
+  int64_t j = tap - i * kernel_width_;
+  for (int64_t done = 0; done < count; skipped = 0) {
+    const int64_t row = window_.source(y, i);
+    const int64_t column = window_.source(x, j);
+    const bool inside = row >= 0 && row < in_.height && column >= 0 && column < in_.width;
+    const float* from = inside ? input_ + in_.offset(n, row, column) + skipped : nullptr;
+    const int64_t length = std::min(run - skipped, count - done);
+    if (inside && length == count) return from;
+    if (inside) {
+      std::memcpy(buffer + done, from, length * sizeof(float));
+    } else {
+      std::memset(buffer + done, 0, length * sizeof(float));
+    }
+    done += length;
+    j += taps_in_run;
+    if (j == kernel_width_) {
+      j = 0;
+      ++i;
+    }
+  }
+  return buffer;
+}
+
+/// For windows that are side by side and clear of the padding, as nearly all are.
+bool InputRows::fill_in_place(simd::GemmRows& job, int64_t pixel, int64_t rows, int64_t first,
+                              int64_t count) const {
+  const auto [n, y, x] = place_of(pixel);
+  const int64_t top = window_.source(y, 0);
+  const int64_t left = window_.source(x, 0);
+  if (window_.dilation != 1 || x + rows > out_.width || top < 0 || left < 0 ||
+      top + kernel_height_ > in_.height ||
+      window_.source(x + rows - 1, kernel_width_ - 1) >= in_.width) {
+    return false;
+  }
+  const int64_t span = kernel_width_ * in_.channels;
+  const int64_t i = first == 0 ? 0 : first / span;
+  const int64_t skipped = first - i * span;
+  const bool whole_window = count == kernel_height_ * span;
+  if (!whole_window && skipped + count > span) return false;
+
+  job.runs = whole_window ? kernel_height_ : 1;
+  job.depth = whole_window ? span : count;
+  job.run_stride = in_.width * in_.channels;
+  const int64_t step = window_.stride * in_.channels;
+  const float* corner = input_ + in_.offset(n, top + i, left) + skipped;
+  for (int64_t r = 0; r < simd::kTileRows; ++r) job.a[r] = corner + std::min(r, rows - 1) * step;
+  job.a_ahead = simd::kTileRows * step;
+  return true;
+}
+
+void InputRows::fill(simd::GemmRows& job, int64_t row, int64_t end_row, int64_t first,
+                     int64_t count, float* buffer) const {
+  const int64_t rows = std::min<int64_t>(simd::kTileRows, end_row - row);
+  if (depth_ == 0 && fill_in_place(job, row, rows, first, count)) return;
+  job.runs = 1;
+  job.depth = count;
+  job.a_ahead = simd::kTileRows * depth_;
+  for (int64_t r = 0; r < simd::kTileRows; ++r) {
+    job.a[r] = r < rows ? part(row + r, first, count, buffer + r * count) : job.a[r - 1];
+  }
+}
+
+Residual::Residual(const Operands& io)
+    : data_(io.inputs.size() > kResidual ? io.inputs[kResidual].as<const float>() : nullptr) {
+  if (io.outputs[0].type.rank() == 4) {
+    to_ = MapShape(io.outputs[0].shape());
+    from_ = defined() ? MapShape(io.inputs[kResidual].shape()) : to_;
+  } else {
+    to_.channels = io.outputs[0].dim(-1);
+  }
+}
+
+}  // namespace boxcar::cpu

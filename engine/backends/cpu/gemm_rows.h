@@ -1,0 +1,67 @@
+#pragma once
+
+#include "engine/backends/cpu/kernels.h"
+
+namespace boxcar::cpu {
+
+/// The left side of a layer's product: a matrix as it lies, or the window under each output pixel.
+/// A window's row holds its taps in order, each with all its channels.
+class InputRows {
+ public:
+  InputRows(const float* matrix, int64_t depth) : input_(matrix), depth_(depth) {}
+  InputRows(const Window& window, const Operands& io);
+
+  /// `count` floats of a row from `first` on, gathered in `buffer` if they do not lie together.
+  const float* part(int64_t row, int64_t first, int64_t count, float* buffer) const {
+    return depth_ > 0 ? input_ + row * depth_ + first : gather(row, first, count, buffer);
+  }
+
+  /// Gives `job` that part of the rows from `row` up to `end_row`, of which it takes a tile.
+  /// `buffer` has room for a tile.
+  void fill(simd::GemmRows& job, int64_t row, int64_t end_row, int64_t first, int64_t count,
+            float* buffer) const;
+
+ private:
+  struct Place {
+    int64_t n, y, x;
+  };
+  Place place_of(int64_t pixel) const;
+  const float* gather(int64_t pixel, int64_t first, int64_t count, float* buffer) const;
+  bool fill_in_place(simd::GemmRows& job, int64_t pixel, int64_t rows, int64_t first,
+                     int64_t count) const;
+
+  const float* input_;
+  int64_t depth_ = 0;  ///< Of a matrix; 0 for windows.
+  Window window_;
+  MapShape in_;
+  MapShape out_;
+  int64_t kernel_height_ = 0;
+  int64_t kernel_width_ = 0;
+};
+
+/// A layer's residual, by row of its result.
+class Residual {
+ public:
+  explicit Residual(const Operands& io);
+
+  bool defined() const { return data_ != nullptr; }
+  /// Whether its rows lie as the result's do.
+  bool aligned() const { return from_.height == to_.height && from_.width == to_.width; }
+
+  /// `pixel` counts over the whole batch. Null if there is no residual.
+  const float* operator()(int64_t pixel) const {
+    if (data_ == nullptr) return nullptr;
+    if (aligned()) return data_ + pixel * to_.channels;
+    const int64_t row = pixel / to_.width;
+    return data_ + from_.offset(row / to_.height,
+                                nearest_source(row % to_.height, from_.height, to_.height),
+                                nearest_source(pixel % to_.width, from_.width, to_.width));
+  }
+
+ private:
+  const float* data_;
+  MapShape to_;
+  MapShape from_;
+};
+
+}  // namespace boxcar::cpu

@@ -1,0 +1,122 @@
+#include <bit>
+
+#include "engine/backends/cpu/simd/simd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/backends/cpu/simd/sparse_loops.cpp"
+#include <hwy/foreach_target.h>
+
+#include "engine/backends/cpu/simd/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace boxcar::simd::HWY_NAMESPACE {
+namespace {
+
+// Eight sums hide a multiply-add's latency. Twelve spread a value's cost further, where their
+// weights still leave room in 32 KiB of L1.
+constexpr int kMostVectors = kLanes == 16 ? 8 : 12;
+constexpr int kLeastVectors = 4;
+// Far enough ahead for memory, and near enough that rows 4 KiB apart do not evict each other.
+constexpr int64_t kRowsAhead = 6;
+
+void compress(const float* row, int64_t runs, SparseRuns* into) {
+  for (SparseRuns& run : std::span(into, runs)) {
+    float* values = run.values;
+    uint64_t mask = 0;
+    BOXCAR_UNROLL
+    for (int64_t i = 0; i < kSparseDepth; i += kLanes) {
+      const V vector = load(row + i);
+      const auto kept = hn::Not(hn::Eq(vector, all(0)));  // Unlike Ne, this keeps a NaN.
+      std::array<uint8_t, 8> bits{};
+      hn::StoreMaskBits(Floats(), kept, bits.data());
+      mask |= std::bit_cast<uint64_t>(bits) << i;
+      store(hn::Compress(vector, kept), values);
+      values += hn::CountTrue(Floats(), kept);
+    }
+    *run.masks++ = mask;
+    run.values = values;
+    row += kSparseDepth;
+  }
+}
+
+template <int kVectors, class Body>
+HWY_INLINE void each_sum(const Body& body) {
+  BOXCAR_UNROLL
+  for (int v = 0; v < kVectors; ++v) body(v);
+}
+
+template <int kVectors>
+HWY_INLINE void prefetch_sums(const float* row, int64_t offset) {
+  BOXCAR_UNROLL
+  for (int64_t i = 0; i < kVectors * kLanes; i += kWidestLanes) prefetch(row, offset + i);
+}
+
+template <int kVectors>
+HWY_NOINLINE void multiply_rows(const SparseBlock& shared) {
+  constexpr int kPanels = kVectors / kPanelVectors;
+  constexpr int64_t kPanelFloats = kSparseDepth * kPanelWidth;
+  const SparseBlock job = shared;  // A copy, which the stores cannot alias.
+  const float* panels[kPanels];
+  BOXCAR_UNROLL
+  for (int p = 0; p < kPanels; ++p) panels[p] = job.b + p * job.panel_stride;
+  const float* value = job.a.values;
+  const int64_t share = (kPanelFloats / kWidestLanes + job.rows - 1) / job.rows * kWidestLanes;
+  int64_t fetched = 0;
+
+  for (int64_t row = 0; row < job.rows; ++row) {
+    for (const int64_t end = std::min(kPanelFloats, fetched + share); fetched < end;
+         fetched += kWidestLanes) {
+      BOXCAR_UNROLL
+      for (int p = 0; p < kPanels; ++p) prefetch(job.next_b, p * job.panel_stride + fetched);
+    }
+
+    V sums[kVectors];
+    const float* start = job.start + row * job.start_stride;
+    each_sum<kVectors>([&](int v) BOXCAR_INLINE_LAMBDA { sums[v] = load(start + v * kLanes); });
+    if (job.residual != nullptr) {
+      prefetch_sums<kVectors>(job.residual[std::min(row + kRowsAhead, job.rows - 1)], job.column);
+      const float* term = job.residual[row] + job.column;
+      each_sum<kVectors>([&](int v) BOXCAR_INLINE_LAMBDA { sums[v] += load(term + v * kLanes); });
+    }
+    float* c = job.c + row * job.c_stride;
+    if (job.last) prefetch_sums<kVectors>(c, kRowsAhead * job.c_stride);
+
+    for (uint64_t mask = job.a.masks[row]; mask != 0; mask &= mask - 1) {
+      const int64_t at = std::countr_zero(mask) * kPanelWidth;
+      const V a = all(*value++);
+      each_sum<kVectors>([&](int v) BOXCAR_INLINE_LAMBDA {
+        const V weight = load(panels[v / kPanelVectors] + at + v % kPanelVectors * kLanes);
+        sums[v] = hn::MulAdd(a, weight, sums[v]);
+      });
+    }
+
+    if (job.last && job.activation != Activation::kNone) {
+      each_sum<kVectors>([&](int v)
+                             BOXCAR_INLINE_LAMBDA { sums[v] = activated(job.activation, sums[v]); });
+    }
+    each_sum<kVectors>([&](int v) BOXCAR_INLINE_LAMBDA { store(sums[v], c + v * kLanes); });
+  }
+}
+
+template <int kVectors = kMostVectors>
+void multiply(const SparseBlock& job) {
+  if (job.columns == kVectors * kLanes) return multiply_rows<kVectors>(job);
+  if constexpr (kVectors > kLeastVectors) multiply<kVectors - kLeastVectors>(job);
+}
+
+SparseLoops loops() {
+  // A sum that takes every other weight from L1 is bound by loads, which costs more where the
+  // vectors are wide and the sums few.
+  const float worth_it_below = kLanes == 16 ? 0.45F : 0.62F;
+  return {kLeastVectors * kLanes, kMostVectors * kLanes, worth_it_below, compress, multiply};
+}
+
+}  // namespace
+}  // namespace boxcar::simd::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace boxcar::simd {
+SparseLoops sparse_loops(InstructionSet set) { return BOXCAR_FOR_SET(set, loops); }
+}  // namespace boxcar::simd
+#endif
