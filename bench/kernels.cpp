@@ -53,14 +53,17 @@ void time_kernel(benchmark::State& state, const HotKernel& kernel, InstructionSe
   Arena arena;
   execute(model, *plan, writers, arena);
 
+  double least = HUGE_VAL;
   while (state.KeepRunning()) {
     Profiler profiler;
     execute(model, *plan, writers, arena, &profiler);
     const OperatorProfile& profile = profiler.operators().front();
     state.SetIterationTime(profile.seconds);
+    least = std::min(least, profile.seconds);
     state.counters["MAC/s"] = {profile.multiply_adds,
                                benchmark::Counter::kIsIterationInvariantRate};
   }
+  state.counters["least_ms"] = 1000 * least;
   state.SetLabel(plan->steps.front().kernel);
 }
 

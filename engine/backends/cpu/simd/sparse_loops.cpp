@@ -19,6 +19,27 @@ constexpr int kLeastVectors = 4;
 // Far enough ahead for memory, and near enough that rows 4 KiB apart do not evict each other.
 constexpr int64_t kRowsAhead = 6;
 
+#if HWY_TARGET == HWY_AVX3
+HWY_INLINE V kept_first(V vector, hn::Mask<Floats> kept, uint64_t /*bits*/) {
+  return hn::Compress(vector, kept);
+}
+#else
+// Highway's Compress has a table like this, which GCC 12 copies on every call.
+constexpr auto kKeptLanes = [] {
+  std::array<std::array<int32_t, kLanes>, 1 << kLanes> table{};
+  for (int bits = 0; bits < 1 << kLanes; ++bits) {
+    for (int lane = 0, count = 0; lane < kLanes; ++lane) {
+      if ((bits >> lane & 1) != 0) table[bits][count++] = lane;
+    }
+  }
+  return table;
+}();
+
+HWY_INLINE V kept_first(V vector, hn::Mask<Floats> /*kept*/, uint64_t bits) {
+  return hn::TableLookupLanes(vector, hn::SetTableIndices(Floats(), kKeptLanes[bits].data()));
+}
+#endif
+
 void compress(const float* row, int64_t runs, SparseRuns* into) {
   for (SparseRuns& run : std::span(into, runs)) {
     float* values = run.values;
@@ -27,11 +48,11 @@ void compress(const float* row, int64_t runs, SparseRuns* into) {
     for (int64_t i = 0; i < kSparseDepth; i += kLanes) {
       const V vector = load(row + i);
       const auto kept = hn::Not(hn::Eq(vector, all(0)));  // Unlike Ne, this keeps a NaN.
-      std::array<uint8_t, 8> bits{};
-      hn::StoreMaskBits(Floats(), kept, bits.data());
-      mask |= std::bit_cast<uint64_t>(bits) << i;
-      store(hn::Compress(vector, kept), values);
-      values += hn::CountTrue(Floats(), kept);
+      uint64_t bits = 0;
+      hn::StoreMaskBits(Floats(), kept, reinterpret_cast<uint8_t*>(&bits));
+      mask |= bits << i;
+      store(kept_first(vector, kept, bits), values);
+      values += std::popcount(bits);
     }
     *run.masks++ = mask;
     run.values = values;
