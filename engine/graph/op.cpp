@@ -14,6 +14,7 @@ Types infer(const Op& op, const Types& inputs) {
 Activation* fused_activation(Op& op) {
   if (auto* conv = std::get_if<Conv>(&op)) return &conv->activation;
   if (auto* linear = std::get_if<Linear>(&op)) return &linear->activation;
+  if (auto* head = std::get_if<RoiLinear>(&op)) return &head->activation;
   return nullptr;
 }
 

@@ -15,12 +15,12 @@ namespace boxcar {
 using Op =
     std::variant<Activate, Add, Attention, BatchedNms, BatchNorm, Conv, DecodeBoxes, Flatten,
                  GlobalAveragePool, ImageTokens, LayerNorm, Linear, MaxPool, Mul, NmsAcrossClasses,
-                 Proposals, ResizeNearest, RoiAlign, SelectQueries, Softmax>;
+                 Proposals, ResizeNearest, RoiAlign, RoiLinear, SelectQueries, Softmax>;
 
 const char* name_of(const Op& op);
 Types infer(const Op& op, const Types& inputs);
 
-/// The activation that a Conv or Linear ends with, or null for any other operator.
+/// The activation that a layer with weights ends with, or null for any other operator.
 Activation* fused_activation(Op& op);
 const Activation* fused_activation(const Op& op);
 

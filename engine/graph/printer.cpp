@@ -9,7 +9,7 @@ std::string describe(const Node& node) {
   if (const Activation* activation = fused_activation(node.op)) {
     const auto* conv = std::get_if<Conv>(&node.op);
     if (conv != nullptr && conv->resizes_residual) text += "+Resize";
-    if (node.inputs.size() > kResidual) text += "+Add";
+    if (node.inputs.size() == kResidual + 1) text += "+Add";
     if (*activation != Activation::kNone) text += cat('+', to_string(*activation));
   }
   return text;

@@ -32,6 +32,9 @@ void fuse_residual(Graph& graph, const PassTarget& target);
 /// Conv or Linear, Activate -> one node.
 void fuse_activation(Graph& graph, const PassTarget& target);
 
+/// RoiAlign, a Conv that covers each region -> RoiLinear.
+void fuse_roi_linear(Graph& graph, const PassTarget& target);
+
 /// Removes the nodes that no output depends on, and lets unused constants go.
 void remove_dead_nodes(Graph& graph);
 

@@ -23,6 +23,7 @@ struct Product {
   int64_t rows;
   const InputRows& input;
   Residual residual;
+  float* output;
   const Operands& io;
 };
 
@@ -37,13 +38,20 @@ ThreadScratch sparse_scratch(const PackedMatrix& layout, const simd::SparseLoops
 bool is_sparse(const Product& product);
 void multiply_sparse(const Product& product);
 
+/// Whether the node's weights are constant, and the loops have its activation.
+bool can_pack(const Site& site);
+
 /// A Conv or a Linear as rows times packed weights.
 class Gemm {
  public:
-  explicit Gemm(const Site& site);
+  /// By default it chooses the depth of its blocks.
+  explicit Gemm(const Site& site, int64_t block_depth = 0);
 
   /// Without `window`, the input is a matrix as it lies.
   Step step(const Signature& signature, std::optional<Window> window = {}) const;
+  GemmLayer layer() const {
+    return {weights_->layout, weights_->data.as<float>(), bias_.as<float>(), activation_};
+  }
 
  private:
   struct Weights {

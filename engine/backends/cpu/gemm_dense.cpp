@@ -7,9 +7,9 @@ namespace boxcar::cpu {
 namespace {
 
 // Half of the smallest L2 that servers have.
-constexpr int64_t kBlockFloats = 64 << 10;
+const int64_t kBlockFloats = atoi(getenv("KB")?:"64") << 10;
 // Enough rows to repay fetching a block of weights from memory.
-constexpr int64_t kMostPieceRows = 240;
+const int64_t kMostPieceRows = atoi(getenv("KR")?:"240");
 constexpr int64_t kPiecesPerThread = 6;
 
 /// The extent of one thread's piece of the result.
@@ -57,7 +57,7 @@ void multiply_dense(const Product& product) {
     const int64_t first_row = index / across * piece.rows;
     const int64_t end_row = std::min(product.rows, first_row + piece.rows);
     float* buffer = dense_scratch(layout).of(product.io.scratch, thread);
-    float* output = product.io.outputs[0].as<float>() + column;
+    float* output = product.output + column;
 
     simd::GemmRows job;
     job.columns = std::min(piece.columns, layout.columns - column);
@@ -68,6 +68,9 @@ void multiply_dense(const Product& product) {
       job.b = layer.weights + layout.offset(start, column);
       job.accumulate = start > 0;
       if (start + count == layout.depth) job.activation = layer.activation;
+      const int64_t next = start + count;
+      WeightsAhead ahead(layer.weights + layout.offset(next, column),
+                         layout.depth_from(next) * job.columns, end_row - first_row);
 
       for (int64_t tile = first_row; tile < end_row; tile += simd::kTileRows) {
         product.input.fill(job, tile, end_row, start, count, buffer);
@@ -78,6 +81,7 @@ void multiply_dense(const Product& product) {
             job.residual[r] = product.residual(row) + column;
           }
         }
+        job.b_ahead = ahead.take();
         product.loops.gemm.multiply(job);
       }
     }

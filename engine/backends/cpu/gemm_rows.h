@@ -42,6 +42,7 @@ class InputRows {
 /// A layer's residual, by row of its result.
 class Residual {
  public:
+  Residual() = default;
   explicit Residual(const Operands& io);
 
   bool defined() const { return data_ != nullptr; }
@@ -59,7 +60,7 @@ class Residual {
   }
 
  private:
-  const float* data_;
+  const float* data_ = nullptr;
   MapShape to_;
   MapShape from_;
 };

@@ -70,7 +70,7 @@ class SparsePiece {
       job.start_stride = k == 0 ? 0 : columns;
       job.residual = k == 0 && product_.residual.defined() ? residual_.data() : nullptr;
       job.c_stride = job.last ? layout_.columns : columns;
-      job.c = job.last ? product_.io.outputs[0].as<float>() + first_row_ * job.c_stride + column
+      job.c = job.last ? product_.output + first_row_ * job.c_stride + column
                        : sums_;
       loops_.multiply(job);
     }

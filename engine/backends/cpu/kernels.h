@@ -18,7 +18,6 @@ struct Loops {
       : set(set),
         gemm(simd::gemm_loops(set)),
         sparse(simd::sparse_loops(set)),
-        winograd(simd::winograd_loops(set)),
         pixels(simd::pixel_loops(set)),
         rows(simd::row_loops(set)),
         boxes(simd::box_loops(set)) {}
@@ -31,7 +30,6 @@ struct Loops {
   InstructionSet set;
   simd::GemmLoops gemm;
   simd::SparseLoops sparse;
-  simd::WinogradLoops winograd;
   simd::PixelLoops pixels;
   simd::RowLoops rows;
   simd::BoxLoops boxes;
@@ -99,6 +97,7 @@ Kernel make_kernel(const Mul& op, const Site& site);
 Kernel make_kernel(const NmsAcrossClasses& op, const Site& site);
 Kernel make_kernel(const Proposals& op, const Site& site);
 Kernel make_kernel(const RoiAlign& op, const Site& site);
+Kernel make_kernel(const RoiLinear& op, const Site& site);
 Kernel make_kernel(const Softmax& op, const Site& site);
 
 // These take well under a millisecond, or are gone after the passes.

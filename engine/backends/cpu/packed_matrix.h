@@ -54,6 +54,25 @@ struct PackedMatrix {
   int64_t padded_columns;
 };
 
+/// Deals out the weights that come next among the tiles of `rows`, each of which fetches its share.
+class WeightsAhead {
+ public:
+  WeightsAhead(const float* weights, int64_t floats, int64_t rows)
+      : left_(weights, floats),
+        share_(round_up(ceil_div(floats, std::max<int64_t>(rows / simd::kTileRows, 1)),
+                        simd::kWidestLanes)) {}
+
+  std::span<const float> take() {
+    const std::span<const float> taken = left_.first(std::min(share_, left_.size()));
+    left_ = left_.subspan(taken.size());
+    return taken;
+  }
+
+ private:
+  std::span<const float> left_;
+  size_t share_;
+};
+
 /// Weight decay leaves denormal weights, which add nothing and slow some processors a hundredfold.
 inline float flush_denormal(float weight) {
   return std::abs(weight) < std::numeric_limits<float>::min() ? 0 : weight;

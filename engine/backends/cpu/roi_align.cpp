@@ -1,19 +1,9 @@
-#include <vector>
+#include "engine/backends/cpu/roi_align.h"
 
 #include "engine/backends/box_lists.h"
-#include "engine/backends/cpu/kernels.h"
-
-// Bilinear sampling is separable, and a bin's samples often share cells. So each axis gets a short
-// list of cells and weights for each bin, and an output pixel is one weighted sum of input pixels.
 
 namespace boxcar::cpu {
 namespace {
-
-struct Tap {
-  int64_t cell;
-  float weight;
-};
-using Taps = std::vector<Tap>;
 
 void add_tap(Taps& taps, int64_t cell, float weight) {
   // Samples move one way, so a cell that repeats is one of the last two.
@@ -26,42 +16,26 @@ void add_tap(Taps& taps, int64_t cell, float weight) {
   taps.push_back({cell, weight});
 }
 
-void find_taps(const RoiAlign::Bins& bins, int64_t cells, std::vector<Taps>& of_bin) {
-  const auto last = static_cast<float>(cells - 1);
-  for (int bin = 0; bin < std::ssize(of_bin); ++bin) {
-    of_bin[bin].clear();
-    for (int sample = 0; sample < bins.samples; ++sample) {
-      const float position = bins.position(bin, sample);
-      if (!(position >= -1 && position <= last + 1)) continue;
-      const float inside = std::clamp(position, 0.0F, last);
-      const auto low = static_cast<int64_t>(inside);
-      const float beyond = inside - static_cast<float>(low);
-      add_tap(of_bin[bin], low, (1 - beyond) / static_cast<float>(bins.samples));
-      if (beyond > 0) add_tap(of_bin[bin], low + 1, beyond / static_cast<float>(bins.samples));
-    }
-  }
-}
-
 /// Pools regions one after another, reusing its lists.
 class Pooler {
  public:
-  Pooler(const RoiAlign& op, const simd::PixelLoops& loops, const Operands& io)
-      : op_(op), loops_(loops), io_(io), down_(op.size), across_(op.size) {}
+  Pooler(const RoiAlign& op, const simd::PixelLoops& loops, const std::vector<TensorView>& inputs)
+      : op_(op), loops_(loops), inputs_(inputs), down_(op.size), across_(op.size) {}
 
-  void pool(int64_t image, int64_t region) {
-    const MapShape out(io_.outputs[0].shape());
-    float* output = io_.outputs[0].as<float>() + out.offset(region, 0, 0);
-    const Box& box = io_.inputs[0].as<Box>()[region];
+  void pool(int64_t image, int64_t region, std::span<float> pooled) {
+    const Box& box = inputs_[0].as<Box>()[region];
     const size_t level = op_.level_of(box);
-    if (level >= op_.scales.size()) {
-      std::fill_n(output, out.offset(1, 0, 0), 0.0F);
-      return;
-    }
-    const TensorView& map = io_.inputs[RoiAlign::kFirstLevel + level];
+    if (level >= op_.scales.size()) return std::fill(pooled.begin(), pooled.end(), 0.0F);
+    const TensorView& map = inputs_[RoiAlign::kFirstLevel + level];
     const MapShape in(map.shape());
-    find_taps(op_.bins(box.y1, box.y2, level), in.height, down_);
-    find_taps(op_.bins(box.x1, box.x2, level), in.width, across_);
+    const RoiAlign::Bins vertical = op_.bins(box.y1, box.y2, level);
+    const RoiAlign::Bins horizontal = op_.bins(box.x1, box.x2, level);
+    for (int bin = 0; bin < op_.size; ++bin) {
+      find_taps(vertical, bin, in.height, down_[bin]);
+      find_taps(horizontal, bin, in.width, across_[bin]);
+    }
 
+    float* output = pooled.data();
     for (const Taps& rows : down_) {
       for (const Taps& columns : across_) {
         pixels_.clear();
@@ -81,7 +55,7 @@ class Pooler {
  private:
   const RoiAlign& op_;
   const simd::PixelLoops& loops_;
-  const Operands& io_;
+  const std::vector<TensorView>& inputs_;
   std::vector<Taps> down_;
   std::vector<Taps> across_;
   std::vector<const float*> pixels_;
@@ -90,15 +64,40 @@ class Pooler {
 
 }  // namespace
 
+void find_taps(const RoiAlign::Bins& bins, int bin, int64_t cells, Taps& taps) {
+  const auto last = static_cast<float>(cells - 1);
+  taps.clear();
+  for (int sample = 0; sample < bins.samples; ++sample) {
+    const float position = bins.position(bin, sample);
+    if (!(position >= -1 && position <= last + 1)) continue;
+    const float inside = std::clamp(position, 0.0F, last);
+    const auto low = static_cast<int64_t>(inside);
+    const float beyond = inside - static_cast<float>(low);
+    add_tap(taps, low, (1 - beyond) / static_cast<float>(bins.samples));
+    if (beyond > 0) add_tap(taps, low + 1, beyond / static_cast<float>(bins.samples));
+  }
+}
+
+void pool_regions(const RoiAlign& op, const simd::PixelLoops& loops,
+                  const std::vector<TensorView>& inputs, int64_t image, int64_t first, int64_t end,
+                  float* output) {
+  const auto floats = static_cast<size_t>(inputs.back().dim(1) * op.size * op.size);
+  parallel_ranges(end - first, 8, [&](int64_t from, int64_t to) {
+    Pooler pooler(op, loops, inputs);
+    for (int64_t i = from; i < to; ++i) {
+      pooler.pool(image, first + i, {output + i * floats, floats});
+    }
+  });
+}
+
 Kernel make_kernel(const RoiAlign& op, const Site& site) {
   const auto run = [op, loops = site.loops.pixels](const Operands& io) {
     const std::vector<int64_t> starts = region_starts(io.inputs[1]);
-    parallel_ranges(starts.back(), 8, [&](int64_t first, int64_t end) {
-      Pooler pooler(op, loops, io);
-      for (int64_t region = first; region < end; ++region) {
-        pooler.pool(image_of(starts, region), region);
-      }
-    });
+    const MapShape out(io.outputs[0].shape());
+    for (int64_t n = 0; n < io.inputs[1].dim(0); ++n) {
+      pool_regions(op, loops, io.inputs, n, starts[n], starts[n + 1],
+                   io.outputs[0].as<float>() + out.offset(starts[n], 0, 0));
+    }
   };
   return channels_last_kernel(op, fixed_kernel({site.loops.name("roi_align"), run}));
 }

@@ -4,11 +4,6 @@
 namespace boxcar::cpu {
 namespace {
 
-bool can_pack(const Site& site) {
-  return site.input(kWeight).constant.defined() && site.input(kBias).constant.defined() &&
-         simd::has_activation(*fused_activation(site.node.op));
-}
-
 bool suits_winograd(const Conv& op, const Shape& filter) {
   return filter[2] == 3 && filter[3] == 3 && op.window.stride == 1 && op.window.dilation == 1 &&
          filter[0] % simd::kWidestLanes == 0 && filter[1] % simd::kWidestLanes == 0;

@@ -100,6 +100,15 @@ void run(const RoiAlign& op, const Operands& io) {
   });
 }
 
+void run(const RoiLinear& op, const Operands& io) {
+  Shape shape = io.inputs[kWeight].shape();
+  shape[0] = io.outputs[0].dim(0);
+  const Tensor pooled(f32(shape));
+  run(op.pool, {RoiLinear::pool_inputs(io.inputs), {pooled}});
+  run(Conv{.activation = op.activation},
+      {{pooled, io.inputs[kWeight], io.inputs[kBias]}, io.outputs});
+}
+
 void run(const DecodeBoxes& op, const Operands& io) {
   const std::vector<int64_t> starts = region_starts(io.inputs[1]);
   const int64_t classes = io.outputs[0].dim(1);

@@ -23,6 +23,7 @@ void run(const NmsAcrossClasses& op, const Operands& io);
 void run(const Proposals& op, const Operands& io);
 void run(const ResizeNearest& op, const Operands& io);
 void run(const RoiAlign& op, const Operands& io);
+void run(const RoiLinear& op, const Operands& io);
 void run(const SelectQueries& op, const Operands& io);
 void run(const Softmax& op, const Operands& io);
 

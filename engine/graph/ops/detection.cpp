@@ -75,6 +75,13 @@ Types RoiAlign::infer(const Types& inputs) const {
   return {f32({inputs[0].shape[0], channels, size, size})};
 }
 
+Types RoiLinear::infer(const Types& inputs) const {
+  expect_inputs(inputs, kCounts + 1 + pool.scales.size());
+  const TensorType pooled = pool.infer(pool_inputs(inputs))[0];
+  expect("weight", inputs[kWeight], {kAny, kAny, pool.size, pool.size});
+  return Conv{}.infer({pooled, inputs[kWeight], inputs[kBias]});
+}
+
 Types DecodeBoxes::infer(const Types& inputs) const {
   expect_inputs(inputs, 4);
   expect("boxes", inputs[0], {kAny, 4});

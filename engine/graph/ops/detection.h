@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "engine/graph/ops/boxes.h"
-#include "engine/graph/ops/shape_rule.h"
+#include "engine/graph/ops/weighted.h"
 
 // A count of boxes is data, never a shape, so outputs have a fixed capacity.
 //
@@ -68,6 +68,25 @@ struct RoiAlign {
   /// torchvision takes the levels to be consecutive. Where they are not, this can be past the
   /// last one, and the region pools to zeros.
   size_t level_of(const Box& box) const;
+  Types infer(const Types& inputs) const;
+};
+
+/// RoiAlign, and a convolution that covers each region. A pass joins the two, since a kernel can
+/// then do them in either order.
+///
+/// region boxes, weight [K, C, size, size], bias [K], counts, then the levels -> [R, K, 1, 1].
+struct RoiLinear {
+  static constexpr const char* kName = "RoiLinear";
+  static constexpr size_t kCounts = 3;
+
+  RoiAlign pool;
+  Activation activation = Activation::kNone;
+
+  template <class Inputs>
+  static Inputs pool_inputs(Inputs inputs) {
+    inputs.erase(inputs.begin() + kWeight, inputs.begin() + kCounts);
+    return inputs;
+  }
   Types infer(const Types& inputs) const;
 };
 

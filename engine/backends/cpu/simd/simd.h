@@ -93,22 +93,32 @@ struct SparseLoops {
   void (*multiply)(const SparseBlock&);
 };
 
-/// One output tile of Winograd's F(4x4, 3x3). Pixels outside the image are null.
+/// Winograd's F(4x4, 3x3) takes 6x6 pixels to 4x4, and F(6x6, 3x3) takes 8x8 to 6x6.
+inline constexpr int kMostWinogradSide = 8;
+/// Row by row, as many as the size takes.
+template <class Pixel>
+using WinogradPixels = std::array<Pixel*, kMostWinogradSide * kMostWinogradSide>;
+
+/// One output tile. Pixels outside the image are null.
 struct WinogradOutput {
-  std::array<float*, 16> pixels{};
-  std::array<const float*, 16> residual{};
+  WinogradPixels<float> pixels{};
+  WinogradPixels<const float> residual{};
   const float* bias = nullptr;
   int64_t ahead = 0;  ///< From a pixel to the same one of the next tile.
   Activation activation = Activation::kNone;
 };
 
-/// A transformed tile is 36 runs of floats, `stride` apart. Counts are multiples of kWidestLanes.
+/// A transformed tile is a run of floats for each of its positions, `stride` apart. Counts are
+/// multiples of kWidestLanes.
 struct WinogradLoops {
+  int64_t side;  ///< Of an output tile.
   void (*transform_weights)(const float* taps, int64_t count, float* tile, int64_t stride);
-  void (*transform_input)(const std::array<const float*, 36>& pixels, int64_t channels,
+  void (*transform_input)(const WinogradPixels<const float>& pixels, int64_t channels,
                           int64_t ahead, float* tile, int64_t stride);
   void (*transform_output)(const float* tile, int64_t stride, int64_t channels,
                            const WinogradOutput& output);
+
+  int64_t positions() const { return (side + 2) * (side + 2); }
 };
 
 /// One output row of a depthwise convolution, channels-last.
@@ -169,7 +179,7 @@ struct BoxLoops {
 
 GemmLoops gemm_loops(InstructionSet set);
 SparseLoops sparse_loops(InstructionSet set);
-WinogradLoops winograd_loops(InstructionSet set);
+WinogradLoops winograd_loops(InstructionSet set, int side);
 PixelLoops pixel_loops(InstructionSet set);
 RowLoops row_loops(InstructionSet set);
 BoxLoops box_loops(InstructionSet set);

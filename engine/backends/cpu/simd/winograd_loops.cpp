@@ -11,8 +11,9 @@ HWY_BEFORE_NAMESPACE();
 namespace boxcar::simd::HWY_NAMESPACE {
 namespace {
 
-// F(4, 3) at the points 0, 1, -1, 2, -2 and infinity. Each transform is its one-dimensional form,
-// down the columns and then along the rows.
+// Each transform is its one-dimensional form, down the columns and then along the rows.
+
+// F(4, 3), at the points 0, 1, -1, 2, -2 and infinity.
 
 HWY_INLINE void weight_line(const V (&g)[3], V (&u)[6]) {
   const V outer = g[0] + g[2];
@@ -49,6 +50,53 @@ HWY_INLINE void output_line(const V (&m)[6], V (&y)[4]) {
   y[3] = hn::MulAdd(all(8), far_difference, near_difference) + m[5];
 }
 
+// F(6, 3), which adds the points 1/2 and -1/2.
+
+HWY_INLINE void weight_line(const V (&g)[3], V (&u)[8]) {
+  const V outer = g[0] + g[2];
+  const V wide = hn::MulAdd(g[2], all(4), g[0]);
+  const V narrow = hn::MulAdd(g[0], all(4), g[2]);
+  u[0] = g[0];
+  u[1] = (outer + g[1]) / all(-4.5F);
+  u[2] = (outer - g[1]) / all(-4.5F);
+  u[3] = hn::MulAdd(g[1], all(2), wide) / all(90);
+  u[4] = hn::NegMulAdd(g[1], all(2), wide) / all(90);
+  u[5] = hn::MulAdd(g[1], all(2), narrow) / all(5.625F);
+  u[6] = hn::NegMulAdd(g[1], all(2), narrow) / all(5.625F);
+  u[7] = g[2];
+}
+
+HWY_INLINE void input_line(const V (&d)[8], V (&v)[8]) {
+  v[0] = hn::MulAdd(all(5.25F), d[4] - d[2], d[0] - d[6]);
+  v[7] = hn::MulAdd(all(5.25F), d[3] - d[5], d[7] - d[1]);
+  const V even = hn::NegMulAdd(all(4.25F), d[4], d[2] + d[6]);
+  const V odd = hn::NegMulAdd(all(4.25F), d[3], d[1] + d[5]);
+  v[1] = even + odd;
+  v[2] = even - odd;
+  const V wide_even = hn::NegMulAdd(all(1.25F), d[4], hn::MulAdd(all(0.25F), d[2], d[6]));
+  const V wide_odd = hn::NegMulAdd(all(1.25F), d[3], hn::MulAdd(all(0.25F), d[1], d[5]));
+  v[3] = hn::MulAdd(all(2), wide_odd, wide_even);
+  v[4] = hn::NegMulAdd(all(2), wide_odd, wide_even);
+  const V narrow_even = hn::MulAdd(all(4), hn::NegMulAdd(all(1.25F), d[4], d[2]), d[6]);
+  const V narrow_odd = hn::NegMulAdd(all(1.25F), d[3], hn::MulAdd(all(0.25F), d[5], d[1]));
+  v[5] = hn::MulAdd(all(2), narrow_odd, narrow_even);
+  v[6] = hn::NegMulAdd(all(2), narrow_odd, narrow_even);
+}
+
+HWY_INLINE void output_line(const V (&m)[8], V (&y)[6]) {
+  const V sums[3] = {m[1] + m[2], m[3] + m[4], m[5] + m[6]};
+  const V differences[3] = {m[1] - m[2], m[3] - m[4], m[5] - m[6]};
+  const auto at_power = [](const V(&terms)[3], float power) BOXCAR_INLINE_LAMBDA {
+    return hn::MulAdd(all(1 / power), terms[2], hn::MulAdd(all(power), terms[1], terms[0]));
+  };
+  y[0] = (m[0] + sums[0]) + (sums[1] + sums[2]);
+  y[1] = at_power(differences, 2);
+  y[2] = at_power(sums, 4);
+  y[3] = at_power(differences, 8);
+  y[4] = at_power(sums, 16);
+  y[5] = at_power(differences, 32) + m[7];
+}
+
 /// Reads a kFrom x kFrom tile through `read(index)`, and hands `write(index, value)` the result.
 template <int kFrom, int kTo, void (*kLine)(const V (&)[kFrom], V (&)[kTo]), class Read,
           class Write>
@@ -72,33 +120,36 @@ HWY_INLINE void transform(const Read& read, const Write& write) {
   }
 }
 
+template <int kSide>
 void transform_weights(const float* taps, int64_t count, float* tile, int64_t stride) {
   for (int64_t at = 0; at < count; at += kLanes) {
-    transform<3, 6, weight_line>(
+    transform<3, kSide + 2, weight_line>(
         [&](int i) BOXCAR_INLINE_LAMBDA { return load(taps + i * count + at); },
         [&](int i, V value) BOXCAR_INLINE_LAMBDA { store(value, tile + i * stride + at); });
   }
 }
 
-void transform_input(const std::array<const float*, 36>& pixels, int64_t channels, int64_t ahead,
+template <int kSide>
+void transform_input(const WinogradPixels<const float>& pixels, int64_t channels, int64_t ahead,
                      float* tile, int64_t stride) {
   for (int64_t c = 0; c < channels; c += kLanes) {
-    transform<6, 6, input_line>(
+    transform<kSide + 2, kSide + 2, input_line>(
         [&](int i) BOXCAR_INLINE_LAMBDA {
           // The next tile's first two columns are this one's last two.
-          if (i % 6 >= 2) prefetch(pixels[i], c + ahead);
+          if (i % (kSide + 2) >= 2) prefetch(pixels[i], c + ahead);
           return load(pixels[i] + c);
         },
         [&](int i, V value) BOXCAR_INLINE_LAMBDA { store(value, tile + i * stride + c); });
   }
 }
 
+template <int kSide>
 void transform_output(const float* tile, int64_t stride, int64_t channels,
                       const WinogradOutput& output) {
   const Activation activation = output.activation;
   for (int64_t c = 0; c < channels; c += kLanes) {
     const V bias = load(output.bias + c);
-    transform<6, 4, output_line>([&](int i)
+    transform<kSide + 2, kSide, output_line>([&](int i)
                                      BOXCAR_INLINE_LAMBDA { return load(tile + i * stride + c); },
                                  [&](int i, V value) BOXCAR_INLINE_LAMBDA {
                                    if (output.pixels[i] == nullptr) return;
@@ -110,7 +161,12 @@ void transform_output(const float* tile, int64_t stride, int64_t channels,
   }
 }
 
-WinogradLoops loops() { return {transform_weights, transform_input, transform_output}; }
+template <int kSide>
+WinogradLoops loops() {
+  return {kSide, transform_weights<kSide>, transform_input<kSide>, transform_output<kSide>};
+}
+WinogradLoops small_loops() { return loops<4>(); }
+WinogradLoops large_loops() { return loops<6>(); }
 
 }  // namespace
 }  // namespace boxcar::simd::HWY_NAMESPACE
@@ -118,6 +174,6 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace boxcar::simd {
-WinogradLoops winograd_loops(InstructionSet set) { return BOXCAR_FOR_SET(set, loops); }
+WinogradLoops winograd_loops(InstructionSet set, int side) { return side == 4 ? BOXCAR_FOR_SET(set, small_loops) : BOXCAR_FOR_SET(set, large_loops); }
 }  // namespace boxcar::simd
 #endif
