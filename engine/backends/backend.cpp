@@ -11,7 +11,7 @@ Tensor Queue::download(const TensorView& source) {
 }
 
 std::vector<Tensor> evaluate(const Backend& backend, const Op& op,
-                             const std::vector<Tensor>& inputs, int threads) {
+                             const std::vector<Tensor>& inputs, int threads, std::atomic<int64_t>* multiply_adds) {
   Graph graph;
   Node node{name_of(op), op};
   Signature signature{.threads = threads};
@@ -37,7 +37,7 @@ std::vector<Tensor> evaluate(const Backend& backend, const Op& op,
     return TensorView{type, memory.emplace_back(backend.allocate(type.bytes())).data()};
   };
   const auto queue = backend.open_queue(threads);
-  Operands operands;
+  Operands operands{.multiply_adds = multiply_adds};
   for (size_t i = 0; i < inputs.size(); ++i) {
     queue->upload(operands.inputs.emplace_back(allocate(signature.inputs[i])),
                   [&](const TensorView& host) { copy_elements(inputs[i], host); });

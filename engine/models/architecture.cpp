@@ -89,7 +89,8 @@ DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool
   refuse_foreign_settings(settings, family);
 
   GraphBuilder graph;
-  const DetectorInputs inputs = {graph.input("images", f32({1, 3, 64, 64})),
+  // The example is of a usual size, since a backend chooses its algorithms by it.
+  const DetectorInputs inputs = {graph.input("images", f32({1, 3, 512, 512})),
                                  graph.input("sizes", i32({1, 2})),
                                  graph.input("thresholds", f32({1}))};
   SettingsReader reader(settings);

@@ -1,5 +1,6 @@
 #include "engine/models/detector.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "engine/models/architecture.h"
@@ -62,6 +63,25 @@ std::vector<std::vector<Detection>> Detector::detect(const DetectorBatch& batch,
 
 size_t Detector::arena_bytes(int images, Size padded, int threads) const {
   return model_->plan(input_shapes(images, padded), threads)->arena_bytes;
+}
+
+void Detector::reserve(Size padded, int threads, Arena& arena) const {
+  const size_t bytes = arena_bytes(1, padded, threads);
+  const Backend& backend = model_->backend();
+  const TensorView all{f32({static_cast<int64_t>(bytes / sizeof(float))}),
+                       arena.reserve(backend, bytes)};
+  backend.open_queue(threads)->upload(
+      all, [](const TensorView& host) { std::ranges::fill(host.values<float>(), 0.0F); });
+}
+
+double Detector::multiply_adds(Size padded, int threads) const {
+  const auto plan = model_->plan(input_shapes(1, padded), threads);
+  double total = 0;
+  for (const Node& node : model_->graph().nodes) {
+    const Signature signature = signature_of(node, *plan);
+    total += boxcar::multiply_adds(node.op, signature.inputs, signature.outputs);
+  }
+  return total;
 }
 
 std::vector<OperatorInfo> Detector::operators(Size padded, int threads) const {

@@ -2,12 +2,12 @@
 
 #include <future>
 #include <mutex>
-#include <random>
 #include <utility>
 
 #include "engine/batching/scheduler.h"
 #include "server/pipeline/machine.h"
 #include "server/pipeline/stages.h"
+#include "server/pipeline/warm_up.h"
 #include "server/pipeline/worker.h"
 
 namespace boxcar {
@@ -27,31 +27,15 @@ struct RequestJob final : Job {
       times.queue =
           times.total - times.decode - times.preprocess - times.inference - times.postprocess;
     }
-    if (observer != nullptr && observer->on_reply) observer->on_reply(reply);
+    if (observer->on_reply) observer->on_reply(reply);
     std::exchange(done, nullptr)(std::move(reply));
   }
 
   const TimePoint arrival = steady_now();
   Task task;
   Pipeline::Callback done;
-  const PipelineObserver* observer = nullptr;  ///< Null for a warm-up.
+  const PipelineObserver* observer = nullptr;
 };
-
-/// The commonest photo size, filled with blocks of noise so that the stages after the proposals
-/// have work to do.
-Request warm_up_request() {
-  constexpr int kWidth = 640;
-  constexpr int kHeight = 480;
-  constexpr int kBlock = 16;
-  Request request{.pixels = PixelLayout{kWidth, kHeight, PixelFormat::kGray}};
-  std::minstd_rand random;
-  for (int y = 0; y < kHeight; y += kBlock) {
-    std::string row;
-    for (int x = 0; x < kWidth; x += kBlock) row.append(kBlock, static_cast<char>(random() >> 8U));
-    for (int line = 0; line < kBlock; ++line) request.image += row;
-  }
-  return request;
-}
 
 }  // namespace
 
@@ -59,7 +43,6 @@ struct Pipeline::State {
   enum class Phase { kStarting, kReady, kClosed };
 
   void run(std::span<const JobHandle> jobs, const Lease& lease);
-  void warm_up(const ModelHandle& model);
   Scheduler* started_scheduler() const {
     const std::lock_guard lock(mutex);
     return scheduler.get();
@@ -105,17 +88,17 @@ void Pipeline::submit(Request request, Callback done) {
 }
 
 void Pipeline::State::run(std::span<const JobHandle> jobs, const Lease& lease) {
-  std::vector<Task*> tasks;
-  for (const JobHandle& job : jobs) tasks.push_back(&static_cast<RequestJob&>(*job).task);
   Worker& worker = workers[lease.worker];
   worker.move_to(lease, cpus);
+  if (const auto* chore = dynamic_cast<const Chore*>(jobs.front().get())) {
+    return chore->run(worker.arena, lease.threads());
+  }
+
+  std::vector<Task*> tasks;
+  for (const JobHandle& job : jobs) tasks.push_back(&static_cast<RequestJob&>(*job).task);
   run_batch(tasks, worker.arena, lease.threads());
   for (Task* task : tasks) map_back(*task);
-
-  const PipelineObserver* watcher = static_cast<RequestJob&>(*jobs.front()).observer;
-  if (watcher != nullptr && watcher->on_batch) {
-    watcher->on_batch(tasks.front()->model->name, static_cast<int>(tasks.size()));
-  }
+  if (observer.on_batch) observer.on_batch(tasks.front()->model->name, static_cast<int>(tasks.size()));
 }
 
 Reply Pipeline::detect(Request request) {
@@ -144,29 +127,10 @@ void Pipeline::start(std::vector<ModelHandle> models) {
     state.workers.resize(state.scheduler->shares().workers());
   }
   if (state.options.warm_up) {
-    for (const ModelHandle& model : state.models) state.warm_up(model);
+    for (const ModelHandle& model : state.models) warm_up(model, *state.scheduler, state.resources);
   }
   const std::lock_guard lock(state.mutex);
   if (state.phase == State::Phase::kStarting) state.phase = State::Phase::kReady;
-}
-
-/// Takes the way of a lone request, which starts that worker's team, faults its arena in, and gives
-/// the scheduler a first run time.
-void Pipeline::State::warm_up(const ModelHandle& model) {
-  const auto promise = std::make_shared<std::promise<Reply>>();
-  std::future<Reply> reply = promise->get_future();
-  const auto job = std::make_shared<RequestJob>();
-  job->task = {warm_up_request(), model};
-  job->done = [promise](Reply answer) { promise->set_value(std::move(answer)); };
-  std::optional<Error> error = error_of([&] {
-    job->spec = admit(job->task, PipelineOptions(), resources);  // The limits are for clients.
-    scheduler->submit(job);
-  });
-  if (!error) error = reply.get().error;
-  if (error && error->code() != Code::kUnavailable) {
-    fail(error->code(), "model ", quote(model->name),
-         " cannot run on a 640x480 image: ", error->what());
-  }
 }
 
 void Pipeline::close() {

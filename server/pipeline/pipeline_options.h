@@ -20,7 +20,7 @@ struct PipelineOptions {
   /// For requests and the workers' arenas, on top of the weights; 0 follows the container's limit.
   size_t max_memory = 0;
 
-  /// Whether start() runs each model once, so that the first request is as quick as the rest.
+  /// Whether start() warms each model up, so that the first request is as quick as the rest.
   bool warm_up = true;
 };
 

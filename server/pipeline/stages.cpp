@@ -46,16 +46,25 @@ ImageHeader read_header(const Request& request, const Model& model, const Pipeli
   return header;
 }
 
-size_t workspace_bytes(const Task& task, const Resources& resources) {
-  const Size padded = task.recipe.padded;
+size_t workspace_bytes(const Model& model, const Recipe& recipe, const Resources& resources) {
+  const Size padded = recipe.padded;
   const size_t input = sizeof(float) * 3 * padded.height * padded.width;
   // A size that is hopeless already is not worth a plan.
-  if (input > resources.memory) return task.recipe.scratch_bytes + input;
+  if (input > resources.memory) return recipe.scratch_bytes + input;
   // Scratch grows with the threads, so this covers a run on fewer as well.
-  return task.recipe.scratch_bytes + task.model->detector->arena_bytes(1, padded, resources.cores);
+  return recipe.scratch_bytes + model.detector->arena_bytes(1, padded, resources.cores);
 }
 
 }  // namespace
+
+JobSpec job_for(const Model& model, const Recipe& recipe, const Resources& resources) {
+  const Size padded = recipe.padded;
+  return {
+      .model = model.name,
+      .shape = static_cast<uint64_t>(padded.height) << 32U | static_cast<uint32_t>(padded.width),
+      .size = static_cast<double>(padded.height) * padded.width,
+      .workspace = workspace_bytes(model, recipe, resources)};
+}
 
 JobSpec admit(Task& task, const PipelineOptions& limits, const Resources& resources) {
   const Request& request = task.request;
@@ -64,14 +73,10 @@ JobSpec admit(Task& task, const PipelineOptions& limits, const Resources& resour
   const ImageHeader header = read_header(request, *task.model, limits);
   task.recipe = task.model->recipes.make(header.size);
 
-  const Size padded = task.recipe.padded;
-  return {
-      .model = task.model->name,
-      .shape = static_cast<uint64_t>(padded.height) << 32U | static_cast<uint32_t>(padded.width),
-      .size = static_cast<double>(padded.height) * padded.width,
-      .bytes = request.image.size() + header.decode_bytes,
-      .workspace = workspace_bytes(task, resources),
-      .deadline = request.deadline};
+  JobSpec spec = job_for(*task.model, task.recipe, resources);
+  spec.bytes = request.image.size() + header.decode_bytes;
+  spec.deadline = request.deadline;
+  return spec;
 }
 
 void decode(Task& task) {

@@ -25,6 +25,9 @@ struct Task {
   Reply reply;
 };
 
+/// What running an image takes, apart from the image itself.
+JobSpec job_for(const Model& model, const Recipe& recipe, const Resources& resources);
+
 /// Checks the request and works out its recipe, from the image's header alone. Returns what the
 /// scheduler needs to know.
 JobSpec admit(Task& task, const PipelineOptions& limits, const Resources& resources);

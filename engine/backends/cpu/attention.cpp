@@ -13,7 +13,7 @@ class AttentionStep {
  public:
   AttentionStep(const Attention& op, const Loops& loops, const Shape& keys)
       : gemm_(loops.gemm),
-        softmax_(loops.rows.softmax),
+        rows_(loops.rows),
         heads_(op.heads),
         images_(keys[0]),
         length_(keys[1]),
@@ -85,16 +85,23 @@ class AttentionStep {
       mix.a[r] = score.c[r] = scores + r * score_stride();
       mix.c[r] = first_row(io.outputs[0], head) + query * channels_;
     }
-    if (count > 0) {
-      gemm_.multiply(score);
-      const float scale = 1 / std::sqrt(static_cast<float>(width_));
-      for (float* row : score.c) softmax_(row, count, scale, row);
+    if (count == 0) return gemm_.multiply(mix);
+
+    gemm_.multiply(score);
+    const float scale = 1 / std::sqrt(static_cast<float>(width_));
+    std::array<float, simd::kTileRows> totals{};
+    for (int r = 0; r < simd::kTileRows; ++r) {
+      totals[r] = rows_.exponentials(score.c[r], count, scale, score.c[r]);
     }
     gemm_.multiply(mix);
+    // The softmax's division comes last, where the rows are short.
+    for (int r = 0; r < simd::kTileRows && first_query + r < io.outputs[0].dim(1); ++r) {
+      rows_.scale(mix.c[r], width_, 1 / totals[r], mix.c[r]);
+    }
   }
 
   simd::GemmLoops gemm_;
-  decltype(simd::RowLoops::softmax) softmax_;
+  simd::RowLoops rows_;
   int64_t heads_;
   int64_t images_;
   int64_t length_;

@@ -14,9 +14,9 @@ namespace {
 // with at least this side, at the graph's example input, to gain from it.
 constexpr int64_t kLargeMap = 64;
 // More tiles reuse each weight more often; fewer keep the scratch in cache.
-const int64_t kMostTiles = atoi(getenv("KT")?:"48");
+constexpr int64_t kMostTiles = 48;
 // The weights that are in use, and those being fetched, both stay in L2.
-const int64_t kChunkColumns = atoi(getenv("KC")?:"64");
+constexpr int64_t kChunkColumns = 64;
 
 /// One line more than `floats`, so that the positions fall in different cache sets.
 int64_t skewed(int64_t floats) { return floats + simd::kWidestLanes; }

@@ -7,9 +7,9 @@ namespace boxcar::cpu {
 namespace {
 
 // Half of the smallest L2 that servers have.
-const int64_t kBlockFloats = atoi(getenv("KB")?:"64") << 10;
+constexpr int64_t kBlockFloats = 64 << 10;
 // Enough rows to repay fetching a block of weights from memory.
-const int64_t kMostPieceRows = atoi(getenv("KR")?:"240");
+constexpr int64_t kMostPieceRows = 240;
 constexpr int64_t kPiecesPerThread = 6;
 
 /// The extent of one thread's piece of the result.

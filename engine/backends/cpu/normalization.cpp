@@ -33,9 +33,9 @@ Kernel make_kernel(const LayerNorm& op, const Site& site) {
 
 Kernel make_kernel(const Softmax& op, const Site& site) {
   if (is_map(site)) return plain_kernel(op);
-  const auto run = [softmax = site.loops.rows.softmax](const Operands& io) {
+  const auto run = [loops = site.loops.rows](const Operands& io) {
     each_row(io, [&](const float* input, int64_t length, float* output) {
-      softmax(input, length, 1, output);
+      loops.scale(output, length, 1 / loops.exponentials(input, length, 1, output), output);
     });
   };
   return fixed_kernel({site.loops.name("softmax"), run});

@@ -4,6 +4,15 @@
 namespace boxcar::cpu {
 namespace {
 
+/// A ResNet's widest layers get inputs that are mostly zero. Skipping those saves more than Winograd
+/// does, with a quarter of the weights.
+bool is_wide_after_relu(const Site& site) {
+  const int producer = site.graph.producers()[site.node.inputs[kInput]];
+  if (producer < 0 || site.input(kWeight).type.shape[1] != 512) return false;
+  const Activation* before = fused_activation(site.graph.nodes[producer].op);
+  return before != nullptr && *before == Activation::kRelu;
+}
+
 bool suits_winograd(const Conv& op, const Shape& filter) {
   return filter[2] == 3 && filter[3] == 3 && op.window.stride == 1 && op.window.dilation == 1 &&
          filter[0] % simd::kWidestLanes == 0 && filter[1] % simd::kWidestLanes == 0;
@@ -18,7 +27,8 @@ Kernel make_kernel(const Conv& op, const Site& site) {
   if (!can_pack(site) || has_plain_map) return plain_kernel(op);
   const Shape& filter = site.input(kWeight).type.shape;
   if (op.groups == 1) {
-    return suits_winograd(op, filter) ? make_winograd_conv(op, site) : make_gemm_conv(op, site);
+    const bool winograd = suits_winograd(op, filter) && !is_wide_after_relu(site);
+    return winograd ? make_winograd_conv(op, site) : make_gemm_conv(op, site);
   }
   const bool depthwise = filter[0] == op.groups && filter[1] == 1 && !has_residual;
   return depthwise ? make_depthwise_conv(op, site) : make_onednn_conv(op, site);

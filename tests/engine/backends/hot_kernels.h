@@ -66,6 +66,15 @@ inline std::vector<Tensor> roi_align_inputs(Random& random, int64_t shrink) {
           random.uniform({1, 256, 100 / shrink, 136 / shrink})};
 }
 
+/// MobileNet's: a thousand regions on one coarse map.
+inline std::vector<Tensor> roi_linear_inputs(Random& random, int64_t shrink) {
+  const auto count = static_cast<int32_t>(1000 / shrink);
+  const int64_t filters = 1024 / shrink / shrink;
+  return {random.boxes({count, 4}, 800.0F / static_cast<float>(shrink)),
+          random.weight({filters, 256, 7, 7}), random.uniform({filters}), ints({1}, {count}),
+          random.uniform({1, 256, 25 / shrink + 1, 34 / shrink})};
+}
+
 inline std::vector<Tensor> proposals_inputs(Random& random, int64_t shrink) {
   return {Tensor::zeros({1, 1, 800 / shrink, 1088 / shrink}), ints({1, 2}, {800, 1066}),
           random.uniform({1, 15, 200 / shrink, 272 / shrink})};
@@ -110,6 +119,7 @@ inline std::vector<HotKernel> hot_kernels() {
       hot::linear("detr_fc2", {{950, 2048}, 256, 0.03F}),
       {"attention", Attention{8}, hot::attention_inputs},
       {"roi_align", RoiAlign{{0.25F, 0.125F}}, hot::roi_align_inputs},
+      {"roi_linear_crowded", RoiLinear{{{0.03125F}}, Activation::kRelu}, hot::roi_linear_inputs},
       {"proposals", Proposals{{{{-23, -11, 23, 11}, {-16, -16, 16, 16}, {-11, -23, 11, 23}}}},
        hot::proposals_inputs},
       {"nms_at_threshold_0", BatchedNms{0.5F, 1000}, hot::nms_inputs},

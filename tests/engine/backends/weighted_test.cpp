@@ -119,12 +119,24 @@ TEST_F(Weighted, WinogradAcrossGroupsOfTilesAndChunksOfChannels) {
   check_conv({{27, 16, 7, 7}, 16, 3, {1, 1}}, "winograd");
 }
 
+TEST_F(Weighted, TheLargerWinogradTileAtEveryEdge) {
+  for (int64_t extra = 0; extra < 6; ++extra) {
+    check_conv({{1, 16, 64 + extra, 69 - extra}, 16, 3, {1, extra == 0 ? 0 : 1}}, "winograd6x3");
+  }
+}
+
 TEST_F(Weighted, Depthwise) {
   for (const int channels : {2, 16, 24, 37, 72}) {
     for (const Window& window :
          {Window{1, 1}, Window{2, 1}, Window{1, 2}, Window{2, 2}, Window{1, 4, 2}}) {
       const Shape input = {2, channels, random.between(1, 7), random.between(1, 40)};
       check_conv({input, channels, window.pad == 1 ? 3 : 5, window, channels}, "depthwise", false);
+    }
+  }
+  for (int64_t width = 8; width <= 40; ++width) {
+    for (const int stride : {1, 2}) {
+      check_conv({{1, 20, 3, width}, 20, 3, {stride, 1}, 20}, "depthwise", false);
+      check_conv({{1, 20, 3, width}, 20, 5, {stride, 2}, 20}, "depthwise", false);
     }
   }
 }

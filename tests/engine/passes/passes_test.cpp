@@ -47,6 +47,16 @@ TEST_F(Passes, AConstantForEachChannelJoinsTheBias) {
   EXPECT_EQ(optimized({along_rows}), "Conv Conv Add");
 }
 
+TEST_F(Passes, PoolingJoinsOnlyAConvolutionThatCoversItsRegions) {
+  const auto head = [&](int size) {
+    const ValueId pooled = node(
+        "pool", RoiAlign{{0.5F}, size},
+        {constant("boxes", random.boxes({5, 4}, 16)), constant("counts", ints({2}, {2, 3})), x});
+    return relu(node("head", Conv{}, {pooled, values({4, 16, 3, 3}), values({4})}));
+  };
+  EXPECT_EQ(optimized({head(3), head(4)}), "RoiLinear+Relu RoiAlign Conv+Relu");
+}
+
 TEST_F(Passes, ConstantsFoldAndDeadNodesGo) {
   relu(x);
   EXPECT_EQ(optimized({node("scale", Mul{}, {x, relu(conv(values({1, 2, 1, 1}), 16))})}), "Mul");

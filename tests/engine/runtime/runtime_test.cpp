@@ -69,6 +69,41 @@ TEST(Runtime, OneModelAndArenaServeEveryShapeWhateverTheArenaHeld) {
   }
 }
 
+TEST(Runtime, AResidualIsOverwrittenOnlyOnceNothingElseNeedsIt) {
+  const auto arena_bytes = [](bool needed_later) {
+    SeededGraph seeded;
+    const ValueId wide = seeded.relu(seeded.conv(seeded.x, 600, 1));
+    const ValueId y = seeded.sum(seeded.conv(seeded.x, 600, 1), wide);
+    const ValueId own_input = seeded.sum(seeded.conv(y, 600, 1), y);
+    const ValueId last = needed_later ? seeded.node("mul", Mul{}, {own_input, wide}) : y;
+    const Graph graph = std::move(seeded).finish({last});
+    const CompiledModel model(graph, make_cpu_backend(), 2);
+    const Tensor input = Random().uniform({1, 16, 9, 10});
+    Arena arena;
+    EXPECT_TRUE(are_close(run(model, input, arena), interpret(graph, {input})[0]));
+    return arena.bytes();
+  };
+  const size_t one_map = f32({1, 600, 9, 10}).bytes();
+  EXPECT_LT(arena_bytes(false), 2 * one_map);
+  EXPECT_GT(arena_bytes(true), 3 * one_map);
+}
+
+TEST(Runtime, TheAlgorithmsForALargeExampleServeASmallInput) {
+  SeededGraph seeded;
+  seeded.x = seeded.input("large", f32({1, 16, 64, 64}));
+  const ValueId y = seeded.conv(seeded.x, 16);
+  Graph graph = std::move(seeded).finish({y});
+  graph.inputs.erase(graph.inputs.begin());
+  const CompiledModel model(graph, make_cpu_backend(), 1);
+  for (const int64_t side : {1, 7}) {
+    const Tensor input = Random().uniform({2, 16, side, side});
+    Arena arena;
+    Profiler profiler;
+    EXPECT_TRUE(are_close(run(model, input, arena, &profiler), interpret(graph, {input})[0]));
+    EXPECT_EQ(profiler.operators()[0].info.kernel, "winograd6x3:" + cpu_instruction_set());
+  }
+}
+
 TEST(Runtime, PlansAreReusedAndBounded) {
   const CompiledModel model(residual_blocks(1), make_cpu_backend(), 1);
   EXPECT_EQ(model.plan({{1, 16, 4, 4}}, 1), model.plan({{1, 16, 4, 4}}, 1));
@@ -107,6 +142,7 @@ TEST(Runtime, TheProfileAddsUpEachOperator) {
   EXPECT_EQ(first.runs, 2);
   EXPECT_GT(first.seconds, 0);
   EXPECT_EQ(first.multiply_adds, 2 * (4 * 5 * 16) * (16 * 9));
+  EXPECT_EQ(first.multiply_adds_done, 2 * (2 * 36) * (16 * 16)) << "two tiles a run";
 }
 
 }  // namespace

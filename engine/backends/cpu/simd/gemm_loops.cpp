@@ -22,17 +22,19 @@ HWY_INLINE void each_register(const Body& body) {
   }
 }
 
-/// What one panel fetches for later.
+/// What is left to fetch for later. It is spread over the whole tile, so that it never comes in a
+/// burst: a turn comes with each line of `a` that a panel reads.
 struct Fetch {
+  int rows_at_once;
   int first_row;
-  int end_row;
   const float* weights;
-  int64_t floats;  ///< Of the weights, for each line of a row of `a`.
+  const float* end_of_weights;
+  int64_t floats_a_turn;
 };
 
 /// The panel that starts at `column`. `last` gives access to its last vector.
 template <int kVectors, class Last>
-HWY_NOINLINE void multiply_panel(const GemmRows& job, int64_t column, Last last, Fetch fetch) {
+HWY_INLINE void multiply_panel(const GemmRows& job, int64_t column, Last last, Fetch& fetch) {
   const auto read = [&](const float* row, int v) BOXCAR_INLINE_LAMBDA {
     const float* at = row + column + v * kLanes;
     return v == kVectors - 1 ? last.load(at) : load(at);
@@ -67,20 +69,26 @@ HWY_NOINLINE void multiply_panel(const GemmRows& job, int64_t column, Last last,
     });
     b += kVectors * kLanes;
   };
+  const int end_row = std::min(kTileRows, fetch.first_row + fetch.rows_at_once);
+  if (fetch.weights >= fetch.end_of_weights) fetch.floats_a_turn = 0;
   for (int64_t run = 0; run < job.runs; ++run) {
     int64_t k = run * job.run_stride;
     const int64_t end = k + job.depth;
     for (; k + kWidestLanes <= end; k += kWidestLanes) {
-      for (int r = fetch.first_row; r < fetch.end_row; ++r) prefetch(job.a[r], k + job.a_ahead);
-      for (int64_t i = 0; i < fetch.floats; i += kWidestLanes) prefetch(fetch.weights, i);
-      fetch.weights += fetch.floats;
+      for (int r = fetch.first_row; r < end_row; ++r) prefetch(job.a[r], k + job.a_ahead);
+      for (int64_t i = 0; i < fetch.floats_a_turn; i += kWidestLanes) prefetch(fetch.weights, i);
+      fetch.weights += fetch.floats_a_turn;
       BOXCAR_UNROLL
       for (int i = 0; i < kWidestLanes; ++i) step(k + i);
     }
     for (; k < end; ++k) step(k);
   }
+  fetch.first_row = end_row;
 
-  if (const Activation activation = job.activation; activation != Activation::kNone) {
+  if (const Activation activation = job.activation; activation == Activation::kRelu) {
+    each_register<kVectors>([&](int r, int v)
+                                BOXCAR_INLINE_LAMBDA { sums[r][v] = hn::Max(all(0), sums[r][v]); });
+  } else if (activation != Activation::kNone) {
     each_register<kVectors>(
         [&](int r, int v) BOXCAR_INLINE_LAMBDA { sums[r][v] = activated(activation, sums[r][v]); });
   }
@@ -93,9 +101,9 @@ HWY_NOINLINE void multiply_panel(const GemmRows& job, int64_t column, Last last,
 
 /// Picks the tile for the last `left` columns, which take at most kVectors vectors.
 template <int kVectors>
-void multiply_rest(const GemmRows& job, int64_t column, int64_t left, Fetch fetch) {
+HWY_NOINLINE void multiply_rest(const GemmRows& job, int64_t column, int64_t left, Fetch fetch) {
   const int64_t in_last = left - (kVectors - 1) * kLanes;
-  if (in_last >= kLanes) {
+  if (in_last == kLanes) {
     multiply_panel<kVectors>(job, column, Whole{}, fetch);
   } else if (in_last > 0) {
     multiply_panel<kVectors>(job, column, Part{static_cast<size_t>(in_last)}, fetch);
@@ -104,22 +112,20 @@ void multiply_rest(const GemmRows& job, int64_t column, int64_t left, Fetch fetc
   }
 }
 
-// Each panel does a share of the fetching, so that it never comes in a burst.
 void multiply(const GemmRows& job) {
   const auto panels = static_cast<int>((job.columns + kPanelWidth - 1) / kPanelWidth);
-  const int rows = job.a_ahead != 0 ? (kTileRows + panels - 1) / panels : 0;
-  const auto lines = static_cast<int>(job.depth / kWidestLanes * job.runs);
-  Fetch fetch{0, 0, job.b_ahead.data(), 0};
-  if (const auto wanted = static_cast<int>(job.b_ahead.size() / kWidestLanes); wanted * lines > 0) {
-    fetch.floats = (wanted + panels * lines - 1) / (panels * lines) * kWidestLanes;
+  constexpr std::array kRowsAtOnce = {0, 6, 3, 2, 2, 2, 1};  // By the number of panels.
+  Fetch fetch{kRowsAtOnce[job.a_ahead != 0 ? std::min(panels, kTileRows) : 0], 0,
+              job.b_ahead.data(), std::to_address(job.b_ahead.end()), 0};
+  const auto turns = static_cast<int>(job.depth / kWidestLanes * job.runs) * panels;
+  if (const auto lines = static_cast<int>(job.b_ahead.size() / kWidestLanes); lines > 0 && turns > 0) {
+    fetch.floats_a_turn = (lines + turns - 1) / turns * kWidestLanes;
   }
-  for (int64_t column = 0; column < job.columns; column += kPanelWidth) {
-    fetch.first_row = fetch.end_row;
-    fetch.end_row = std::min(kTileRows, fetch.end_row + rows);
-    multiply_rest<kPanelVectors>(job, column, job.columns - column, fetch);
-    fetch.weights += lines * fetch.floats;
-    if (fetch.weights >= std::to_address(job.b_ahead.end())) fetch.floats = 0;
+  int64_t column = 0;
+  for (; column + kPanelWidth <= job.columns; column += kPanelWidth) {
+    multiply_panel<kPanelVectors>(job, column, Whole{}, fetch);
   }
+  if (column < job.columns) multiply_rest<kPanelVectors>(job, column, job.columns - column, fetch);
 }
 
 GemmLoops loops() { return {kLanes, kPanelWidth, multiply}; }

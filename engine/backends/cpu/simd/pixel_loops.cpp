@@ -12,50 +12,96 @@ HWY_BEFORE_NAMESPACE();
 namespace boxcar::simd::HWY_NAMESPACE {
 namespace {
 
-/// kPixels outputs from `x` on, over the kernel's columns from `first_tap` up to `end_tap`.
-template <int kPixels>
-HWY_INLINE void depthwise_pixels(const DepthwiseRow& row, int64_t x, int64_t first_tap,
-                                 int64_t end_tap) {
+// Enough independent sums to hide the latency of a multiply-add.
+constexpr int kRun = 8;
+
+/// One output, with any window.
+void depthwise_pixel(const DepthwiseRow& shared, int64_t x) {
+  const DepthwiseRow row = shared;  // A copy, which the stores cannot alias.
   const int64_t channels = row.channels;
-  const int64_t next_pixel = row.window.stride * channels;
   const int64_t next_tap = row.window.dilation * channels;
-  const int64_t start = row.window.source(x, first_tap) * channels;
+  const Window::Taps inside = row.window.taps_inside(x, row.kernel_columns, row.input_width);
+  const int64_t start = row.window.source(x, inside.first) * channels;
   each_vector(0, channels, [&](int64_t c, auto part) BOXCAR_INLINE_LAMBDA {
-    V sums[kPixels];
-    BOXCAR_UNROLL
-    for (V& sum : sums) sum = part.load(row.bias + c);
+    V sum = part.load(row.bias + c);
     for (int64_t i = 0; i < row.kernel_rows; ++i) {
       int64_t at = start + i * next_tap * row.input_width + c;
       const float* weights = row.weights + i * row.kernel_columns * channels + c;
-      for (int64_t j = first_tap; j < end_tap; ++j, at += next_tap) {
-        const V weight = part.load(weights + j * channels);
+      for (int64_t j = inside.first; j < inside.end; ++j, at += next_tap) {
+        sum = hn::MulAdd(part.load(row.input + at), part.load(weights + j * channels), sum);
+      }
+    }
+    part.store(activated(row.activation, sum), row.output + x * channels + c);
+  });
+}
+
+/// kRun outputs from `x` on, clear of the padding. Each input is loaded once for all its taps.
+template <int kTaps, int kStride>
+HWY_NOINLINE void depthwise_run(const DepthwiseRow& shared, int64_t x) {
+  const DepthwiseRow row = shared;
+  const int64_t channels = row.channels;
+  const int64_t line = row.input_width * channels;
+  const float* corner = row.input + row.window.source(x, 0) * channels;
+  int64_t ahead = 0;
+  each_vector(0, channels, [&](int64_t c, auto part) BOXCAR_INLINE_LAMBDA {
+    // What the next output row adds, in the order that it lies.
+    BOXCAR_UNROLL
+    for (int64_t i = 0; i < kRun * kLanes; i += kWidestLanes, ahead += kWidestLanes) {
+      prefetch(row.output, (row.output_width + x) * channels + ahead);
+      BOXCAR_UNROLL
+      for (int j = 0; j < kStride * kStride; ++j) {
+        prefetch(corner, (row.kernel_rows + j / kStride) * line + kStride * ahead +
+                             j % kStride * kWidestLanes);
+      }
+    }
+
+    V sums[kRun];
+    BOXCAR_UNROLL
+    for (V& sum : sums) sum = part.load(row.bias + c);
+    for (int64_t i = 0; i < row.kernel_rows; ++i) {
+      V weights[kTaps];
+      BOXCAR_UNROLL
+      for (int j = 0; j < kTaps; ++j) {
+        weights[j] = part.load(row.weights + (i * kTaps + j) * channels + c);
+      }
+      const float* input = corner + i * line + c;
+      _Pragma("GCC unroll 32") for (int q = 0; q < (kRun - 1) * kStride + kTaps; ++q) {
+        const V value = part.load(input + q * channels);
         BOXCAR_UNROLL
-        for (int p = 0; p < kPixels; ++p) {
-          sums[p] = hn::MulAdd(part.load(row.input + at + p * next_pixel), weight, sums[p]);
+        for (int p = 0; p < kRun; ++p) {
+          const int j = q - p * kStride;
+          if (j >= 0 && j < kTaps) sums[p] = hn::MulAdd(value, weights[j], sums[p]);
         }
       }
     }
     BOXCAR_UNROLL
-    for (int p = 0; p < kPixels; ++p) {
+    for (int p = 0; p < kRun; ++p) {
       part.store(activated(row.activation, sums[p]), row.output + (x + p) * channels + c);
     }
   });
 }
 
-void depthwise(const DepthwiseRow& shared) {
-  constexpr int kRun = 8;  // Enough independent sums to hide the latency of a multiply-add.
-  const DepthwiseRow row = shared;  // A copy, which the stores cannot alias.
-  const int64_t taps = row.kernel_columns;
-  for (int64_t x = 0; x < row.output_width;) {
-    if (x + kRun <= row.output_width && row.window.source(x, 0) >= 0 &&
-        row.window.source(x + kRun - 1, taps - 1) < row.input_width) {
-      depthwise_pixels<kRun>(row, x, 0, taps);
-      x += kRun;
-    } else {
-      const Window::Taps inside = row.window.taps_inside(x, taps, row.input_width);
-      depthwise_pixels<1>(row, x++, inside.first, inside.end);
-    }
+auto depthwise_run_for(const DepthwiseRow& row) -> void (*)(const DepthwiseRow&, int64_t) {
+  const int stride = row.window.dilation == 1 ? row.window.stride : 0;
+  if (row.kernel_columns == 3 && stride == 1) return depthwise_run<3, 1>;
+  if (row.kernel_columns == 3 && stride == 2) return depthwise_run<3, 2>;
+  if (row.kernel_columns == 5 && stride == 1) return depthwise_run<5, 1>;
+  if (row.kernel_columns == 5 && stride == 2) return depthwise_run<5, 2>;
+  return nullptr;
+}
+
+void depthwise(const DepthwiseRow& row) {
+  int64_t first = 0;
+  int64_t end = row.output_width;
+  while (first < end && row.window.source(first, 0) < 0) depthwise_pixel(row, first++);
+  while (first < end && row.window.source(end - 1, row.kernel_columns - 1) >= row.input_width) {
+    depthwise_pixel(row, --end);
   }
+  if (const auto run = depthwise_run_for(row); run != nullptr && end - first >= kRun) {
+    // The last run overlaps the one before it.
+    for (; first + 1 < end; first += kRun) run(row, std::min(first, end - kRun));
+  }
+  while (first < end) depthwise_pixel(row, first++);
 }
 
 void maximum(Pixels pixels, int64_t channels, float* output) {

@@ -1,5 +1,6 @@
 #include <cmath>
 #include <limits>
+#include <numbers>
 
 #include "engine/backends/cpu/simd/simd.h"
 
@@ -31,21 +32,57 @@ void activate_row(Activation activation, const float* input, int64_t count, floa
   });
 }
 
-void softmax(const float* input, int64_t count, float scale, float* output) {
-  V largest = all(std::numeric_limits<float>::lowest());
-  each_vector(0, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA {
-    largest = hn::Max(largest, part.or_else(part.load(input + i), largest));
+/// 2^x for x up to 0, within three parts in ten million. Like exponential(), it stops short of the
+/// denormals.
+HWY_INLINE V power_of_two(V x) {
+  x = hn::Max(all(-100), x);
+  // Adding this rounds x to a whole number, and leaves that and the exponent's bias in the low bits.
+  const V rounder = all(0x1.8p23F + 127);
+  const V shifted = x + rounder;
+  const V r = x - (shifted - rounder);
+  V series = hn::MulAdd(all(0.00132647269F), r, all(0.00967151266F));
+  series = hn::MulAdd(series, r, all(0.0555073374F));
+  series = hn::MulAdd(series, r, all(0.240222421F));
+  series = hn::MulAdd(series, r, all(0.693146978F));
+  series = hn::MulAdd(series, r, all(1));
+  const auto bits = hn::BitCast(hn::RebindToSigned<Floats>(), shifted);
+  return series * hn::BitCast(Floats(), hn::ShiftLeft<23>(bits));
+}
+
+/// Calls `body(index, Whole or Part, chain)` for the vectors that cover [0, count). Neighbours are
+/// in different chains, so that a running result does not wait for the one before.
+constexpr int kChains = 4;
+template <class Body>
+HWY_INLINE void each_vector_in_chains(int64_t count, const Body& body) {
+  int64_t first = 0;
+  for (; first + kChains * kLanes <= count; first += kChains * kLanes) {
+    BOXCAR_UNROLL
+    for (int chain = 0; chain < kChains; ++chain) body(first + chain * kLanes, Whole{}, chain);
+  }
+  each_vector(first, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA { body(i, part, 0); });
+}
+
+float exponentials(const float* input, int64_t count, float scale, float* output) {
+  V tops[kChains];
+  for (V& top : tops) top = all(std::numeric_limits<float>::lowest());
+  each_vector_in_chains(count, [&](int64_t i, auto part, int chain) BOXCAR_INLINE_LAMBDA {
+    tops[chain] = hn::Max(tops[chain], part.or_else(part.load(input + i), tops[chain]));
   });
-  largest = hn::MaxOfLanes(Floats(), largest);
+  const V largest =
+      hn::MaxOfLanes(Floats(), hn::Max(hn::Max(tops[0], tops[1]), hn::Max(tops[2], tops[3])));
+  const V in_base_two = all(scale * std::numbers::log2e_v<float>);
   V total = all(0);
-  each_vector(0, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA {
-    const V weight = exponential((part.load(input + i) - largest) * all(scale));
+  each_vector_in_chains(count, [&](int64_t i, auto part, int) BOXCAR_INLINE_LAMBDA {
+    const V weight = power_of_two((part.load(input + i) - largest) * in_base_two);
     total = total + part.or_else(weight, all(0));
     part.store(weight, output + i);
   });
-  const V share = all(1 / sum_of(total));
+  return sum_of(total);
+}
+
+void scale_row(const float* input, int64_t count, float factor, float* output) {
   each_vector(0, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA {
-    part.store(part.load(output + i) * share, output + i);
+    part.store(part.load(input + i) * all(factor), output + i);
   });
 }
 
@@ -68,7 +105,7 @@ void layer_norm(const float* input, int64_t count, const float* scale, const flo
   });
 }
 
-RowLoops loops() { return {add, multiply, activate_row, softmax, layer_norm}; }
+RowLoops loops() { return {add, multiply, scale_row, activate_row, exponentials, layer_norm}; }
 
 }  // namespace
 }  // namespace boxcar::simd::HWY_NAMESPACE

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <future>
+
+#include "engine/batching/scheduler.h"
+#include "server/pipeline/model.h"
+
+namespace boxcar {
+
+/// Work that a worker does for no request.
+struct Chore final : Job {
+  void prepare() override {}
+  void finish(std::optional<Error> error) noexcept override { done.set_value(std::move(error)); }
+
+  std::function<void(Arena&, int threads)> run;
+  std::promise<std::optional<Error>> done;
+};
+
+/// Readies the worker that takes lone requests, in a fraction of a request's time: starts its team,
+/// faults in an arena for a usual photo, and gives the scheduler a first run time. Fails if the
+/// model cannot take such a photo.
+void warm_up(const ModelHandle& model, Scheduler& scheduler, const Resources& resources);
+
+}  // namespace boxcar
