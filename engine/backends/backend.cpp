@@ -11,7 +11,8 @@ Tensor Queue::download(const TensorView& source) {
 }
 
 std::vector<Tensor> evaluate(const Backend& backend, const Op& op,
-                             const std::vector<Tensor>& inputs, int threads, std::atomic<int64_t>* multiply_adds) {
+                             const std::vector<Tensor>& inputs, int threads,
+                             std::atomic<int64_t>* multiply_adds) {
   Graph graph;
   Node node{name_of(op), op};
   Signature signature{.threads = threads};

@@ -52,6 +52,7 @@ class Backend {
 /// Runs one operator on plain host tensors, each in memory of its own, and returns plain results.
 /// `multiply_adds` is as in Operands.
 std::vector<Tensor> evaluate(const Backend& backend, const Op& op,
-                             const std::vector<Tensor>& inputs, int threads = 1, std::atomic<int64_t>* multiply_adds = nullptr);
+                             const std::vector<Tensor>& inputs, int threads = 1,
+                             std::atomic<int64_t>* multiply_adds = nullptr);
 
 }  // namespace boxcar

@@ -23,7 +23,7 @@ struct DroppedJob {
 };
 
 /// What to do now. The planner counts all of it as begun.
-struct Plan {
+struct Decisions {
   std::vector<int> release;        ///< Idle workers that must free their workspaces, first of all.
   std::vector<JobHandle> prepare;  ///< Each on one core.
   std::vector<Batch> run;
@@ -46,7 +46,7 @@ class Planner {
   /// `time` is how long the worker's batch took, unless it failed.
   void finished(int worker, std::optional<Seconds> time);
 
-  Plan plan(TimePoint now);
+  Decisions plan(TimePoint now);
 
   const CoreShares& shares() const { return shares_; }
   SchedulerGauges gauges() const;
@@ -83,16 +83,16 @@ class Planner {
 
   // Dispatch.
   enum class Outcome { kAgain, kBlocked, kWaitingForCores };
-  Outcome dispatch_oldest(TimePoint now, Plan& plan);
+  Outcome dispatch_oldest(TimePoint now, Decisions& plan);
   int choose_threads(const JobSpec& spec, int split, int worker, int cores, TimePoint now) const;
   Members choose_members(Queue::iterator head, int split, int threads, Stage least_stage,
                          TimePoint now);
-  bool wait_for_members(const Members& members, int threads, TimePoint now, Plan& plan);
-  bool may_wait(TimePoint latest, TimePoint now, Plan& plan);
+  bool wait_for_members(const Members& members, int threads, TimePoint now, Decisions& plan);
+  bool may_wait(TimePoint latest, TimePoint now, Decisions& plan);
   Lease lend(int worker, int threads) const;
-  void start_batch(const Members& members, const Lease& lease, TimePoint now, Plan& plan);
-  void start_preparing(Entry& entry, Plan& plan);
-  void prepare_ahead(Plan& plan);
+  void start_batch(const Members& members, const Lease& lease, TimePoint now, Decisions& plan);
+  void start_preparing(Entry& entry, Decisions& plan);
+  void prepare_ahead(Decisions& plan);
 
   int running_batches() const;
   int cores_outside_batches() const;

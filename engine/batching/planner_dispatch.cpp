@@ -18,8 +18,8 @@ bool can_share_batch(const JobSpec& one, const JobSpec& other) {
 
 }  // namespace
 
-Plan Planner::plan(TimePoint now) {
-  Plan plan;
+Decisions Planner::plan(TimePoint now) {
+  Decisions plan;
   drop_doomed(now);
   // Arrivals may need the room of a worker that is about to be busy again.
   plan.release = memory_.reclaim();
@@ -35,7 +35,7 @@ Plan Planner::plan(TimePoint now) {
   return plan;
 }
 
-Planner::Outcome Planner::dispatch_oldest(TimePoint now, Plan& plan) {
+Planner::Outcome Planner::dispatch_oldest(TimePoint now, Decisions& plan) {
   // Older jobs are prepared before a younger one runs, so that a rare shape never starves.
   auto head = queue_.begin();
   for (; head != queue_.end() && head->stage != Stage::kReady; ++head) {
@@ -137,7 +137,8 @@ Planner::Members Planner::choose_members(Queue::iterator head, int split, int th
 }
 
 /// Whether the batch should wait for members that are not prepared yet, which get its cores.
-bool Planner::wait_for_members(const Members& members, int threads, TimePoint now, Plan& plan) {
+bool Planner::wait_for_members(const Members& members, int threads, TimePoint now,
+                               Decisions& plan) {
   const auto is_ready = [](Queue::iterator entry) { return entry->stage == Stage::kReady; };
   if (std::all_of(members.begin(), members.end(), is_ready)) return false;
 
@@ -157,7 +158,7 @@ bool Planner::wait_for_members(const Members& members, int threads, TimePoint no
 
 /// Whether the next batch, which must start by `latest`, may wait. If so, the plan is reviewed when
 /// it no longer may.
-bool Planner::may_wait(TimePoint latest, TimePoint now, Plan& plan) {
+bool Planner::may_wait(TimePoint latest, TimePoint now, Decisions& plan) {
   if (!filling_until_) filling_until_ = after(now, options_.max_batch_wait);
   const TimePoint until = std::min(*filling_until_, latest);
   if (now >= until) return false;
@@ -179,7 +180,8 @@ Lease Planner::lend(int worker, int threads) const {
   return lease;
 }
 
-void Planner::start_batch(const Members& members, const Lease& lease, TimePoint now, Plan& plan) {
+void Planner::start_batch(const Members& members, const Lease& lease, TimePoint now,
+                          Decisions& plan) {
   const Seconds each = times_.estimate(members.front()->spec(), lease.threads()).usual;
   Running& batch = workers_[lease.worker];
   batch.lease = lease;
@@ -196,14 +198,14 @@ void Planner::start_batch(const Members& members, const Lease& lease, TimePoint 
   plan.run.push_back({lease, batch.jobs});
 }
 
-void Planner::start_preparing(Entry& entry, Plan& plan) {
+void Planner::start_preparing(Entry& entry, Decisions& plan) {
   entry.stage = Stage::kPreparing;
   ++preparing_;
   plan.prepare.push_back(entry.job);
 }
 
 /// Gives spare cores to the next round of batches. A prepared job is large, so it goes no further.
-void Planner::prepare_ahead(Plan& plan) {
+void Planner::prepare_ahead(Decisions& plan) {
   int ahead = shares_.workers() * options_.max_batch_size;
   for (Entry& entry : queue_) {
     if (ahead-- == 0 || free_cores() == 0) return;

@@ -77,7 +77,7 @@ void Scheduler::submit(const JobHandle& job, const std::stop_token& cancelled) {
 }
 
 void Scheduler::replan() {
-  Plan plan = planner_.plan(clock_());
+  Decisions plan = planner_.plan(clock_());
   for (const int worker : plan.release) {
     if (hooks_.release) hooks_.release(worker);
   }

@@ -45,7 +45,7 @@ class WorkRow {
 
   void* data() const { return is_float_ ? static_cast<void*>(floats_[0]) : bytes_[0]; }
 
-  void apply(const Step& step) {
+  void apply(const RecipeStep& step) {
     if (const auto* normalize = std::get_if<Normalize>(&step.operation)) {
       normalize_row(*normalize, floats_[0], count_);
     } else if (const auto* convert = std::get_if<Convert>(&step.operation)) {
@@ -72,7 +72,7 @@ class WorkRow {
 /// Shares the result's rows among the threads. `make_source()` is called once for each band, and
 /// gives a function that writes row y as `T`.
 template <class T, class MakeSource>
-void sweep(std::span<const Step> steps, const RowSink& sink, const MakeSource& make_source) {
+void sweep(std::span<const RecipeStep> steps, const RowSink& sink, const MakeSource& make_source) {
   const Size size = steps.front().size;
   // A few bands a thread even out the load; each costs its first row's taps over again.
   const int threads = ThreadScope::threads();
@@ -83,7 +83,7 @@ void sweep(std::span<const Step> steps, const RowSink& sink, const MakeSource& m
                     WorkRow row(size.width);
                     for (; y < end; ++y) {
                       source(static_cast<int>(y), row.start<T>());
-                      for (const Step& step : steps) row.apply(step);
+                      for (const RecipeStep& step : steps) row.apply(step);
                       sink(static_cast<int>(y), row.data());
                     }
                   });
@@ -125,9 +125,9 @@ class Resizer {
 };
 
 template <class In, class Out, class Weight>
-void resize_pass(const PixelsView& input, std::span<const Step> steps, const RowSink& sink,
+void resize_pass(const PixelsView& input, std::span<const RecipeStep> steps, const RowSink& sink,
                  Filter<Weight> (*make_filter)(Resize, int, int)) {
-  const Step& step = steps.front();
+  const RecipeStep& step = steps.front();
   const auto resize = std::get<Resize>(step.operation);
   const Filter<Weight> across = make_filter(resize, input.size.width, step.size.width);
   const Filter<Weight> down = make_filter(resize, input.size.height, step.size.height);
@@ -135,8 +135,8 @@ void resize_pass(const PixelsView& input, std::span<const Step> steps, const Row
 }
 
 template <class T>
-void window_pass(const PixelsView& input, std::span<const Step> steps, const RowSink& sink,
-                 const Window& window) {
+void cutout_pass(const PixelsView& input, std::span<const RecipeStep> steps, const RowSink& sink,
+                 const Cutout& window) {
   const Size size = steps.front().size;
   const auto columns = window_sources(window.mode, window.left, input.size.width, size.width);
   const auto rows = window_sources(window.mode, window.top, input.size.height, size.height);
@@ -163,14 +163,14 @@ void window_pass(const PixelsView& input, std::span<const Step> steps, const Row
 
 }  // namespace
 
-void run_pass(const PixelsView& input, std::span<const Step> steps, const RowSink& sink) {
-  const Step& first = steps.front();
+void run_pass(const PixelsView& input, std::span<const RecipeStep> steps, const RowSink& sink) {
+  const RecipeStep& first = steps.front();
   const bool bytes = input.dtype == DType::kU8;
   if (!std::holds_alternative<Resize>(first.operation)) {
     // Pointwise steps alone read through a window on the whole image.
-    const Window window = first.is_pointwise() ? Window{} : std::get<Window>(first.operation);
-    bytes ? window_pass<uint8_t>(input, steps, sink, window)
-          : window_pass<float>(input, steps, sink, window);
+    const Cutout window = first.is_pointwise() ? Cutout{} : std::get<Cutout>(first.operation);
+    bytes ? cutout_pass<uint8_t>(input, steps, sink, window)
+          : cutout_pass<float>(input, steps, sink, window);
   } else if (first.dtype == DType::kU8) {
     resize_pass<uint8_t, uint8_t>(input, steps, sink, fixed_point_filter);
   } else if (bytes) {

@@ -25,6 +25,6 @@ using RowSink = std::function<void(int y, const void* row)>;
 
 /// One sweep over an image. Only the first of `steps` may be a resize or a window; the others work
 /// on each row while it is in cache.
-void run_pass(const PixelsView& input, std::span<const Step> steps, const RowSink& sink);
+void run_pass(const PixelsView& input, std::span<const RecipeStep> steps, const RowSink& sink);
 
 }  // namespace boxcar

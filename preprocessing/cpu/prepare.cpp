@@ -11,7 +11,7 @@ namespace boxcar {
 namespace {
 
 /// The last pass, which writes into the batch and zeroes the padding.
-void write_input(const Recipe& recipe, const PixelsView& input, std::span<const Step> steps,
+void write_input(const Recipe& recipe, const PixelsView& input, std::span<const RecipeStep> steps,
                  Layout layout, float* out) {
   const int64_t width = recipe.size.width;
   const int64_t pitch = recipe.padded.width;
@@ -50,14 +50,14 @@ void prepare_image(const Recipe& recipe, const Image& image, const TensorView& b
 
   PixelsView input{image.data(), image.size(), DType::kU8};
   Buffer held;  // Owns `input` after the first pass.
-  for (std::span<const Step> rest = recipe.steps;;) {
+  for (std::span<const RecipeStep> rest = recipe.steps;;) {
     size_t count = 1;
     while (count < rest.size() && rest[count].is_pointwise()) ++count;
     if (count == rest.size()) {
       float* out = batch.as<float>() + index * (batch.type.elements() / batch.dim(0));
       return write_input(recipe, input, rest, batch.type.layout, out);
     }
-    const Step& last = rest[count - 1];
+    const RecipeStep& last = rest[count - 1];
     const size_t row_bytes = 3 * size_of(last.dtype) * last.size.width;
     const Buffer result = Buffer::allocate(row_bytes * last.size.height + Image::kSlack);
     run_pass(input, rest.first(count), [&](int y, const void* row) {

@@ -6,8 +6,8 @@ namespace boxcar {
 
 std::array<float, 4> Recipe::to_original(std::array<float, 4> box) const {
   for (size_t i = steps.size(); i-- > 0;) {
-    const Step& step = steps[i];
-    if (const auto* window = std::get_if<Window>(&step.operation)) {
+    const RecipeStep& step = steps[i];
+    if (const auto* window = std::get_if<Cutout>(&step.operation)) {
       for (const int x : {0, 2}) box[x] += static_cast<float>(window->left);
       for (const int y : {1, 3}) box[y] += static_cast<float>(window->top);
     } else if (std::holds_alternative<Resize>(step.operation)) {

@@ -18,7 +18,7 @@ struct Recipe {
   Size original;
   /// The `transforms`, then the framework's own steps. The last gives floats of `size`.
   /// Scaling and normalising come after a float resize that the framework has them before.
-  std::vector<Step> steps;
+  std::vector<RecipeStep> steps;
   Size size;    ///< The network's input before padding.
   Size padded;  ///< After it: zeros at the right and the bottom.
   /// The most memory that carrying this out takes, besides the image and the batch.

@@ -15,7 +15,7 @@ namespace {
 constexpr double kByteScale = 1.0 / 255;
 
 /// Whether the step is a * value + b, which a resize's weighted means pass through unchanged.
-bool is_affine(const Step& step) {
+bool is_affine(const RecipeStep& step) {
   return step.dtype == DType::kF32 && (std::holds_alternative<Convert>(step.operation) ||
                                        std::holds_alternative<Normalize>(step.operation));
 }
@@ -51,7 +51,7 @@ class StepList {
   bool scaled() const { return scaled_; }
   /// Whether any pixel lies outside the original.
   bool padded() const { return padded_; }
-  std::vector<Step> take() { return std::move(steps_); }
+  std::vector<RecipeStep> take() { return std::move(steps_); }
 
   void operator()(const ResizeTransform& step) { resize(step.filter, v2_resize_size(step, size_)); }
 
@@ -90,9 +90,9 @@ class StepList {
   }
 
  private:
-  void add(const Step::Operation& operation) { steps_.push_back({operation, size_, dtype_}); }
+  void add(const RecipeStep::Operation& operation) { steps_.push_back({operation, size_, dtype_}); }
 
-  void window(const Window& window, Size size) {
+  void window(const Cutout& window, Size size) {
     if (size == size_ && window.left == 0 && window.top == 0) return;
     padded_ = padded_ || window.left < 0 || window.top < 0 ||
               window.left + size.width > size_.width || window.top + size.height > size_.height;
@@ -100,7 +100,7 @@ class StepList {
     add(window);
   }
 
-  std::vector<Step> steps_;
+  std::vector<RecipeStep> steps_;
   Size size_;
   DType dtype_ = DType::kU8;
   bool scaled_ = false;
@@ -146,7 +146,7 @@ size_t scratch_bytes(const Recipe& recipe) {
   size_t work = 0;
   Size input = recipe.original;
   for (size_t i = 0; i < recipe.steps.size(); ++i) {
-    const Step& step = recipe.steps[i];
+    const RecipeStep& step = recipe.steps[i];
     const Size size = step.size;
     if (i == 0 || !step.is_pointwise()) {
       size_t across = 1;

@@ -27,7 +27,7 @@ enum class PaddingMode { kConstant, kEdge, kReflect, kSymmetric };
 
 /// A crop, a pad or both: the window of the step's size whose corner is at (left, top) in the
 /// input. `mode` says what the window holds where it reaches outside.
-struct Window {
+struct Cutout {
   int left = 0;
   int top = 0;
   PaddingMode mode = PaddingMode::kConstant;
@@ -49,8 +49,8 @@ struct Normalize {
 };
 
 /// An operation on a three-channel image, with the size and dtype (kU8 or kF32) of its result.
-struct Step {
-  using Operation = std::variant<Resize, Window, Grayscale, Convert, Normalize>;
+struct RecipeStep {
+  using Operation = std::variant<Resize, Cutout, Grayscale, Convert, Normalize>;
 
   Operation operation;
   Size size;
@@ -58,7 +58,7 @@ struct Step {
 
   /// Whether a pixel of the result depends on the same pixel of the input alone.
   bool is_pointwise() const {
-    return !std::holds_alternative<Resize>(operation) && !std::holds_alternative<Window>(operation);
+    return !std::holds_alternative<Resize>(operation) && !std::holds_alternative<Cutout>(operation);
   }
 };
 

@@ -98,7 +98,8 @@ void Pipeline::State::run(std::span<const JobHandle> jobs, const Lease& lease) {
   for (const JobHandle& job : jobs) tasks.push_back(&static_cast<RequestJob&>(*job).task);
   run_batch(tasks, worker.arena, lease.threads());
   for (Task* task : tasks) map_back(*task);
-  if (observer.on_batch) observer.on_batch(tasks.front()->model->name, static_cast<int>(tasks.size()));
+  if (observer.on_batch)
+    observer.on_batch(tasks.front()->model->name, static_cast<int>(tasks.size()));
 }
 
 Reply Pipeline::detect(Request request) {

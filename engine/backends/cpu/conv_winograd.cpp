@@ -4,8 +4,8 @@
 #include "engine/backends/cpu/packed_matrix.h"
 
 // Winograd's F(4x4, 3x3) does 2.25 multiplies for an output, and F(6x6, 3x3) does 1.78, where the
-// direct way does 9. A thread transforms a group of tiles into its own scratch, multiplies each of a
-// tile's positions by weights transformed at load, and transforms back.
+// direct way does 9. A thread transforms a group of tiles into its own scratch, multiplies each of
+// a tile's positions by weights transformed at load, and transforms back.
 
 namespace boxcar::cpu {
 namespace {
@@ -28,7 +28,8 @@ struct Weights {
   int64_t stride() const { return skewed(layout.size()); }
 };
 
-Weights transform_weights(const Tensor& weight, const Loops& loops, const simd::WinogradLoops& winograd) {
+Weights transform_weights(const Tensor& weight, const Loops& loops,
+                          const simd::WinogradLoops& winograd) {
   const int64_t channels = weight.dim(1);
   const PackedMatrix layout(loops.gemm, channels, weight.dim(0), channels);
   Weights weights{layout, Tensor(f32({winograd.positions(), skewed(layout.size())}))};
@@ -43,8 +44,8 @@ Weights transform_weights(const Tensor& weight, const Loops& loops, const simd::
       });
     }
     winograd.transform_weights(taps.data(), panel.size(),
-                                     weights.data.as<float>() + layout.offset(0, first),
-                                     weights.stride());
+                               weights.data.as<float>() + layout.offset(0, first),
+                               weights.stride());
   });
   return weights;
 }
@@ -57,10 +58,13 @@ int side_for(const Site& site) {
 class Winograd {
  public:
   Winograd(const Conv& op, const Site& site)
-      : op_(op), loops_(site.loops), winograd_(simd::winograd_loops(loops_.set, side_for(site))), bias_(site.input(kBias).constant) {
-    weights_ = site.weights.packed(
-        site.node.inputs[kWeight], name(),
-        [&](const Tensor& weight) { return transform_weights(weight, loops_, winograd_); });
+      : op_(op),
+        loops_(site.loops),
+        winograd_(simd::winograd_loops(loops_.set, side_for(site))),
+        bias_(site.input(kBias).constant) {
+    weights_ = site.weights.packed(site.node.inputs[kWeight], name(), [&](const Tensor& weight) {
+      return transform_weights(weight, loops_, winograd_);
+    });
     zeros_ = Tensor::zeros({weights_->layout.depth});
   }
 
@@ -91,11 +95,14 @@ class Winograd {
   std::string name() const { return "winograd" + std::to_string(winograd_.side) + "x3"; }
   int64_t input_stride() const { return skewed(kMostTiles * weights_->layout.depth); }
   static int64_t product_stride() { return skewed(kMostTiles * kChunkColumns); }
-  ThreadScratch scratch() const { return {winograd_.positions() * (input_stride() + product_stride())}; }
+  ThreadScratch scratch() const {
+    return {winograd_.positions() * (input_stride() + product_stride())};
+  }
 
   void run(const Operands& io) const {
     const MapShape out(io.outputs[0].shape());
-    const int64_t tiles = io.rows() * ceil_div(out.height, winograd_.side) * ceil_div(out.width, winograd_.side);
+    const int64_t tiles =
+        io.rows() * ceil_div(out.height, winograd_.side) * ceil_div(out.width, winograd_.side);
     if (tiles == 0) return;
     io.count(tiles * winograd_.positions() * weights_->layout.depth * out.channels);
     // Tiles are dealt out in whole register tiles. Where there are too few groups to keep the
@@ -147,7 +154,7 @@ class Winograd {
         }
       }
       winograd_.transform_input(pixels, in.channels, winograd_.side * in.channels,
-                                      inputs + t * in.channels, input_stride());
+                                inputs + t * in.channels, input_stride());
     }
   }
 
@@ -192,8 +199,8 @@ class Winograd {
           if (residual.defined()) tile.residual[i] = residual(pixel) + piece.first_column;
         }
       }
-      winograd_.transform_output(products + t * kChunkColumns, product_stride(),
-                                       piece.columns, tile);
+      winograd_.transform_output(products + t * kChunkColumns, product_stride(), piece.columns,
+                                 tile);
     }
   }
 

@@ -41,7 +41,8 @@ Kernel binary_kernel(const Op& op, Combine combine, const std::string& name) {
     const auto pattern = repetition(signature.inputs[1 - large], result);
     if (signature.inputs[large] != result || !pattern) return reference_step(op);
 
-    return {name, [=, pattern = *pattern](const Operands& io) {
+    return {name,
+            [=, pattern = *pattern](const Operands& io) {
               const auto* a = io.inputs[large].as<const float>();
               const auto* b = io.inputs[1 - large].as<const float>();
               parallel_ranges(io.live_elements(), kPieceFloats, [&](int64_t at, int64_t end) {
@@ -54,7 +55,8 @@ Kernel binary_kernel(const Op& op, Combine combine, const std::string& name) {
                   at += count;
                 }
               });
-            }, 0, large};
+            },
+            0, large};
   };
 }
 

@@ -26,25 +26,28 @@ bool can_pack(const Site& site) {
          simd::has_activation(*fused_activation(site.node.op));
 }
 
-Gemm::Gemm(const Site& site, int64_t block_depth) : loops_(site.loops), activation_(*fused_activation(site.node.op)) {
-  weights_ = site.weights.packed(site.node.inputs[kWeight], "gemm" + std::to_string(block_depth), [&](const Tensor& weight) {
-    const int64_t channels = weight.dim(1);
-    const int64_t depth = weight.type.elements() / weight.dim(0);
-    const int64_t span = channels * (weight.type.rank() == 4 ? weight.dim(3) : 1);
-    const PackedMatrix layout(loops_.gemm, depth, weight.dim(0), block_depth > 0 ? block_depth : block_depth_for(depth, span));
+Gemm::Gemm(const Site& site, int64_t block_depth)
+    : loops_(site.loops), activation_(*fused_activation(site.node.op)) {
+  weights_ = site.weights.packed(
+      site.node.inputs[kWeight], "gemm" + std::to_string(block_depth), [&](const Tensor& weight) {
+        const int64_t channels = weight.dim(1);
+        const int64_t depth = weight.type.elements() / weight.dim(0);
+        const int64_t span = channels * (weight.type.rank() == 4 ? weight.dim(3) : 1);
+        const PackedMatrix layout(loops_.gemm, depth, weight.dim(0),
+                                  block_depth > 0 ? block_depth : block_depth_for(depth, span));
 
-    std::vector<int64_t> within_filter(depth);
-    for (int64_t k = 0; k < depth; ++k) {
-      within_filter[k] = k % channels * (depth / channels) + k / channels;
-    }
-    const Tensor data(f32({layout.size()}));
-    parallel_for(layout.panels(), [&](int64_t panel, int) {
-      layout.pack_panel(panel, data.as<float>(), [&](int64_t k, int64_t column) {
-        return flush_denormal(weight.as<float>()[column * depth + within_filter[k]]);
+        std::vector<int64_t> within_filter(depth);
+        for (int64_t k = 0; k < depth; ++k) {
+          within_filter[k] = k % channels * (depth / channels) + k / channels;
+        }
+        const Tensor data(f32({layout.size()}));
+        parallel_for(layout.panels(), [&](int64_t panel, int) {
+          layout.pack_panel(panel, data.as<float>(), [&](int64_t k, int64_t column) {
+            return flush_denormal(weight.as<float>()[column * depth + within_filter[k]]);
+          });
+        });
+        return Weights{layout, data};
       });
-    });
-    return Weights{layout, data};
-  });
 
   bias_ = Tensor::zeros({weights_->layout.padded_columns});
   std::copy_n(site.input(kBias).constant.as<float>(), weights_->layout.columns, bias_.as<float>());
@@ -55,13 +58,15 @@ Step Gemm::step(const Signature& signature, std::optional<Window> window) const 
   const ThreadScratch sparse = sparse_scratch(layer.layout, loops_.sparse);
   const ThreadScratch scratch{std::max(sparse.floats, dense_scratch(layer.layout).floats)};
   const auto run = [this, layer, sparse, window](const Operands& io) {
-    const InputRows input = window ? InputRows(*window, io) : InputRows(io.inputs[kInput].as<float>(), layer.layout.depth);
+    const InputRows input = window ? InputRows(*window, io)
+                                   : InputRows(io.inputs[kInput].as<float>(), layer.layout.depth);
     const int64_t rows = io.live_elements() / layer.layout.columns;
     if (rows == 0) return;
     const Product product{layer, loops_, rows, input, Residual(io), io.outputs[0].as<float>(), io};
     sparse.floats > 0 && is_sparse(product) ? multiply_sparse(product) : multiply_dense(product);
   };
-  return {loops_.name(window ? "gemm_windows" : "gemm"), run, scratch.bytes(signature.threads), kResidual};
+  return {loops_.name(window ? "gemm_windows" : "gemm"), run, scratch.bytes(signature.threads),
+          kResidual};
 }
 
 }  // namespace boxcar::cpu

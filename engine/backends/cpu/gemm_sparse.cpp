@@ -70,8 +70,7 @@ class SparsePiece {
       job.start_stride = k == 0 ? 0 : columns;
       job.residual = k == 0 && product_.residual.defined() ? residual_.data() : nullptr;
       job.c_stride = job.last ? layout_.columns : columns;
-      job.c = job.last ? product_.output + first_row_ * job.c_stride + column
-                       : sums_;
+      job.c = job.last ? product_.output + first_row_ * job.c_stride + column : sums_;
       loops_.multiply(job);
     }
   }
@@ -127,7 +126,9 @@ void multiply_sparse(const Product& product) {
   // Columns are dealt out in the loop's narrowest unit, as evenly as they go.
   const int64_t units = product.layer.layout.columns / loops.least_columns;
   const int64_t panels = ceil_div(product.layer.layout.columns, loops.most_columns);
-  const auto column_of = [&](int64_t panel) { return panel * units / panels * loops.least_columns; };
+  const auto column_of = [&](int64_t panel) {
+    return panel * units / panels * loops.least_columns;
+  };
   const int64_t across = std::min(panels, ceil_div(threads, down));
 
   parallel_for(down * across, [&](int64_t index, int thread) {

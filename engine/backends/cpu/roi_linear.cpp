@@ -17,10 +17,10 @@ constexpr int64_t kTapCost = 3;
 
 /// What one row of bins reads, over an image's regions. A slot is a cell under one of the bins.
 struct BinRow {
-  std::vector<const float*> cells;  ///< For each slot.
-  std::vector<int64_t> bin_ends;    ///< In slots.
-  std::vector<int32_t> slots;       ///< For each tap.
-  std::vector<float> weights;       ///< For each tap.
+  std::vector<const float*> cells;   ///< For each slot.
+  std::vector<int64_t> bin_ends;     ///< In slots.
+  std::vector<int32_t> slots;        ///< For each tap.
+  std::vector<float> weights;        ///< For each tap.
   std::vector<int64_t> region_ends;  ///< In taps.
 };
 
@@ -200,7 +200,8 @@ class RoiLinearStep {
 Kernel make_kernel(const RoiLinear& op, const Site& site) {
   const auto is_constant = [&](ValueId id) { return site.graph.is_constant(id); };
   const ValueIds& inputs = site.node.inputs;
-  if (!can_pack(site) || std::any_of(inputs.begin() + RoiLinear::kCounts + 1, inputs.end(), is_constant)) {
+  if (!can_pack(site) ||
+      std::any_of(inputs.begin() + RoiLinear::kCounts + 1, inputs.end(), is_constant)) {
     return plain_kernel(op);
   }
   const Gemm gemm(site, site.input(kWeight).type.shape[1]);

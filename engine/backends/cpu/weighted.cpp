@@ -4,8 +4,8 @@
 namespace boxcar::cpu {
 namespace {
 
-/// A ResNet's widest layers get inputs that are mostly zero. Skipping those saves more than Winograd
-/// does, with a quarter of the weights.
+/// A ResNet's widest layers get inputs that are mostly zero. Skipping those saves more than
+/// Winograd does, with a quarter of the weights.
 bool is_wide_after_relu(const Site& site) {
   const int producer = site.graph.producers()[site.node.inputs[kInput]];
   if (producer < 0 || site.input(kWeight).type.shape[1] != 512) return false;

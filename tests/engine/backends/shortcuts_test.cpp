@@ -27,9 +27,12 @@ class Shortcuts : public AgainstReference {
   /// Regions on two coarse levels that are not consecutive, so that the largest have no level.
   std::vector<Tensor> crowd(const std::vector<int32_t>& counts, int64_t channels, int64_t filters) {
     const auto images = std::ssize(counts);
-    return {random.boxes({images * 150, 4}, 100), random.weight({filters, channels, 3, 3}),
-            random.uniform({filters}),            ints({images}, counts),
-            random.uniform({images, channels, 7, 6}), random.uniform({images, channels, 4, 3})};
+    return {random.boxes({images * 150, 4}, 100),
+            random.weight({filters, channels, 3, 3}),
+            random.uniform({filters}),
+            ints({images}, counts),
+            random.uniform({images, channels, 7, 6}),
+            random.uniform({images, channels, 4, 3})};
   }
 
   const RoiLinear head{{{0.0625F, 0.015625F}, 3, 2, false, 16}, Activation::kRelu};

@@ -100,7 +100,7 @@ class Simulation {
   }
 
   void carry_out() {
-    const Plan plan = planner.plan(now_);
+    const Decisions plan = planner.plan(now_);
     ASSERT_GT(plan.review, now_);
     review_ = plan.review;
     for (const int worker : plan.release) held_[worker] = 0;

@@ -49,7 +49,7 @@ void expect_plain_loops_result(Filter<Weight> (*make)(Resize, int, int), DType d
     const Size framed{size.height + 2, size.width + 2};
     const Recipe recipe{image.size(),
                         {{resize, size, dtype},
-                         {Window{-1, -1, PaddingMode::kSymmetric}, framed, dtype},
+                         {Cutout{-1, -1, PaddingMode::kSymmetric}, framed, dtype},
                          {Convert{}, framed, DType::kF32}},
                         framed,
                         {framed.height + 1, framed.width + 3}};

@@ -16,7 +16,7 @@ InputSpec with_step(const std::string& name, const std::string& argument, const 
 
 TEST(RecipeMaker, ALargePhotoIsNeverHeldAsFloats) {
   const Recipe recipe = RecipeMaker({}).make({3000, 4000});
-  for (const Step& step : recipe.steps) EXPECT_EQ(step.size, (Size{800, 1066}));
+  for (const RecipeStep& step : recipe.steps) EXPECT_EQ(step.size, (Size{800, 1066}));
   EXPECT_LT(recipe.scratch_bytes, size_t{4} << 20U);
 }
 

@@ -118,7 +118,8 @@ void multiply(const GemmRows& job) {
   Fetch fetch{kRowsAtOnce[job.a_ahead != 0 ? std::min(panels, kTileRows) : 0], 0,
               job.b_ahead.data(), std::to_address(job.b_ahead.end()), 0};
   const auto turns = static_cast<int>(job.depth / kWidestLanes * job.runs) * panels;
-  if (const auto lines = static_cast<int>(job.b_ahead.size() / kWidestLanes); lines > 0 && turns > 0) {
+  if (const auto lines = static_cast<int>(job.b_ahead.size() / kWidestLanes);
+      lines > 0 && turns > 0) {
     fetch.floats_a_turn = (lines + turns - 1) / turns * kWidestLanes;
   }
   int64_t column = 0;

@@ -36,7 +36,8 @@ void activate_row(Activation activation, const float* input, int64_t count, floa
 /// denormals.
 HWY_INLINE V power_of_two(V x) {
   x = hn::Max(all(-100), x);
-  // Adding this rounds x to a whole number, and leaves that and the exponent's bias in the low bits.
+  // Adding this rounds x to a whole number, and leaves that and the exponent's bias in the low
+  // bits.
   const V rounder = all(0x1.8p23F + 127);
   const V shifted = x + rounder;
   const V r = x - (shifted - rounder);

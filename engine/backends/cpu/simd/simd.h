@@ -150,7 +150,8 @@ struct RowLoops {
   void (*multiply)(const float* a, const float* b, int64_t count, float* output);
   void (*scale)(const float* input, int64_t count, float factor, float* output);
   void (*activate)(Activation, const float* input, int64_t count, float* output);
-  /// The softmax of `scale` * input, for a positive scale, before it is divided by what is returned.
+  /// The softmax of `scale` * input, for a positive scale, before it is divided by what is
+  /// returned.
   float (*exponentials)(const float* input, int64_t count, float scale, float* output);
   void (*layer_norm)(const float* input, int64_t count, const float* scale, const float* bias,
                      float epsilon, float* output);

@@ -112,8 +112,8 @@ HWY_NOINLINE void multiply_rows(const SparseBlock& shared) {
     }
 
     if (job.last && job.activation != Activation::kNone) {
-      each_sum<kVectors>([&](int v)
-                             BOXCAR_INLINE_LAMBDA { sums[v] = activated(job.activation, sums[v]); });
+      each_sum<kVectors>(
+          [&](int v) BOXCAR_INLINE_LAMBDA { sums[v] = activated(job.activation, sums[v]); });
     }
     each_sum<kVectors>([&](int v) BOXCAR_INLINE_LAMBDA { store(sums[v], c + v * kLanes); });
   }

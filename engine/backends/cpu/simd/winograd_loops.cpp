@@ -149,15 +149,14 @@ void transform_output(const float* tile, int64_t stride, int64_t channels,
   const Activation activation = output.activation;
   for (int64_t c = 0; c < channels; c += kLanes) {
     const V bias = load(output.bias + c);
-    transform<kSide + 2, kSide, output_line>([&](int i)
-                                     BOXCAR_INLINE_LAMBDA { return load(tile + i * stride + c); },
-                                 [&](int i, V value) BOXCAR_INLINE_LAMBDA {
-                                   if (output.pixels[i] == nullptr) return;
-                                   prefetch(output.pixels[i], c + output.ahead);
-                                   if (output.residual[i] != nullptr)
-                                     value = value + load(output.residual[i] + c);
-                                   store(activated(activation, value + bias), output.pixels[i] + c);
-                                 });
+    transform<kSide + 2, kSide, output_line>(
+        [&](int i) BOXCAR_INLINE_LAMBDA { return load(tile + i * stride + c); },
+        [&](int i, V value) BOXCAR_INLINE_LAMBDA {
+          if (output.pixels[i] == nullptr) return;
+          prefetch(output.pixels[i], c + output.ahead);
+          if (output.residual[i] != nullptr) value = value + load(output.residual[i] + c);
+          store(activated(activation, value + bias), output.pixels[i] + c);
+        });
   }
 }
 
@@ -174,6 +173,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace boxcar::simd {
-WinogradLoops winograd_loops(InstructionSet set, int side) { return side == 4 ? BOXCAR_FOR_SET(set, small_loops) : BOXCAR_FOR_SET(set, large_loops); }
+WinogradLoops winograd_loops(InstructionSet set, int side) {
+  return side == 4 ? BOXCAR_FOR_SET(set, small_loops) : BOXCAR_FOR_SET(set, large_loops);
+}
 }  // namespace boxcar::simd
 #endif
