@@ -51,7 +51,9 @@ void time_kernel(benchmark::State& state, const HotKernel& kernel, InstructionSe
   const CompiledModel model(std::move(builder).finish(outputs), backend, threads);
   const auto plan = model.plan(shapes, threads);
   Arena arena;
+  ThreadScope::take_most_pieces();
   execute(model, *plan, writers, arena);
+  state.counters["pieces"] = static_cast<double>(ThreadScope::take_most_pieces());
 
   double least = HUGE_VAL;
   while (state.KeepRunning()) {

@@ -24,8 +24,8 @@ Kernel make_depthwise_conv(const Conv& op, const Site& site) {
     const MapShape in(io.inputs[kInput].shape());
     const MapShape out(io.outputs[0].shape());
     const Shape& filter = io.inputs[kWeight].shape();
-    // Neighbouring rows share input rows, so a thread takes several.
-    parallel_ranges(io.rows() * out.height, 4, [&](int64_t first, int64_t end) {
+    const int64_t lines = io.rows() * out.height;
+    parallel_ranges(lines, lines_in_piece(lines), [&](int64_t first, int64_t end) {
       for (int64_t line = first; line < end; ++line) {
         const int64_t n = line / out.height;
         const int64_t y = line % out.height;

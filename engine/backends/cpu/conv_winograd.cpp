@@ -106,15 +106,19 @@ class Winograd {
     if (tiles == 0) return;
     io.count(tiles * winograd_.positions() * weights_->layout.depth * out.channels);
     // Tiles are dealt out in whole register tiles. Where there are too few groups to keep the
-    // threads even, they share a group's channels, and each transforms its input.
+    // threads even, they share a group's channels, and each transforms its input. Only then do the
+    // groups shrink, since each has to read all the weights.
     const int64_t threads = ThreadScope::threads();
     const int64_t bands = ceil_div(tiles, simd::kTileRows);
-    const int64_t groups = ceil_div(bands, kMostTiles / simd::kTileRows);
     const int64_t chunks = ceil_div(out.channels, kChunkColumns);
+    int64_t groups = ceil_div(bands, kMostTiles / simd::kTileRows);
     int64_t shares = 1;
     while (2 * shares <= chunks && groups * shares < 4 * threads &&
            groups * shares % threads != 0) {
       shares *= 2;
+    }
+    if (groups * shares < 4 * threads) {
+      groups = std::min(bands, std::max(groups, round_up(groups * shares, threads) / shares));
     }
 
     parallel_for(groups * shares, [&](int64_t index, int thread) {

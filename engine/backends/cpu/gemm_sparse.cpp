@@ -121,15 +121,17 @@ bool is_sparse(const Product& product) {
 void multiply_sparse(const Product& product) {
   const simd::SparseLoops& loops = product.loops.sparse;
   const int64_t threads = ThreadScope::threads();
-  const int64_t even = round_up(ceil_div(product.rows, kMostRows), threads);
-  const int64_t down = std::min(even, ceil_div(product.rows, kLeastRows));
   // Columns are dealt out in the loop's narrowest unit, as evenly as they go.
   const int64_t units = product.layer.layout.columns / loops.least_columns;
   const int64_t panels = ceil_div(product.layer.layout.columns, loops.most_columns);
   const auto column_of = [&](int64_t panel) {
     return panel * units / panels * loops.least_columns;
   };
-  const int64_t across = std::min(panels, ceil_div(threads, down));
+  // Pieces are large, so their number is a multiple of the threads', or just under.
+  const int64_t most_down = ceil_div(product.rows, kLeastRows);
+  const int64_t across = std::min(panels, ceil_div(threads, most_down));
+  const int64_t down =
+      std::min(most_down, round_up(ceil_div(product.rows, kMostRows) * across, threads) / across);
 
   parallel_for(down * across, [&](int64_t index, int thread) {
     const int64_t band = index / across;

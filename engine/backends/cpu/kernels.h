@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -47,6 +48,12 @@ struct Site {
 
 /// Floats in a piece of a memory-bound loop: tens of microseconds, so that taking one is cheap.
 inline constexpr int64_t kPieceFloats = 32 << 10;
+
+/// Lines of a map for one piece. Neighbours share their input, so a piece has several if there are
+/// enough to go round.
+inline int64_t lines_in_piece(int64_t lines) {
+  return std::clamp<int64_t>(lines / (4 * ThreadScope::threads()), 1, 8);
+}
 
 /// A thread's own part of a step's scratch, which starts on a cache line.
 struct ThreadScratch {

@@ -20,7 +20,8 @@ Kernel make_kernel(const MaxPool& op, const Site& site) {
   const auto run = [op, maximum = site.loops.pixels.maximum](const Operands& io) {
     const MapShape in(io.inputs[0].shape());
     const MapShape out(io.outputs[0].shape());
-    parallel_ranges(io.rows() * out.height, 4, [&](int64_t first, int64_t end) {
+    const int64_t lines = io.rows() * out.height;
+    parallel_ranges(lines, lines_in_piece(lines), [&](int64_t first, int64_t end) {
       std::vector<const float*> pixels(op.kernel * op.kernel);
       for (int64_t line = first; line < end; ++line) {
         const int64_t n = line / out.height;

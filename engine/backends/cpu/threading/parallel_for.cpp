@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 #include <exception>
+#include <utility>
 
 #ifdef _OPENMP
 // Declared here because clang-tidy cannot parse GCC's <omp.h>.
@@ -14,6 +15,7 @@ namespace boxcar {
 namespace {
 
 thread_local int scope_threads = 1;
+thread_local int64_t most_pieces = 0;
 
 void use_threads([[maybe_unused]] int threads) {
 #ifdef _OPENMP
@@ -27,9 +29,11 @@ void use_threads([[maybe_unused]] int threads) {
 ThreadScope::ThreadScope(int threads) : outer_(scope_threads) { use_threads(threads); }
 ThreadScope::~ThreadScope() { use_threads(outer_); }
 int ThreadScope::threads() { return scope_threads; }
+int64_t ThreadScope::take_most_pieces() { return std::exchange(most_pieces, 0); }
 
 void detail::parallel_for(int64_t count, const void* body,
                           void (*call)(const void*, int64_t, int)) {
+  most_pieces = std::max(most_pieces, count);
 #ifdef _OPENMP
   if (const int threads = scope_threads; threads > 1 && count > 1) {
     std::atomic<int64_t> next = 0;

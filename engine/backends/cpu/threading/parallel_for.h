@@ -14,6 +14,8 @@ class ThreadScope {
   ThreadScope& operator=(const ThreadScope&) = delete;
 
   static int threads();
+  /// The most pieces that one of this thread's loops has had since the last call.
+  static int64_t take_most_pieces();
 
  private:
   int outer_;
