@@ -23,6 +23,7 @@ test: test-tools
 	$(VENV)/python scripts/tidy.py --changed
 
 test-all: test-tools
+	@scripts/python-env bench/requirements.txt
 	scripts/lint
 	ctest --preset release
 	$(VENV)/pytest --long

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from support.parity import LEAST_SHARE
+from support.parity import LEAST_DETECTIONS, LEAST_SHARE
 
 from bench import machine, report
 from bench.cases import STOCK, WORK, find_case
@@ -19,7 +19,7 @@ def parse_arguments() -> argparse.Namespace:
     add("models", nargs="*", default=list(STOCK), help=f"{', '.join(STOCK)}, or any MODEL")
     add("--photos", nargs="+", type=Path, default=[], help="image files, used in turn")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every side")
-    add("--rounds", type=int, default=12, help="interleaved rounds; half as many when saturated")
+    add("--rounds", type=int, default=9, help="interleaved rounds; half as many when saturated")
     add(
         "--measure",
         nargs="*",
@@ -58,10 +58,8 @@ def main() -> None:
     report.chart(results, name, options.output / "chart.svg")
     print(f"{text}Written to {options.output}/report.md and chart.svg")
     for result in results:
-        if result.reference_detections == 0:
-            sys.exit(
-                f"{result.title} found nothing, so no boxes were compared; give other --photos"
-            )
+        if result.reference_detections < LEAST_DETECTIONS:
+            sys.exit(f"{result.title} found too few boxes to compare; give busier or more --photos")
         if differing := [name for name, share in result.agreement.items() if share < LEAST_SHARE]:
             sys.exit(f"{result.title}: {' and '.join(differing)} found other boxes than PyTorch")
 

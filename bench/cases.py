@@ -1,7 +1,9 @@
 """What is timed: a model, as Boxcar's MODEL argument, and its photos."""
 
+import json
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,14 +29,24 @@ class Case:
 def _sample_photos() -> list[Path]:
     from skimage import data
 
-    images = {"astronaut": data.astronaut(), "coffee": data.coffee(), "cat": data.chelsea()}
+    images = {
+        "astronaut": data.astronaut(),
+        "coffee": data.coffee(),
+        "garage": data.stereo_motorcycle()[0],
+    }
     for name, pixels in images.items():
         Image.fromarray(pixels).save(WORK / f"{name}.jpg", quality=90)
     return [WORK / f"{name}.jpg" for name in images]
 
 
 def _everyday_photos() -> list[Path]:
-    return sorted(SHARED.glob("data/coco/images/*.jpg"))[:3] or _sample_photos()
+    """The busiest, so that there are enough boxes to compare."""
+    for file in SHARED.glob("data/coco/*.json"):
+        coco = json.loads(file.read_text())
+        counts = Counter(annotation["image_id"] for annotation in coco["annotations"])
+        images = sorted(coco["images"], key=lambda image: -counts[image["id"]])[:3]
+        return [SHARED / "data/coco/images" / image["file_name"] for image in images]
+    return _sample_photos()
 
 
 def _faster_rcnn(family: str) -> tuple[str, list[Path]]:

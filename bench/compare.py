@@ -24,6 +24,7 @@ from bench.sides import BOXCAR, VARIANTS, Side
 
 # Long enough for a side's idle threads to stop spinning before the next side starts.
 PAUSE = 0.25
+TRIALS = 2
 STARTS = 3
 
 Start = Callable[[], AbstractContextManager[Side]]
@@ -76,36 +77,34 @@ def _exported(case: Case, architecture: str) -> Path:
     return onnx
 
 
-def _interleaved(
-    running: list[Side], loads: list[list[Path]], turn: Callable[[Side, list[Path]], float]
-) -> list[Timing]:
+def _interleaved(running: list[Side], loads: list[list[Path]]) -> list[Timing]:
     """A round for each load. The order rotates, so that no side always follows another."""
     timings = [Timing(side.settings) for side in running]
     for number, photos in enumerate(loads):
         for place in range(len(running)):
             index = (number + place) % len(running)
             time.sleep(PAUSE)
-            timings[index].seconds.append(turn(running[index], photos))
+            timings[index].seconds.append(running[index].detect(photos).seconds / len(photos))
     return timings
 
 
-def _seconds_each(side: Side, photos: list[Path]) -> float:
-    return side.detect(photos).seconds / len(photos)
-
-
-def _race(starts: list[Start], loads: list[list[Path]], warm: Callable[[Side], None]) -> Any:
-    """Each engine's timing, in the variant that did best in a trial of three rounds."""
+def _race(
+    starts: list[Start],
+    warm: Callable[[Side], None],
+    trial: list[Path],
+    loads: list[list[Path]],
+) -> dict[str, Timing]:
+    """Each engine's timing, in the variant that was quickest on the trial's photos."""
     with ExitStack() as stack:
         running = [stack.enter_context(start()) for start in starts]
         for side in running:
             warm(side)
         engines = [side.engine for side in running]
         rivals = [side for side in running if engines.count(side.engine) > 1]
-        trial = zip(_interleaved(rivals, loads[:3], _seconds_each), rivals, strict=True)
+        times = zip(_interleaved(rivals, [trial] * TRIALS), rivals, strict=True)
         best = {side.engine: side for side in running}
-        best |= {side.engine: side for _, side in sorted(trial, key=lambda t: -t[0].median)}
-        timings = _interleaved(list(best.values()), loads, _seconds_each)
-        return dict(zip(best, timings, strict=True))
+        best |= {side.engine: side for _, side in sorted(times, key=lambda t: -min(t[0].seconds))}
+        return dict(zip(best, _interleaved(list(best.values()), loads), strict=True))
 
 
 def _time_starts(starts: list[Start], photo: Path, result: Result) -> None:
@@ -143,7 +142,7 @@ def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Resul
 
     _log("  one image at a time")
     loads = [[photo] for photo in islice(cycle(case.photos), rounds)]
-    result.latency = _race(starts(setups), loads, check)
+    result.latency = _race(starts(setups), check, case.photos[:1], loads)
     threshold = DETR_THRESHOLD if architecture.startswith("detr") else 0.05
     for engine, timing in result.latency.items():
         pair = found[engine, timing.settings], found["PyTorch", "eager"]
@@ -155,13 +154,13 @@ def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Resul
         # A stream for each thread, or for each four, or one for all.
         counts = sorted({1, max(threads // 4, 1), threads})
         streamed = [replace(setup, streams=count) for setup in chosen for count in counts]
-        # One photo in a load, so that its streams end together and none stands idle.
-        loads = [photos * 2 * threads for photos in loads[: max(rounds // 2, 1)]]
+        # Copies of one photo, so that a peer's streams end together and none stands idle.
+        wave = case.photos[:1] * threads
 
         def warm(side: Side) -> None:
-            side.detect([photo for photo in case.photos for _ in range(threads)])
+            side.detect(wave)
 
-        result.saturated = _race(starts(streamed), loads, warm)
+        result.saturated = _race(starts(streamed), warm, wave, [2 * wave] * max(rounds // 2, 1))
     if "start" in measures:
         _log("  from start to the first answer")
         _time_starts(starts(chosen), case.photos[0], result)

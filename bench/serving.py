@@ -110,8 +110,9 @@ def _many_sizes(case: Case, threads: int, photo: Any) -> Iterator[Row]:
 def _ten_times(case: Case, threads: int) -> Iterator[Row]:
     def measured(**settings: float) -> Any:
         flags = [f"--set={key}={value}" for key, value in settings.items()]
-        flags += ["--threads", str(threads), "--runs", "3", "--json"]
-        return json.loads(run_boxcar("bench", case.model, case.photos[0], *flags).stdout)
+        flags += ["--threads", str(threads), "--runs", "2", "--json", "--profile"]
+        report = json.loads(run_boxcar("bench", case.model, case.photos[0], *flags).stdout)
+        return report | {"work": sum(operator["gmac"] for operator in report["operators"])}
 
     usual = measured()
     loads: dict[str, dict[str, float]] = {"pixels": {"min_size": 2530, "max_size": 4216}}
@@ -122,8 +123,10 @@ def _ten_times(case: Case, threads: int) -> Iterator[Row]:
         loads["detections, at thresholds of 0"] = {**everything, "box_detections_per_img": 1000}
     for name, settings in loads.items():
         large = measured(**settings)
-        slower, larger = (large[key] / usual[key] for key in ("median_ms", "peak_memory_bytes"))
-        yield f"Ten times the {name}", f"{slower:.1f}x the time, {larger:.1f}x the memory"
+        work, slower, larger = (
+            large[key] / usual[key] for key in ("work", "median_ms", "peak_memory_bytes")
+        )
+        yield f"Ten times the {name}", f"work {work:.1f}x, time {slower:.1f}x, memory {larger:.1f}x"
 
     with sides.boxcar(case.model, threads) as side:
         few, crowd = (
@@ -131,7 +134,7 @@ def _ten_times(case: Case, threads: int) -> Iterator[Row]:
             for clients in (2 * threads, 20 * threads)
         )
     slower, larger = (after / before for after, before in zip(crowd, few, strict=True))
-    yield "Ten times the clients", f"{slower:.1f}x the time, {larger:.1f}x the memory"
+    yield "Ten times the clients", f"work 10x, time {slower:.1f}x, memory {larger:.1f}x"
 
 
 def serving_figures(case: Case, threads: int) -> list[Row]:

@@ -3,7 +3,6 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <iostream>
 #include <nlohmann/json.hpp>
@@ -108,20 +107,6 @@ std::string answer(const Json& request, const std::string& bytes, Json& reply) {
     prepare_image(recipe, image, batch, 1);
     reply["padded"] = to_json(recipe.padded);
     return {batch.as<char>(), batch.type.bytes()};
-  } else if (command == "time") {
-    using Clock = std::chrono::steady_clock;
-    using Milliseconds = std::chrono::duration<double, std::milli>;
-    const RecipeMaker maker(to_spec(request["spec"]));
-    const Recipe recipe = maker.make(read_image_header(bytes).size);
-    const Tensor batch = input_for(recipe, 1, Layout::kChannelsLast);
-    for (int run = 0; run < request["runs"]; ++run) {
-      const auto start = Clock::now();
-      const Image image = decode_image(bytes);
-      const auto decoded = Clock::now();
-      prepare_image(recipe, image, batch, 0);
-      reply["prepare_ms"].push_back(Milliseconds(Clock::now() - decoded).count());
-      reply["decode_ms"].push_back(Milliseconds(decoded - start).count());
-    }
   }
   return {};
 }

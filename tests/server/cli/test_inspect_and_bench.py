@@ -48,6 +48,21 @@ def test_bench_times_the_work_that_detect_does(small_model, bccd_photos):
     stem = next(operator for operator in report["operators"] if operator["gmac"] > 0)
     assert stem["gmac"] == pytest.approx(16 * 27 * 128 * 176 / 1e9)
     assert stem["gmac_per_second"] == pytest.approx(stem["gmac"] / stem["ms"] * 1000, rel=1e-4)
+    assert stem["gmac_done"] == stem["gmac"]
+    winograd = next(o for o in report["operators"] if o["kernel"].startswith("winograd"))
+    assert winograd["gmac"] / 5.1 < winograd["gmac_done"] < winograd["gmac"] / 2
+
+
+def test_a_variable_caps_the_instruction_set_and_the_boxes_stay(small_model, bccd_photos):
+    def bench(cap, **options):
+        flags = [bccd_photos[0], "--runs", 1, "--json", "--profile"]
+        return boxcar("bench", small_model, *flags, env={"BOXCAR_INSTRUCTION_SET": cap}, **options)
+
+    capped, free = (json.loads(bench(cap).stdout) for cap in ("ssse3", ""))
+    assert capped["instruction_set"] == "ssse3"
+    assert capped["operators"][0]["kernel"].endswith(":ssse3")
+    assert capped["detections"] == free["detections"] > 0
+    assert "use avx512, avx2 or ssse3" in bench("avx3", status=1).stderr
 
 
 def test_bench_prints_a_profile_only_when_asked(small_model, bccd_photos):
