@@ -19,9 +19,8 @@ std::vector<Tensor> evaluate(const Backend& backend, const Op& op,
   for (const Tensor& input : inputs) {
     // Only a layer's parameters are constants, to be packed; the rest stand for activations.
     const size_t index = node.inputs.size();
-    const bool parameter = fused_activation(op) != nullptr && (index == kWeight || index == kBias);
     node.inputs.push_back(index);
-    graph.values.push_back({"", input.type, parameter ? input : Tensor()});
+    graph.values.push_back({"", input.type, is_parameter(op, index) ? input : Tensor()});
     signature.inputs.push_back(input.type);
   }
   signature.outputs = infer_outputs(node, signature.inputs);

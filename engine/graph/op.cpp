@@ -15,12 +15,23 @@ Activation* fused_activation(Op& op) {
   if (auto* conv = std::get_if<Conv>(&op)) return &conv->activation;
   if (auto* linear = std::get_if<Linear>(&op)) return &linear->activation;
   if (auto* head = std::get_if<RoiLinear>(&op)) return &head->activation;
+  if (auto* pair = std::get_if<ExpandedDepthwise>(&op)) return &pair->activation;
   return nullptr;
 }
 
 const Activation* fused_activation(const Op& op) { return fused_activation(const_cast<Op&>(op)); }
 
+bool is_parameter(const Op& op, size_t input) {
+  if (std::holds_alternative<ExpandedDepthwise>(op)) return input != kInput;
+  return fused_activation(op) != nullptr && (input == kWeight || input == kBias);
+}
+
 double multiply_adds(const Op& op, const Types& inputs, const Types& outputs) {
+  if (std::holds_alternative<ExpandedDepthwise>(op)) {
+    const int64_t channels = outputs[0].shape[1];
+    const int64_t taps = inputs[ExpandedDepthwise::kDepthwiseWeight].elements() / channels;
+    return static_cast<double>(inputs[kInput].elements() * channels + outputs[0].elements() * taps);
+  }
   int64_t per_result = 0;
   if (fused_activation(op) != nullptr) {
     per_result = inputs[kWeight].elements() / inputs[kWeight].shape[0];

@@ -18,6 +18,7 @@ void optimize(Graph& graph, const PassTarget& target) {
       Pass{"fuse_bias", fuse_bias},
       Pass{"fuse_residual", fuse_residual},
       Pass{"fuse_activation", fuse_activation},
+      Pass{"fuse_expansion", fuse_expansion},
       Pass{"fuse_roi_linear", fuse_roi_linear},
   };
   verify(graph);

@@ -32,6 +32,9 @@ void fuse_residual(Graph& graph, const PassTarget& target);
 /// Conv or Linear, Activate -> one node.
 void fuse_activation(Graph& graph, const PassTarget& target);
 
+/// A shallow 1x1 Conv, a depthwise Conv -> ExpandedDepthwise.
+void fuse_expansion(Graph& graph, const PassTarget& target);
+
 /// RoiAlign, a Conv that covers each region -> RoiLinear.
 void fuse_roi_linear(Graph& graph, const PassTarget& target);
 

@@ -96,6 +96,7 @@ Kernel make_kernel(const Attention& op, const Site& site);
 Kernel make_kernel(const BatchedNms& op, const Site& site);
 Kernel make_kernel(const Conv& op, const Site& site);
 Kernel make_kernel(const DecodeBoxes& op, const Site& site);
+Kernel make_kernel(const ExpandedDepthwise& op, const Site& site);
 Kernel make_kernel(const GlobalAveragePool& op, const Site& site);
 Kernel make_kernel(const LayerNorm& op, const Site& site);
 Kernel make_kernel(const Linear& op, const Site& site);

@@ -12,6 +12,7 @@ void run(const BatchedNms& op, const Operands& io);
 void run(const BatchNorm& op, const Operands& io);
 void run(const Conv& op, const Operands& io);
 void run(const DecodeBoxes& op, const Operands& io);
+void run(const ExpandedDepthwise& op, const Operands& io);
 void run(const Flatten& op, const Operands& io);
 void run(const GlobalAveragePool& op, const Operands& io);
 void run(const ImageTokens& op, const Operands& io);

@@ -45,6 +45,15 @@ void run(const Conv& op, const Operands& io) {
   });
 }
 
+void run(const ExpandedDepthwise& op, const Operands& io) {
+  const auto second = io.inputs.begin() + ExpandedDepthwise::kDepthwiseWeight;
+  Shape shape = io.inputs[kInput].shape();
+  shape[1] = op.depthwise.groups;
+  const Tensor wide(f32(shape));
+  run(Conv{.activation = op.activation}, {{io.inputs.begin(), second}, {wide}});
+  run(op.depthwise, {{wide, second[0], second[1]}, io.outputs});
+}
+
 void run(const Linear& op, const Operands& io) {
   const Tensor input = plain(io.inputs[kInput]);
   const Tensor output = io.inputs.size() > kResidual ? plain(io.inputs[kResidual])

@@ -21,6 +21,14 @@ Types Conv::infer(const Types& inputs) const {
   return {f32(y)};
 }
 
+Types ExpandedDepthwise::infer(const Types& inputs) const {
+  expect_inputs(inputs, kDepthwiseWeight + 2);
+  expect("weight", inputs[kWeight], {depthwise.groups, kAny, 1, 1});
+  expect("depthwise weight", inputs[kDepthwiseWeight], {depthwise.groups, 1, kAny, kAny});
+  const TensorType wide = Conv{}.infer({inputs[kInput], inputs[kWeight], inputs[kBias]})[0];
+  return depthwise.infer({wide, inputs[kDepthwiseWeight], inputs[kDepthwiseWeight + 1]});
+}
+
 Types Linear::infer(const Types& inputs) const {
   expect_inputs(inputs, 3, 4);
   expect("weight", inputs[kWeight], {kAny, expect_rows("input", inputs[kInput])});

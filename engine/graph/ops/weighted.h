@@ -21,6 +21,20 @@ struct Conv {
   Types infer(const Types& inputs) const;
 };
 
+/// A 1x1 convolution, and a depthwise one on its result. A pass joins the two, so that the wide map
+/// between them is never written out.
+///
+/// x, the first's weight and bias, the second's weight and bias -> the second's result.
+struct ExpandedDepthwise {
+  static constexpr const char* kName = "ExpandedDepthwise";
+  static constexpr size_t kDepthwiseWeight = 3;
+
+  Activation activation = Activation::kNone;  ///< Between the two.
+  Conv depthwise;
+
+  Types infer(const Types& inputs) const;
+};
+
 /// x [..., C], weight [K, C], bias [K], optional residual -> [..., K].
 struct Linear {
   static constexpr const char* kName = "Linear";

@@ -54,6 +54,11 @@ inline HotKernel linear(std::string name, const Layer& layer) {
           }};
 }
 
+inline std::vector<Tensor> block2_inputs(Random& random, int64_t shrink) {
+  return {random.uniform({1, 16, 400 / shrink, 544 / shrink}), random.weight({64, 16, 1, 1}),
+          random.uniform({64}), random.weight({64, 1, 3, 3}), random.uniform({64})};
+}
+
 inline std::vector<Tensor> attention_inputs(Random& random, int64_t shrink) {
   const Shape tokens = {1, 950 / shrink, 256};
   return {random.uniform(tokens), random.uniform(tokens), random.uniform(tokens)};
@@ -110,9 +115,11 @@ inline std::vector<HotKernel> hot_kernels() {
       conv("fpn_lateral", {{256, 199, 272}, 256, 0.86F}),
       conv("fpn_3x3", {{256, 199, 272}, 256}, 3),
       conv("mobilenet_stem", {{3, 799, 1088}, 16}, 3, 2),
-      conv("mobilenet_expand", {{16, 399, 544}, 64}),
-      conv("mobilenet_depthwise3", {{64, 399, 544}, 64}, 3, 2, 64),
-      conv("mobilenet_depthwise5", {{120, 99, 136}, 120}, 5, 1, 120),
+      {"mobilenet_block2", ExpandedDepthwise{Activation::kRelu, {{2, 1}, 64, Activation::kRelu}},
+       hot::block2_inputs},
+      conv("mobilenet_expand", {{112, 49, 68}, 672}),
+      conv("mobilenet_depthwise3", {{672, 49, 68}, 672}, 3, 1, 672),
+      conv("mobilenet_depthwise5", {{960, 24, 34}, 960}, 5, 1, 960),
       conv("mobilenet_project", {{72, 199, 272}, 24, 0.5F, true}),
       hot::linear("fc6", {{1000, 12544}, 1024}),
       hot::linear("detr_fc1", {{950, 256}, 2048}),

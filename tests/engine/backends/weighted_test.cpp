@@ -141,6 +141,20 @@ TEST_F(Weighted, Depthwise) {
   }
 }
 
+TEST_F(Weighted, AnExpansionJoinedToItsDepthwiseConvolution) {
+  for (int trial = 0; trial < 40; ++trial) {
+    const int channels = random.between(2, 80);
+    const int64_t kernel = 2 * random.between(1, 3) + 1;
+    const Window window{random.between(1, 3), random.between(3, 8), random.between(1, 2)};
+    const Shape input = {random.between(1, 3), random.between(1, 40), random.between(7, 20),
+                         random.between(7, 30)};
+    check(ExpandedDepthwise{next_activation(), {window, channels, next_activation()}},
+          {random.uniform(input), random.weight({channels, input[1], 1, 1}),
+           random.uniform({channels}), random.weight({channels, 1, kernel, kernel}),
+           random.uniform({channels})});
+  }
+}
+
 TEST_F(Weighted, GroupedConvolutionsNeverGetOnednnsReferenceKernel) {
   for (const int channels : {128, 256, 512, 1024}) {
     check_conv({{2, channels, 6, 7}, channels, 3, {channels == 256 ? 2 : 1, 1}, 32}, "onednn:");

@@ -47,6 +47,16 @@ TEST_F(Passes, AConstantForEachChannelJoinsTheBias) {
   EXPECT_EQ(optimized({along_rows}), "Conv Conv Add");
 }
 
+TEST_F(Passes, OnlyAPointwiseExpansionThatNothingElseReadsJoinsADepthwiseConvolution) {
+  const auto depthwise = [&](ValueId from) {
+    return node("depthwise", Conv{{2, 1}, 24}, {from, values({24, 1, 3, 3}), values({24})});
+  };
+  const ValueId joined = relu(depthwise(relu(conv(x, 24, 1))));
+  const ValueId shared = conv(x, 24, 1);
+  EXPECT_EQ(optimized({joined, shared, depthwise(shared), depthwise(conv(x, 24, 3))}),
+            "ExpandedDepthwise+Relu Conv Conv Conv Conv");
+}
+
 TEST_F(Passes, PoolingJoinsOnlyAConvolutionThatCoversItsRegions) {
   const auto head = [&](int size) {
     const ValueId pooled = node(

@@ -24,11 +24,11 @@ void depthwise_pixel(const DepthwiseRow& shared, int64_t x) {
   const int64_t start = row.window.source(x, inside.first) * channels;
   each_vector(0, channels, [&](int64_t c, auto part) BOXCAR_INLINE_LAMBDA {
     V sum = part.load(row.bias + c);
-    for (int64_t i = 0; i < row.kernel_rows; ++i) {
-      int64_t at = start + i * next_tap * row.input_width + c;
+    for (int64_t i = 0; i < std::ssize(row.inputs); ++i) {
+      int64_t at = start + c;
       const float* weights = row.weights + i * row.kernel_columns * channels + c;
       for (int64_t j = inside.first; j < inside.end; ++j, at += next_tap) {
-        sum = hn::MulAdd(part.load(row.input + at), part.load(weights + j * channels), sum);
+        sum = hn::MulAdd(part.load(row.inputs[i] + at), part.load(weights + j * channels), sum);
       }
     }
     part.store(activated(row.activation, sum), row.output + x * channels + c);
@@ -41,30 +41,31 @@ HWY_NOINLINE void depthwise_run(const DepthwiseRow& shared, int64_t x) {
   const DepthwiseRow row = shared;
   const int64_t channels = row.channels;
   const int64_t line = row.input_width * channels;
-  const float* corner = row.input + row.window.source(x, 0) * channels;
+  const int64_t start = row.window.source(x, 0) * channels;
   int64_t ahead = 0;
   each_vector(0, channels, [&](int64_t c, auto part) BOXCAR_INLINE_LAMBDA {
     // What the next output row adds, in the order that it lies.
     BOXCAR_UNROLL
     for (int64_t i = 0; i < kRun * kLanes; i += kWidestLanes, ahead += kWidestLanes) {
       prefetch(row.output, (row.output_width + x) * channels + ahead);
+      if (!row.fetch_inputs) continue;
       BOXCAR_UNROLL
       for (int j = 0; j < kStride * kStride; ++j) {
-        prefetch(corner, (row.kernel_rows + j / kStride) * line + kStride * ahead +
-                             j % kStride * kWidestLanes);
+        prefetch(row.inputs.back(), start + (1 + j / kStride) * line + kStride * ahead +
+                                        j % kStride * kWidestLanes);
       }
     }
 
     V sums[kRun];
     BOXCAR_UNROLL
     for (V& sum : sums) sum = part.load(row.bias + c);
-    for (int64_t i = 0; i < row.kernel_rows; ++i) {
+    for (int64_t i = 0; i < std::ssize(row.inputs); ++i) {
       V weights[kTaps];
       BOXCAR_UNROLL
       for (int j = 0; j < kTaps; ++j) {
         weights[j] = part.load(row.weights + (i * kTaps + j) * channels + c);
       }
-      const float* input = corner + i * line + c;
+      const float* input = row.inputs[i] + start + c;
       _Pragma("GCC unroll 32") for (int q = 0; q < (kRun - 1) * kStride + kTaps; ++q) {
         const V value = part.load(input + q * channels);
         BOXCAR_UNROLL

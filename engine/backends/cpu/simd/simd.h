@@ -121,22 +121,22 @@ struct WinogradLoops {
   int64_t positions() const { return (side + 2) * (side + 2); }
 };
 
+using Pixels = std::span<const float* const>;
+
 /// One output row of a depthwise convolution, channels-last.
 struct DepthwiseRow {
-  const float* input = nullptr;    ///< The first input row under the window that is no padding.
-  const float* weights = nullptr;  ///< [kernel_rows, kernel_columns, channels], from that row.
+  Pixels inputs;                   ///< The input rows under the window that are no padding.
+  const float* weights = nullptr;  ///< [rows, kernel_columns, channels], from the first of those.
   const float* bias = nullptr;
   float* output = nullptr;
   int64_t channels = 0;
   int64_t input_width = 0;
   int64_t output_width = 0;
-  int64_t kernel_rows = 0;
   int64_t kernel_columns = 0;
   Window window;
   Activation activation = Activation::kNone;
+  bool fetch_inputs = false;  ///< Whether to fetch the rows that follow the last input.
 };
-
-using Pixels = std::span<const float* const>;
 
 struct PixelLoops {
   void (*depthwise)(const DepthwiseRow&);
