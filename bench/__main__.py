@@ -1,24 +1,34 @@
 """Times Boxcar beside PyTorch, ONNX Runtime and OpenVINO, and writes a report and a chart."""
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
+import joblib
 from support.parity import LEAST_DETECTIONS, LEAST_SHARE
 
 from bench import machine, report
 from bench.cases import STOCK, WORK, find_case
-from bench.compare import compare
+from bench.compare import Result, compare
 from bench.serving import serving_figures
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make bench FLAGS=...", description=__doc__)
     add = parser.add_argument
-    add("models", nargs="*", default=list(STOCK), help=f"{', '.join(STOCK)}, or any MODEL")
+    add(
+        "models",
+        nargs="*",
+        default=list(STOCK),
+        help=f"{', '.join(STOCK)}, a Faster R-CNN's file, a DETR's folder, or an hf: or torchvision: name",
+    )
     add("--photos", nargs="+", type=Path, default=[], help="image files, used in turn")
-    add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="for every side")
+    add(
+        "--threads",
+        type=int,
+        default=joblib.cpu_count(only_physical_cores=True),
+        help="for every side; the default is the physical cores that the container allows",
+    )
     add("--rounds", type=int, default=9, help="interleaved rounds; half as many when saturated")
     add(
         "--measure",
@@ -38,30 +48,37 @@ def parse_arguments() -> argparse.Namespace:
     return options
 
 
+def boxes_fault(result: Result) -> str | None:
+    if result.reference_detections < LEAST_DETECTIONS:
+        return f"{result.title} found too few boxes to compare; give busier or more --photos."
+    if differing := [name for name, share in result.agreement.items() if share < LEAST_SHARE]:
+        return f"{result.title}: {' and '.join(differing)} found other boxes than PyTorch."
+    return None
+
+
 def main() -> None:
     options = parse_arguments()
-    if options.avx2:
-        machine.cap_to_avx2()
+    capped = options.avx2 and machine.cap_to_avx2()
     cases = [find_case(name, options.photos) for name in options.models]
     results = [compare(case, options.threads, options.rounds, options.measure) for case in cases]
 
     instruction_set = results[0].profile["instruction_set"]
     name = machine.describe(instruction_set, options.threads)
-    peak = machine.peak_rate(instruction_set, options.threads)
+    name += " (ONNX Runtime cannot be capped, and used AVX-512)" if capped else ""
+    peak = max(result.peak_rate for result in results)
     text = report.markdown(results, f"{name}; {machine.peer_versions()}", peak)
     for case in cases if "serving" in options.measure else []:
         print(f"{case.title}: serving", file=sys.stderr)
         text += report.table(case.title, ["Serving", ""], serving_figures(case, options.threads))
 
+    faults = [fault for result in results if (fault := boxes_fault(result))]
+    text += "".join(f"**Not a fair race. {fault}**\n\n" for fault in faults)
+
     options.output.mkdir(parents=True, exist_ok=True)
     (options.output / "report.md").write_text(text)
     report.chart(results, name, options.output / "chart.svg")
     print(f"{text}Written to {options.output}/report.md and chart.svg")
-    for result in results:
-        if result.reference_detections < LEAST_DETECTIONS:
-            sys.exit(f"{result.title} found too few boxes to compare; give busier or more --photos")
-        if differing := [name for name, share in result.agreement.items() if share < LEAST_SHARE]:
-            sys.exit(f"{result.title}: {' and '.join(differing)} found other boxes than PyTorch")
+    sys.exit(1 if faults else 0)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import statistics
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
@@ -17,10 +18,10 @@ from typing import Any
 from support.command import boxcar as run_boxcar
 from support.parity import agreement
 
-from bench import sides
+from bench import machine, sides
 from bench.cases import WORK, Case
 from bench.peers import DETR_THRESHOLD, Setup
-from bench.sides import BOXCAR, VARIANTS, Side
+from bench.sides import BOXCAR, LIGHT_VARIANTS, VARIANTS, Side
 
 # Long enough for a side's idle threads to stop spinning before the next side starts.
 PAUSE = 0.25
@@ -46,6 +47,7 @@ class Timing:
 class Result:
     title: str
     profile: dict[str, Any]
+    peak_rate: float
     # The rest are by engine.
     latency: dict[str, Timing] = field(default_factory=dict)
     saturated: dict[str, Timing] = field(default_factory=dict)
@@ -108,26 +110,35 @@ def _race(
 
 
 def _time_starts(starts: list[Start], photo: Path, result: Result) -> None:
-    for _ in range(STARTS):
+    """Each engine gets its quickest variant's time, and its leanest one's memory."""
+    timings: dict[tuple[str, str], Timing] = {}
+    peaks: dict[str, list[int]] = defaultdict(list)
+    for number in range(STARTS):
         for start in starts:
             began = time.perf_counter()
             with start() as side:
                 side.detect([photo])
-                timing = result.first_answer.setdefault(side.engine, Timing(side.settings))
+                timing = timings.setdefault((side.engine, side.settings), Timing(side.settings))
                 timing.seconds.append(time.perf_counter() - began)
-                side.detect([photo])
-                result.peak_memory[side.engine] = sides.memory_of(side.pid)
+                if number == STARTS - 1:  # By now, a variant with a cache has filled it.
+                    side.detect([photo])
+                    peaks[side.engine].append(sides.memory_of(side.pid))
+    for (engine, _), timing in sorted(timings.items(), key=lambda item: -item[1].median):
+        result.first_answer[engine] = timing
+        result.peak_memory[engine] = min(peaks[engine])
 
 
 def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Result:
     _log(case.title)
     flags = ["--threads", threads, "--runs", 2, "--profile", "--json"]
-    result = Result(
-        case.title, json.loads(run_boxcar("bench", case.model, *case.photos, *flags).stdout)
-    )
-    architecture = result.profile["architecture"]
+    profile = json.loads(run_boxcar("bench", case.model, *case.photos, *flags).stdout)
+    result = Result(case.title, profile, machine.peak_rate(profile["instruction_set"], threads))
+    architecture = profile["architecture"]
     base = Setup("", "", case.model, architecture, str(_exported(case, architecture)), threads, 1)
-    setups = [replace(base, engine=e, variant=v) for e in VARIANTS for v in VARIANTS[e]]
+    setups, light = (
+        [replace(base, engine=name, variant=variant) for name in table for variant in table[name]]
+        for table in (VARIANTS, LIGHT_VARIANTS)
+    )
 
     def starts(peers: list[Setup]) -> list[Start]:
         return [
@@ -163,5 +174,5 @@ def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Resul
         result.saturated = _race(starts(streamed), warm, wave, [2 * wave] * max(rounds // 2, 1))
     if "start" in measures:
         _log("  from start to the first answer")
-        _time_starts(starts(chosen), case.photos[0], result)
+        _time_starts(starts(light), case.photos[0], result)
     return result

@@ -23,19 +23,25 @@ def _state_dict(saved: Any) -> dict[str, Any]:
 
 
 def load_faster_rcnn(model: str, architecture: str) -> Any:
-    """At its builder's default settings."""
+    """A state dict gets its builder's default settings."""
     from torchvision.models import detection
 
     if model.startswith("torchvision:"):
         return getattr(detection, model.partition(":")[2])(weights="DEFAULT").eval()
     if not Path(model).is_file():
-        sys.exit(f"{model}: the peers need a Faster R-CNN as a weights file, at stock settings")
+        sys.exit(
+            f"{model}: the peers need a Faster R-CNN as one file; save it whole with torch.save"
+        )
     if model.endswith(".safetensors"):
         from safetensors.torch import load_file
 
         weights = _state_dict(load_file(model))
     else:
-        weights = _state_dict(torch.load(model, map_location="cpu"))
+        # Unlike Boxcar, this runs whatever code the file asks for.
+        saved = torch.load(model, map_location="cpu", weights_only=False)
+        if isinstance(saved, torch.nn.Module):
+            return saved.eval()
+        weights = _state_dict(saved)
     classes = len(weights["roi_heads.box_predictor.cls_score.weight"])
     if builder := getattr(detection, architecture, None):
         network = builder(weights=None, weights_backbone=None, num_classes=classes)
@@ -91,13 +97,14 @@ def export(model: str, architecture: str, photos: list[Path], onnx: Path) -> Non
         torch.onnx.export(
             network,
             (example,),
-            onnx,
+            onnx.with_suffix(".part"),
             dynamo=False,
             opset_version=17,
             input_names=["image"],
             output_names=outputs,
             dynamic_axes={"image": axes},
         )
+    onnx.with_suffix(".part").rename(onnx)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 from importlib.metadata import version
 from pathlib import Path
 
@@ -43,12 +42,12 @@ def peak_rate(instruction_set: str, threads: int) -> float:
     return float(max(run["MAC/s"] for run in runs)) / 1e9
 
 
-def cap_to_avx2() -> None:
-    """For every process that starts from now on."""
+def cap_to_avx2() -> bool:
+    """For every process that starts from now on. Returns whether there was anything to cap."""
     if "avx512f" not in _cpu_info("flags").split():
-        return
+        return False
     os.environ["BOXCAR_INSTRUCTION_SET"] = "avx2"
     os.environ["ATEN_CPU_CAPABILITY"] = "avx2"
     os.environ["MKL_ENABLE_INSTRUCTIONS"] = "AVX2"
     os.environ["ONEDNN_MAX_CPU_ISA"] = "AVX2"
-    print("ONNX Runtime has no setting for this, and keeps AVX-512.", file=sys.stderr)
+    return True

@@ -67,6 +67,7 @@ def onnx_runtime(setup: Setup) -> Run:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = setup.threads // setup.streams
+    options.enable_cpu_mem_arena = setup.variant != "no arena"
     options.log_severity_level = 3
     shared = setup.streams == setup.threads  # With a pool, each stream needs a session of its own.
     sessions: dict[int, Any] = {}
@@ -92,6 +93,8 @@ def openvino(setup: Setup) -> Run:
         "NUM_STREAMS": setup.streams,
         "ENABLE_HYPER_THREADING": True,
     }
+    if setup.variant == "cached":
+        config["CACHE_DIR"] = str(Path(setup.onnx).with_suffix(".cache"))
     compiled: dict[Any, Any] = {}
     requests: dict[Any, Any] = {}
     lock = threading.Lock()

@@ -6,6 +6,7 @@ import random
 import statistics
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -40,9 +41,10 @@ def _grpc_overhead(server: Any, photo: Path) -> Iterator[Row]:
         for _ in range(7):
             time.sleep(gap)
             start = time.perf_counter()
-            inside = server.stub.Detect(request).timings.total_ms
-            extra.append(1000 * (time.perf_counter() - start) - inside)
-        yield f"gRPC adds, after {gap} s idle", f"{statistics.median(extra):.1f} ms"
+            timings = server.stub.Detect(request).timings
+            wall = 1000 * (time.perf_counter() - start)
+            extra.append(wall - timings.total_ms + timings.queue_ms)
+        yield f"gRPC and the queue add, after {gap} s idle", f"{statistics.median(extra):.1f} ms"
 
 
 def _new_shapes(server: Any, photo: Any) -> Iterator[Row]:
@@ -50,7 +52,7 @@ def _new_shapes(server: Any, photo: Any) -> Iterator[Row]:
     for width in range(500, 780, 30):  # Each is larger than the last, so the arena grows too.
         data = _jpeg(photo.resize((width, 480)))
         extra.append(_ms(server.detect, data) - _ms(server.detect, data))
-    yield "A new shape adds", f"{statistics.median(extra):.0f} ms"
+    yield "A new shape adds", f"{statistics.median(extra):.0f} ms, and at most {max(extra):.0f}"
 
 
 def _large_photo(server: Any, photo: Any) -> Iterator[Row]:
@@ -64,7 +66,7 @@ def _large_photo(server: Any, photo: Any) -> Iterator[Row]:
     transform = GeneralizedRCNNTransform(800, 1333, [0.5] * 3, [0.25] * 3).eval()
     frameworks: dict[str, Callable[[Any], object]] = {
         "torchvision": lambda image: transform([to_dtype(to_image(image), scale=True)]),
-        "transformers": lambda image: DetrImageProcessor()(image, return_tensors="pt"),
+        "transformers": partial(DetrImageProcessor(), return_tensors="pt"),
     }
     architecture = server.stub.ListModels(pb.ListModelsRequest()).models[0].architecture
     name = "transformers" if architecture.startswith("detr") else "torchvision"

@@ -24,6 +24,12 @@ VARIANTS = {
     "ONNX Runtime": ["all optimisations"],
     "OpenVINO": ["dynamic shapes", "static shapes"],
 }
+# Those that may start sooner or take less memory.
+LIGHT_VARIANTS = {
+    "PyTorch": ["eager"],
+    "ONNX Runtime": ["all optimisations", "no arena"],
+    "OpenVINO": ["static shapes", "cached"],
+}
 
 Detections = list[dict[str, Any]]
 

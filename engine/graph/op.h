@@ -12,10 +12,10 @@
 namespace boxcar {
 
 /// Every operator. Backends visit this, so one that lacks a kernel does not compile.
-using Op =
-    std::variant<Activate, Add, Attention, BatchedNms, BatchNorm, Conv, DecodeBoxes, ExpandedDepthwise, Flatten,
-                 GlobalAveragePool, ImageTokens, LayerNorm, Linear, MaxPool, Mul, NmsAcrossClasses,
-                 Proposals, ResizeNearest, RoiAlign, RoiLinear, SelectQueries, Softmax>;
+using Op = std::variant<Activate, Add, Attention, BatchedNms, BatchNorm, Conv, DecodeBoxes,
+                        ExpandedDepthwise, Flatten, GlobalAveragePool, ImageTokens, LayerNorm,
+                        Linear, MaxPool, Mul, NmsAcrossClasses, Proposals, ResizeNearest, RoiAlign,
+                        RoiLinear, SelectQueries, Softmax>;
 
 const char* name_of(const Op& op);
 Types infer(const Op& op, const Types& inputs);

@@ -74,16 +74,6 @@ void Detector::reserve(Size padded, int threads, Arena& arena) const {
       all, [](const TensorView& host) { std::ranges::fill(host.values<float>(), 0.0F); });
 }
 
-double Detector::multiply_adds(Size padded, int threads) const {
-  const auto plan = model_->plan(input_shapes(1, padded), threads);
-  double total = 0;
-  for (const Node& node : model_->graph().nodes) {
-    const Signature signature = signature_of(node, *plan);
-    total += boxcar::multiply_adds(node.op, signature.inputs, signature.outputs);
-  }
-  return total;
-}
-
 std::vector<OperatorInfo> Detector::operators(Size padded, int threads) const {
   const auto plan = model_->plan(input_shapes(1, padded), threads);
   std::vector<OperatorInfo> operators;

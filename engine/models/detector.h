@@ -78,9 +78,6 @@ class Detector {
   /// Grows `arena` for one image and writes all of it, so that no run waits for its pages.
   void reserve(Size padded, int threads, Arena& arena) const;
 
-  /// For one image, as the direct algorithms would do them, with every list of boxes full.
-  double multiply_adds(Size padded, int threads) const;
-
   /// Each operator with the kernel chosen for it, in running order.
   std::vector<OperatorInfo> operators(Size padded, int threads) const;
 

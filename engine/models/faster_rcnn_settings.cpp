@@ -115,6 +115,7 @@ std::vector<FeatureMap> read_pooled_levels(SettingsReader& settings,
   // FasterRCNN's default, which names levels that a MobileNet lacks. torchvision passes over those.
   const std::vector<std::string> stock = {"0", "1", "2", "3"};
   std::vector<std::string> existing;
+  existing.reserve(levels.size());
   for (const Level& level : levels) existing.push_back(level.name);
 
   return settings.read("featmap_names", Datum::strings(stock), [&](const Datum& value) {

@@ -37,6 +37,7 @@ std::string choose(const std::set<std::string>& prefixes) {
     if (prefixes.contains(plain)) return plain;
   }
   std::vector<std::string> names;
+  names.reserve(prefixes.size());
   for (const std::string& prefix : prefixes) names.push_back(quote(prefix));
   fail(Code::kInvalidArgument, "the weights hold several models, under ", join_some(names),
        "; save the state_dict() of the one to serve");

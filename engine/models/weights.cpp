@@ -22,8 +22,10 @@ bool all_finite(std::span<const float> values) {
 }  // namespace
 
 Weights::Weights(NamedTensors tensors) {
-  for (auto& [name, tensor] : tensors) {
-    if (!name.ends_with("num_batches_tracked")) entries_[name] = {name, std::move(tensor)};
+  while (!tensors.empty()) {
+    const auto next = tensors.extract(tensors.begin());
+    const std::string& name = next.key();
+    if (!name.ends_with("num_batches_tracked")) entries_[name] = {name, std::move(next.mapped())};
   }
 }
 

@@ -76,8 +76,8 @@ class Weigher {
     const Real support = radius(resize_.interpolation) * widening;
     const Real narrowing = 1 / widening;
     const auto center = static_cast<Real>(scale_ * (i + 0.5));
-    const int first = std::max(static_cast<int>(center - support + 0.5), 0);
-    const int end = std::min(static_cast<int>(center + support + 0.5), input_);
+    const int first = std::max(static_cast<int>(std::floor(center - support + 0.5)), 0);
+    const int end = std::min(static_cast<int>(std::floor(center + support + 0.5)), input_);
     const int count = std::min(end - first, static_cast<int>(weights.size()));
     Real sum = 0;
     for (int t = 0; t < count; ++t) {

@@ -68,7 +68,7 @@ CocoDataset::Object read_object(const Json& record, const CocoDataset& dataset) 
                     ? field(record, "area", &Json::is_number, "a number").get<double>()
                     : object.box[2] * object.box[3];
   const auto crowd = record.find("iscrowd");
-  object.crowd = crowd != record.end() && (*crowd == 1 || *crowd == true);
+  object.crowd = crowd != record.end() && (crowd->is_boolean() ? crowd->get<bool>() : *crowd == 1);
   return object;
 }
 

@@ -46,9 +46,7 @@ void warm_up(const ModelHandle& model, Scheduler& scheduler, const Resources& re
 
     const Size small = {static_cast<int>(ceil_div(usual.height, kShrink)),
                         static_cast<int>(ceil_div(usual.width, kShrink))};
-    // Some of the work does not shrink with the pixels.
-    spec.size *= detector.multiply_adds(small, resources.cores) /
-                 detector.multiply_adds(usual, resources.cores);
+    spec.size = static_cast<double>(small.height) * small.width;
     spec.shape = 0;
     do_chore(scheduler, spec, [&](Arena& arena, int threads) {
       detector.detect({small, {{small, model->info().score_threshold}}, threads}, fill_with_noise,

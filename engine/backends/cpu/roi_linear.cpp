@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t kPieceColumns = 64;
 // Pooling a product waits on the cache, and costs as much as this many multiply-adds.
 constexpr int64_t kTapCost = 3;
+// Bounds a thread's scratch, which has room for the products of every cell.
+constexpr int64_t kMostCells = 8192;
 
 /// What one row of bins reads, over an image's regions. A slot is a cell under one of the bins.
 struct BinRow {
@@ -65,7 +67,9 @@ class RoiLinearStep {
 
  private:
   /// Past this, too few cells are shared to be worth counting them.
-  bool crowded(int64_t regions) const { return first_cells_.back() <= 4 * regions; }
+  bool crowded(int64_t regions) const {
+    return first_cells_.back() <= std::min(4 * regions, kMostCells);
+  }
 
   ThreadScratch own() const {
     const int64_t slots = pool_.size * first_cells_.back();

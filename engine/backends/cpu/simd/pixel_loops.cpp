@@ -51,8 +51,8 @@ HWY_NOINLINE void depthwise_run(const DepthwiseRow& shared, int64_t x) {
       if (!row.fetch_inputs) continue;
       BOXCAR_UNROLL
       for (int j = 0; j < kStride * kStride; ++j) {
-        prefetch(row.inputs.back(), start + (1 + j / kStride) * line + kStride * ahead +
-                                        j % kStride * kWidestLanes);
+        prefetch(row.inputs.back(),
+                 start + (1 + j / kStride) * line + kStride * ahead + j % kStride * kWidestLanes);
       }
     }
 
