@@ -20,7 +20,7 @@ def parse_arguments() -> argparse.Namespace:
         "models",
         nargs="*",
         default=list(STOCK),
-        help=f"{', '.join(STOCK)}, a Faster R-CNN's file, a DETR's folder, or an hf: or torchvision: name",
+        help=f"{', '.join(STOCK)}, a Faster R-CNN's file, a DETR's folder, hf: or torchvision:",
     )
     add("--photos", nargs="+", type=Path, default=[], help="image files, used in turn")
     add(
