@@ -19,6 +19,9 @@ namespace asio = boost::asio;
 struct HttpServer::State {
   using Connections = std::set<std::shared_ptr<Connection>>;
 
+  State(Listener& listener, const Router& router, const HttpOptions& options)
+      : listener(listener), environment{router, options, std::make_shared<asio::io_context>(1)} {}
+
   void add(int socket) {
     const bool has_room =
         connections.size() < static_cast<size_t>(environment.options.max_connections) ||
@@ -76,7 +79,7 @@ struct HttpServer::State {
 };
 
 HttpServer::HttpServer(Listener& listener, const Router& router, const HttpOptions& options)
-    : state_(new State{listener, {router, options, std::make_shared<asio::io_context>(1)}}) {
+    : state_(std::make_unique<State>(listener, router, options)) {
   asio::io_context& context = *state_->environment.context;
   state_->thread = std::thread([&context] {
     const auto keep_running = asio::make_work_guard(context);
