@@ -56,29 +56,35 @@ def boxes_fault(result: Result) -> str | None:
     return None
 
 
-def main() -> None:
-    options = parse_arguments()
-    capped = options.avx2 and machine.cap_to_avx2()
-    cases = [find_case(name, options.photos) for name in options.models]
-    results = [compare(case, options.threads, options.rounds, options.measure) for case in cases]
-
-    instruction_set = results[0].profile["instruction_set"]
-    name = machine.describe(instruction_set, options.threads)
+def write_report(
+    results: list[Result], serving: str, capped: bool, options: argparse.Namespace
+) -> str:
+    name = machine.describe(results[0].profile["instruction_set"], options.threads)
     name += " (ONNX Runtime cannot be capped, and used AVX-512)" if capped else ""
     peak = max(result.peak_rate for result in results)
-    text = report.markdown(results, f"{name}; {machine.peer_versions()}", peak)
-    for case in cases if "serving" in options.measure else []:
-        print(f"{case.title}: serving", file=sys.stderr)
-        text += report.table(case.title, ["Serving", ""], serving_figures(case, options.threads))
-
-    faults = [fault for result in results if (fault := boxes_fault(result))]
-    text += "".join(f"**Not a fair race. {fault}**\n\n" for fault in faults)
-
+    text = report.markdown(results, f"{name}; {machine.peer_versions()}", peak) + serving
+    text += "".join(f"**Not a fair race. {f}**\n\n" for f in map(boxes_fault, results) if f)
     options.output.mkdir(parents=True, exist_ok=True)
     (options.output / "report.md").write_text(text)
     report.chart(results, name, options.output / "chart.svg")
+    return text
+
+
+def main() -> None:
+    options = parse_arguments()
+    capped = options.avx2 and machine.cap_to_avx2()
+    results = []
+    serving = text = ""
+    for case in [find_case(name, options.photos) for name in options.models]:
+        results.append(compare(case, options.threads, options.rounds, options.measure))
+        if "serving" in options.measure:
+            print("  serving", file=sys.stderr)
+            rows = serving_figures(case, options.threads)
+            serving += report.table(case.title, ["Serving", ""], rows)
+        # After each model, so that a run which is cut short keeps what it measured.
+        text = write_report(results, serving, capped, options)
     print(f"{text}Written to {options.output}/report.md and chart.svg")
-    sys.exit(1 if faults else 0)
+    sys.exit(1 if any(map(boxes_fault, results)) else 0)
 
 
 if __name__ == "__main__":
