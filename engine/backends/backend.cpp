@@ -1,5 +1,6 @@
 #include "engine/backends/backend.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace boxcar {
@@ -23,7 +24,10 @@ std::vector<Tensor> evaluate(const Backend& backend, const Op& op,
     graph.values.push_back({"", input.type, is_parameter(op, index) ? input : Tensor()});
     signature.inputs.push_back(input.type);
   }
-  signature.outputs = infer_outputs(node, signature.inputs);
+  signature.outputs = infer_outputs(node, std::vector<TensorView>(inputs.begin(), inputs.end()));
+  if (std::ranges::none_of(signature.outputs, &TensorType::elements)) {
+    return std::vector<Tensor>(signature.outputs.begin(), signature.outputs.end());
+  }
   for (const TensorType& type : signature.outputs) {
     node.outputs.push_back(graph.values.size());
     graph.values.push_back({"", type});
@@ -32,17 +36,18 @@ std::vector<Tensor> evaluate(const Backend& backend, const Op& op,
   const Kernel kernel = backend.compile(graph, threads)[0];
 
   std::vector<Buffer> memory;
-  const auto allocate = [&](TensorType& type) {
-    type.layout = backend.layout_for(type);
+  const auto allocate = [&](const TensorType& type) {
     return TensorView{type, memory.emplace_back(backend.allocate(type.bytes())).data()};
   };
   const auto queue = backend.open_queue(threads);
   Operands operands{.multiply_adds = multiply_adds};
   for (size_t i = 0; i < inputs.size(); ++i) {
+    signature.inputs[i].layout = backend.layout_for(signature.inputs[i]);
     queue->upload(operands.inputs.emplace_back(allocate(signature.inputs[i])),
                   [&](const TensorView& host) { copy_elements(inputs[i], host); });
   }
-  for (TensorType& type : signature.outputs) operands.outputs.push_back(allocate(type));
+  backend.choose_layouts(op, signature);
+  for (const TensorType& type : signature.outputs) operands.outputs.push_back(allocate(type));
   const Step step = kernel(signature);
   operands.scratch = memory.emplace_back(backend.allocate(step.scratch_bytes)).data();
   queue->run(step, operands);

@@ -32,8 +32,10 @@ class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// The layout of an input or an activation. Constants are plain.
+  /// The layout of a graph's input. Constants are plain.
   virtual Layout layout_for(const TensorType& /*type*/) const { return Layout::kPlain; }
+  /// Sets the layouts of the signature's outputs, which come plain.
+  virtual void choose_layouts(const Op& /*op*/, Signature& /*signature*/) const {}
   /// Whether its Conv and Linear can end with this activation.
   virtual bool fuses(Activation activation) const = 0;
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "engine/graph/ops/detection.h"
-
 namespace boxcar {
 
 Extent size_of_image(const TensorView& sizes, int64_t image) {
@@ -49,19 +47,29 @@ void write_detections(int64_t image, const Candidates& found, const Operands& io
   io.outputs[3].as<int32_t>()[image] = static_cast<int32_t>(count);
 }
 
-Candidates class_candidates(const Operands& io, int64_t image, int64_t first, int64_t end) {
+Candidates class_candidates(const BatchedNms& op, const Operands& io, int64_t image, int64_t first,
+                            int64_t end) {
   const int64_t classes = io.inputs[1].dim(1);
+  const int64_t boxes_per_row = io.inputs[0].dim(1);
+  const int32_t first_label = op.background_last ? 0 : 1;
   const float threshold = io.inputs[3].as<float>()[image];
   Candidates candidates;
   for (int64_t row = first; row < end; ++row) {
-    const Box* boxes = io.inputs[0].as<Box>() + row * classes;
+    const Box* boxes = io.inputs[0].as<Box>() + row * boxes_per_row;
     const float* scores = io.inputs[1].as<float>() + row * classes;
-    for (int32_t label = 1; label < classes; ++label) {
-      if (scores[label] > threshold && boxes[label].at_least(BatchedNms::kSmallestSide)) {
-        candidates.push_back({boxes[label], scores[label], label});
+    for (int32_t label = first_label; label < first_label + classes - 1; ++label) {
+      const Box& box = boxes[boxes_per_row == 1 ? 0 : label];
+      if (scores[label] > threshold && box.at_least(op.smallest_side)) {
+        candidates.push_back({box, scores[label], label});
       }
     }
   }
+  return candidates;
+}
+
+Candidates without_empty(Candidates candidates) {
+  std::erase_if(candidates,
+                [](const Candidate& one) { return one.box.width() <= 0 || one.box.height() <= 0; });
   return candidates;
 }
 

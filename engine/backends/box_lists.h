@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/backends/kernel.h"
-#include "engine/graph/ops/boxes.h"
+#include "engine/graph/ops/detection.h"
 
 // Reading and writing the detection operators' "regions" and "detections" in host memory.
 
@@ -40,7 +40,11 @@ void write_regions(std::span<const Candidates> images, const Operands& io);
 void write_detections(int64_t image, const Candidates& found, const Operands& io);
 
 /// What BatchedNms considers among the regions from `first` up to `end`, in their order.
-Candidates class_candidates(const Operands& io, int64_t image, int64_t first, int64_t end);
+Candidates class_candidates(const BatchedNms& op, const Operands& io, int64_t image, int64_t first,
+                            int64_t end);
+
+/// Those that have an area.
+Candidates without_empty(Candidates candidates);
 
 /// One image's part of the inputs.
 Candidates read_detections(int64_t image, const Operands& io);

@@ -48,6 +48,8 @@ struct Step {
   size_t scratch_bytes = 0;
   /// An input that the first output may overwrite, if it has that type and nothing else needs it.
   std::optional<size_t> may_overwrite;
+  /// The output's bytes are the first input's, so the two may be one. It copies if they are not.
+  bool only_renames = false;
 };
 
 /// A node's kernel, which holds its packed weights. Calling it prepares it for a signature; its

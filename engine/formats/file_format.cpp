@@ -13,7 +13,7 @@ using namespace std::string_view_literals;
 
 /// The number that torch.save pickles first.
 constexpr std::string_view kLegacyMagic = "\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
-constexpr std::string_view kExpected = "Boxcar reads torch.save and safetensors files";
+constexpr std::string_view kExpected = "Boxcar reads torch.save, safetensors and ONNX files";
 
 struct Signature {
   size_t offset;
@@ -47,13 +47,16 @@ bool is_text(std::string_view start) {
                      [](unsigned char c) { return c >= ' ' || std::isspace(c) != 0; });
 }
 
-/// A ModelProto starts with its small ir_version, and then another of its first fields.
-bool is_onnx(std::string_view start) {
-  return start.size() > 2 && start[0] == '\x08' && start[1] > 0 && start[1] < 32 &&
-         "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(start[2]) != std::string_view::npos;
-}
+bool is_safetensors(std::string_view start) { return has(start, 4, "\0\0\0\0{"sv); }
 
 }  // namespace
+
+// A ModelProto starts with its small ir_version, and then another of its first fields.
+bool starts_as_onnx(std::string_view start) {
+  return start.size() > 2 && start[0] == '\x08' && start[1] > 0 && start[1] < 32 &&
+         "\x12\x1a\x22\x28\x32\x3a\x42"sv.find(start[2]) != std::string_view::npos &&
+         !is_safetensors(start);
+}
 
 void refuse_placeholder(std::string_view start) {
   require(!start.starts_with("version https://git-lfs"),
@@ -68,12 +71,9 @@ FileFormat weights_format(const InputFile& file) {
   const std::string start = file.text(0, 512);
   require(!start.empty(), "the file is empty; save, copy or download it again");
   if (has(start, 0, "PK\x03\x04")) return FileFormat::kTorchZip;
-  if (has(start, 4, "\0\0\0\0{"sv)) return FileFormat::kSafetensors;
+  if (is_safetensors(start)) return FileFormat::kSafetensors;
   if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
-    if (start.find(kLegacyMagic) < 16) return FileFormat::kTorchLegacy;
-    fail(Code::kUnsupported,
-         "this is a plain Python pickle, not a file from torch.save; save the model with "
-         "torch.save(model.state_dict(), PATH)");
+    return start.find(kLegacyMagic) < 16 ? FileFormat::kTorchLegacy : FileFormat::kPickle;
   }
 
   refuse_placeholder(start);
@@ -81,11 +81,6 @@ FileFormat weights_format(const InputFile& file) {
     if (has(start, other.offset, other.bytes)) {
       fail(Code::kUnsupported, "this is ", other.what, "; ", other.cure);
     }
-  }
-  if (is_onnx(start)) {
-    fail(Code::kUnsupported,
-         "this is an ONNX model, which Boxcar does not read; give it the PyTorch checkpoint that "
-         "the model was exported from");
   }
   fail(Code::kInvalidArgument, is_text(start) ? "this is text" : "this is not a weights file",
        ": it starts with ", quote(start, is_text(start) ? 60 : 12), "; ", kExpected);

@@ -20,6 +20,20 @@ bool is_weights_name(std::string name) {
   return is_shard_index(name);
 }
 
+bool is_export(const std::string& name) { return name.ends_with(".onnx"); }
+
+/// Scripts pickle all sorts of things, so the name is not enough. A model's weights start early.
+bool is_detectron2_pickle(const fs::path& path) {
+  if (path.extension() != ".pkl") return false;
+  try {
+    const std::string start = InputFile(path).text(0, 4096);
+    return start.find("backbone.") != std::string::npos ||
+           start.find("proposal_generator.") != std::string::npos;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 /// A link to nowhere counts, so that it is reported rather than passed over.
 bool is_present(const fs::path& path) {
   std::error_code error;
@@ -39,25 +53,35 @@ std::string LocalFolder::default_weights() {
     if ((is_shard_index(name) || find(kConfigJson)) && find(name)) return name;
   }
   std::vector<std::string> names = weights_files();
-  const auto is_export = [](const std::string& name) { return name.ends_with(".onnx"); };
-  if (!std::all_of(names.begin(), names.end(), is_export)) std::erase_if(names, is_export);
+  if (!has_only_onnx()) std::erase_if(names, is_export);
   if (names.size() == 1) return names[0];
   if (names.empty()) {
-    fail(Code::kNotFound, quote_path(path_), " has no weights file (.pth, .pt, .ckpt, .bin or ",
-         ".safetensors); if it is called something else, name it as `weights` in model.yaml");
+    fail(Code::kNotFound, quote_path(path_), " has no weights file (.pth, .pt, .ckpt, .bin, ",
+         ".safetensors or .onnx); if it is called something else, name it as `weights` in "
+         "model.yaml");
   }
   for (std::string& name : names) name = quote(name);
   fail(Code::kInvalidArgument, quote_path(path_), " has several weights files (", join_some(names),
        "); choose one with `weights: FILE` in model.yaml, or --set weights=FILE");
 }
 
+bool LocalFolder::has_only_onnx() const {
+  const std::vector<std::string> names = weights_files();
+  return !names.empty() && std::all_of(names.begin(), names.end(), is_export);
+}
+
 std::vector<std::string> LocalFolder::weights_files() const {
+  const std::vector<fs::path> entries = list_folder(path_);
   std::vector<std::string> names;
-  for (const fs::path& entry : list_folder(path_)) {
+  for (const fs::path& entry : entries) {
     std::error_code error;
     if (is_weights_name(entry.filename()) && !fs::is_directory(entry, error)) {
       names.push_back(entry.filename());
     }
+  }
+  if (!names.empty()) return names;
+  for (const fs::path& entry : entries) {
+    if (is_detectron2_pickle(entry)) names.push_back(entry.filename());
   }
   return names;
 }

@@ -17,6 +17,9 @@ class ModelFolder {
 
   /// The name of the weights file, for when the user names none. Fails unless that is clear.
   virtual std::string default_weights() = 0;
+
+  /// Whether it is known, without a download, to hold ONNX files and no other weights.
+  virtual bool has_only_onnx() const { return false; }
 };
 
 /// A folder on disk. Not thread-safe.
@@ -26,8 +29,9 @@ class LocalFolder final : public ModelFolder {
 
   std::optional<std::filesystem::path> find(const std::string& name) override;
   std::string default_weights() override;
+  bool has_only_onnx() const override;
 
-  /// The files whose names end as weights files' do, sorted.
+  /// The files whose names end as weights files' do, or else detectron2's pickles, sorted.
   std::vector<std::string> weights_files() const;
 
   /// Whether it has a model.yaml or weights.

@@ -24,7 +24,7 @@ void check_format(const Datum& format) {
 }
 
 void assign(const std::string& key, const Datum& value, GivenSettings& given) {
-  std::vector<std::string> keys = {"format", "weights"};
+  std::vector<std::string> keys = {"format", "weights", "backbone"};
   for (const SettingKey& known : setting_keys()) keys.push_back(known.name);
   if (std::find(keys.begin(), keys.end(), key) == keys.end()) {
     fail(Code::kInvalidArgument, "unknown setting ", quote(key), "; did you mean '",
@@ -32,10 +32,10 @@ void assign(const std::string& key, const Datum& value, GivenSettings& given) {
   }
   if (key == "format") {
     check_format(value);
-  } else if (key == "weights") {
-    given.weights = with_context(key, [&] { return value.as_string(); });
-    require(!given.weights.empty() && given.weights.find('\0') == std::string::npos,
-            "weights: expected a file's name");
+  } else if (key == "weights" || key == "backbone") {
+    std::string& name = key == "weights" ? given.weights : given.backbone;
+    name = with_context(key, [&] { return value.as_string(); });
+    require(!name.empty() && name.find('\0') == std::string::npos, key, ": expected a file's name");
   } else {
     given.settings.set(key, value, Source::kGiven);
   }

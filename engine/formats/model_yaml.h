@@ -10,7 +10,8 @@ namespace boxcar {
 
 /// What the user says about a model, in model.yaml or with --set.
 struct GivenSettings {
-  std::string weights;  ///< Relative to the model's folder; empty if not said.
+  std::string weights;   ///< Relative to the model's folder; empty if not said.
+  std::string backbone;  ///< Likewise.
   Settings settings;
 };
 

@@ -6,10 +6,25 @@
 #include "engine/models/coco_labels.h"
 
 namespace boxcar {
+namespace {
+
+/// Each is under the builder of the Faster R-CNN inside it, which is what Boxcar serves.
+constexpr std::array<PublishedWeights, 4> kWithOtherHeads = {{
+    {"fasterrcnn_resnet50_fpn", "maskrcnn_resnet50_fpn_coco-bf2d0c1e.pth", "bf2d0c1e", 0},
+    {"fasterrcnn_resnet50_fpn_v2", "maskrcnn_resnet50_fpn_v2_coco-73cbd019.pth", "73cbd019", 1e-5},
+    {"fasterrcnn_resnet50_fpn", "keypointrcnn_resnet50_fpn_coco-fc266e95.pth", "fc266e95", 0, true},
+    {"fasterrcnn_resnet50_fpn", "keypointrcnn_resnet50_fpn_coco-9f466800.pth", "9f466800", 1e-5,
+     true},
+}};
+
+}  // namespace
 
 void PublishedWeights::describe(Settings& settings) const {
   settings.set("architecture", Datum::string(std::string(builder)), Source::kFound);
-  settings.set("labels", Datum::strings(coco_labels()), Source::kFound);
+  settings.set(
+      "labels",
+      people_only ? Datum::strings({"no person", "person"}) : Datum::strings(coco_labels()),
+      Source::kFound);
   settings.set("batch_norm_eps", Datum::number(batch_norm_eps), Source::kFound);
 }
 
@@ -29,12 +44,17 @@ std::span<const PublishedWeights> published_weights() {
 
 const PublishedWeights* identify_published(const InputFile& file, const NamedTensors& weights) {
   const auto classes = weights.find("roi_heads.box_predictor.cls_score.bias");
-  if (classes == weights.end() || classes->second.type.elements() != std::ssize(coco_labels())) {
+  if (classes == weights.end()) return nullptr;
+  if (classes->second.type.elements() != std::ssize(coco_labels()) &&
+      !weights.contains("roi_heads.keypoint_predictor.kps_score_lowres.bias")) {
     return nullptr;
   }
   const std::string hash = sha256(file);
-  for (const PublishedWeights& published : published_weights()) {
-    if (hash.starts_with(published.sha256_prefix)) return &published;
+  for (const auto files :
+       {published_weights(), std::span<const PublishedWeights>(kWithOtherHeads)}) {
+    for (const PublishedWeights& published : files) {
+      if (hash.starts_with(published.sha256_prefix)) return &published;
+    }
   }
   return nullptr;
 }

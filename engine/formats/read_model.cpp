@@ -5,6 +5,8 @@
 #include <utility>
 
 #include "engine/base/error.h"
+#include "engine/formats/detectron2/config_settings.h"
+#include "engine/formats/onnx/read_onnx.h"
 #include "engine/formats/text/json.h"
 #include "engine/formats/transformers/detr_config.h"
 #include "engine/formats/transformers/preprocessor_config.h"
@@ -54,7 +56,8 @@ Checkpoint read_shards(ModelFolder& folder, const std::string& index_name, const
 
 Checkpoint read_named_weights(ModelFolder& folder, const std::string& name) {
   const fs::path path = require_file(folder, name, "the weights file");
-  return is_shard_index(name) ? read_shards(folder, name, path) : read_weights_file(path);
+  if (is_shard_index(name)) return read_shards(folder, name, path);
+  return is_onnx_file(path) ? read_onnx(folder, name, path) : read_weights_file(path);
 }
 
 bool is_faster_rcnn(const NamedTensors& weights) {
@@ -88,7 +91,7 @@ class TransformersFiles {
   }
 
   void apply(Checkpoint& checkpoint) const {
-    if (names_.empty()) return;
+    if (names_.empty() || checkpoint.onnx) return;
     if (is_faster_rcnn(checkpoint.weights)) {
       checkpoint.warnings.push_back(cat("ignoring ", join(names_, " and "), ", because the weights",
                                         " are a Faster R-CNN's; put its settings in model.yaml"));
@@ -124,6 +127,20 @@ class TransformersFiles {
   std::optional<Error> problem_;
 };
 
+/// What the user says, over what detectron2's config does.
+void apply_settings(ModelFolder& folder, GivenSettings given, const GivenSettings& overrides,
+                    Checkpoint& checkpoint) {
+  merge(overrides.settings, given.settings);
+  read_detectron2_config(folder, given.settings, checkpoint);
+  merge(given.settings, checkpoint.settings);
+
+  const std::string& backbone = overrides.backbone.empty() ? given.backbone : overrides.backbone;
+  if (backbone.empty()) return;
+  require(!checkpoint.onnx, "backbone: the model is a whole ONNX graph already; remove it");
+  checkpoint.backbone =
+      read_onnx_graph(folder, backbone, require_file(folder, backbone, "the backbone"));
+}
+
 void warn_of_misnamed_yaml(LocalFolder& folder, Checkpoint& checkpoint) {
   if (folder.find(kModelYaml)) return;
   for (const char* name : {"model.yml", "model.yaml.txt", "Model.yaml"}) {
@@ -140,13 +157,12 @@ Checkpoint read_model_folder(ModelFolder& folder, const GivenSettings& overrides
   const GivenSettings given = yaml ? read_model_yaml(*yaml) : GivenSettings();
   const std::string& named = overrides.weights.empty() ? given.weights : overrides.weights;
   const TransformersFiles transformers(folder);
-  if (named.empty()) transformers.check_early();
+  if (named.empty() && !folder.has_only_onnx()) transformers.check_early();
 
   Checkpoint checkpoint =
       read_named_weights(folder, named.empty() ? folder.default_weights() : named);
   transformers.apply(checkpoint);
-  merge(given.settings, checkpoint.settings);
-  merge(overrides.settings, checkpoint.settings);
+  apply_settings(folder, given, overrides, checkpoint);
   return checkpoint;
 }
 
@@ -167,15 +183,15 @@ Checkpoint read_model_file(const fs::path& path, const GivenSettings& overrides)
   Checkpoint checkpoint = read_named_weights(folder, path.filename());
   TransformersFiles(folder).apply(checkpoint);
   std::error_code error;
-  if (given.weights.empty() || fs::equivalent(path.parent_path() / given.weights, path, error)) {
-    merge(given.settings, checkpoint.settings);
-  } else {
+  const bool describes_it =
+      given.weights.empty() || fs::equivalent(path.parent_path() / given.weights, path, error);
+  if (!describes_it) {
     checkpoint.warnings.push_back(
         cat("ignoring ", quote_path(*yaml), ", which describes ", quote(given.weights),
             "; to use it, name the folder and --set weights=", quote_path(path.filename())));
   }
   warn_of_misnamed_yaml(folder, checkpoint);
-  merge(overrides.settings, checkpoint.settings);
+  apply_settings(folder, describes_it ? given : GivenSettings(), overrides, checkpoint);
   return checkpoint;
 }
 

@@ -9,8 +9,9 @@
 namespace boxcar {
 
 /// A folder's weights and settings. From weakest to strongest, these come from the weights file,
-/// transformers' JSON files, model.yaml and `overrides`. The small files are read first, so that
-/// a mistake in them costs no download. Reads on the current ThreadScope's threads.
+/// the framework's own config files, model.yaml and `overrides`. Small files are read first where
+/// they can be, so that a mistake in them costs no download. Reads on the current ThreadScope's
+/// threads.
 Checkpoint read_model_folder(ModelFolder& folder, const GivenSettings& overrides);
 
 /// The same for a folder on disk.

@@ -1,6 +1,7 @@
 #include "engine/formats/weights_file.h"
 
 #include "engine/base/error.h"
+#include "engine/formats/detectron2/array_pickle.h"
 #include "engine/formats/file_format.h"
 #include "engine/formats/published_weights.h"
 #include "engine/formats/pytorch/find_weights.h"
@@ -30,6 +31,7 @@ Checkpoint read_torch(const InputFile& file, FileFormat format) {
 Checkpoint read_weights(const InputFile& file) {
   const FileFormat format = weights_format(file);
   if (format == FileFormat::kSafetensors) return {read_safetensors(file)};
+  if (format == FileFormat::kPickle) return {read_array_pickle(file)};
   return read_torch(file, format);
 }
 

@@ -7,7 +7,7 @@
 
 namespace boxcar {
 
-/// What one torch.save or safetensors file holds, read on the current ThreadScope's threads.
+/// What one weights file holds, read on the current ThreadScope's threads.
 Checkpoint read_weights(const InputFile& file);
 
 /// The same, from a file that may be overwritten meanwhile. Errors name the path.

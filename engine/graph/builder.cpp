@@ -1,5 +1,6 @@
 #include "engine/graph/builder.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "engine/base/text.h"
@@ -7,7 +8,6 @@
 namespace boxcar {
 
 ValueId GraphBuilder::add(Value value) {
-  types_.push_back(value.type);
   graph_.values.push_back(std::move(value));
   return graph_.values.size() - 1;
 }
@@ -17,13 +17,12 @@ ValueId GraphBuilder::input(std::string name, TensorType example) {
 }
 
 ValueId GraphBuilder::constant(std::string name, Tensor tensor) {
-  types_.push_back(tensor.type);
   return graph_.add_constant(std::move(name), std::move(tensor));
 }
 
 ValueIds GraphBuilder::nodes(std::string name, Op op, ValueIds inputs) {
   Node node{std::move(name), std::move(op), std::move(inputs), {}, live_rows_};
-  for (TensorType& type : infer_outputs(node, types_)) {
+  for (TensorType& type : infer_outputs(node, graph_.inputs_of(node))) {
     node.outputs.push_back(add({cat(node.name, ':', node.outputs.size()), std::move(type)}));
   }
   return graph_.nodes.emplace_back(std::move(node)).outputs;
@@ -31,6 +30,25 @@ ValueIds GraphBuilder::nodes(std::string name, Op op, ValueIds inputs) {
 
 ValueId GraphBuilder::node(std::string name, Op op, ValueIds inputs) {
   return nodes(std::move(name), std::move(op), std::move(inputs))[0];
+}
+
+ValueIds GraphBuilder::splice(Graph other, const ValueIds& inputs) {
+  ValueIds ids;
+  for (ValueId id = 0; id < other.values.size(); ++id) {
+    const auto input = std::ranges::find(other.inputs, id);
+    ids.push_back(input != other.inputs.end() ? inputs.at(input - other.inputs.begin())
+                                              : add(std::move(other.values[id])));
+  }
+  const auto renumber = [&](ValueIds& list) {
+    for (ValueId& id : list) id = ids[id];
+  };
+  for (Node& node : other.nodes) {
+    renumber(node.inputs);
+    renumber(node.outputs);
+    graph_.nodes.push_back(std::move(node));
+  }
+  renumber(other.outputs);
+  return other.outputs;
 }
 
 Graph GraphBuilder::finish(ValueIds outputs) && {

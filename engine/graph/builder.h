@@ -18,11 +18,15 @@ class GraphBuilder {
   ValueIds nodes(std::string name, Op op, ValueIds inputs);
   ValueId node(std::string name, Op op, ValueIds inputs);
 
+  /// Adds all of `other`, with these values as its inputs, and returns its outputs. Those need
+  /// types.
+  ValueIds splice(Graph other, const ValueIds& inputs);
+
   /// Gives the nodes that follow this Node::live_rows.
   void set_live_rows(std::optional<ValueId> count) { live_rows_ = count; }
 
   /// At the example inputs.
-  Shape shape(ValueId id) const { return types_[id].shape; }
+  Shape shape(ValueId id) const { return graph_.values[id].type.shape; }
 
   Graph finish(ValueIds outputs) &&;
 
@@ -30,7 +34,6 @@ class GraphBuilder {
   ValueId add(Value value);
 
   Graph graph_;
-  Types types_;
   std::optional<ValueId> live_rows_;
 };
 

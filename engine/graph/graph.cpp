@@ -35,26 +35,24 @@ std::vector<int> Graph::producers() const {
   return indices;
 }
 
-Types infer_outputs(const Node& node, const Types& value_types) {
-  Types inputs;
-  for (const ValueId id : node.inputs) inputs.push_back(value_types[id]);
-  return with_context(node.name + " (" + name_of(node.op) + ")",
-                      [&] { return infer(node.op, inputs); });
+std::vector<TensorView> Graph::inputs_of(const Node& node) const {
+  std::vector<TensorView> views;
+  for (const ValueId id : node.inputs) views.push_back({values[id].type, values[id].constant.data});
+  return views;
 }
 
-Types infer_types(const Graph& graph, const std::vector<Shape>& input_shapes) {
-  require(input_shapes.size() == graph.inputs.size(), "the graph takes ", graph.inputs.size(),
-          " inputs, not ", input_shapes.size());
-  Types types;
-  for (const Value& value : graph.values) types.push_back(value.type);
-  for (size_t i = 0; i < input_shapes.size(); ++i) types[graph.inputs[i]].shape = input_shapes[i];
-  for (const Node& node : graph.nodes) {
-    Types outputs = infer_outputs(node, types);
-    require(outputs.size() == node.outputs.size(), node.name, " should have ", outputs.size(),
-            " outputs, not ", node.outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) types[node.outputs[i]] = std::move(outputs[i]);
+Types infer_outputs(const Node& node, Inputs inputs) {
+  try {
+    return infer(node.op, inputs);
+  } catch (const Error& error) {
+    fail(error.code(), node.name, " (", name_of(node.op), "): ", error.what());
   }
-  return types;
+}
+
+std::span<const ValueId> branch_inputs(const Node& node, size_t branch) {
+  const size_t first = subgraphs(node.op)[0]->inputs.size();
+  const std::span<const ValueId> both = std::span(node.inputs).subspan(1);
+  return branch == 0 ? both.first(first) : both.subspan(first);
 }
 
 }  // namespace boxcar

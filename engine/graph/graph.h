@@ -19,6 +19,8 @@ struct Value {
   TensorType type;
   /// Defined for a constant, until a backend has packed it and lets it go.
   Tensor constant;
+  /// False where `type` says nothing: the shape depends on data, or is yet to be inferred.
+  bool typed = true;
 };
 
 struct Node {
@@ -43,16 +45,19 @@ struct Graph {
   ValueId add_constant(std::string name, Tensor tensor);
   bool is_constant(ValueId id) const { return values[id].constant.defined(); }
 
+  /// A node's inputs as they are recorded; only constants have data.
+  std::vector<TensorView> inputs_of(const Node& node) const;
+
   /// For each value, how often a node or the graph's outputs read it.
   std::vector<int> use_counts() const;
   /// For each value, the index of the node that writes it, or -1.
   std::vector<int> producers() const;
 };
 
-/// The types of a node's outputs, given those of every value. An error names the node.
-Types infer_outputs(const Node& node, const Types& value_types);
+/// The types of a node's outputs. An error names the node.
+Types infer_outputs(const Node& node, Inputs inputs);
 
-/// The type of every value, for these input shapes.
-Types infer_types(const Graph& graph, const std::vector<Shape>& input_shapes);
+/// The part of an If's inputs that goes to one of its two branches.
+std::span<const ValueId> branch_inputs(const Node& node, size_t branch);
 
 }  // namespace boxcar

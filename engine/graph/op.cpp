@@ -1,14 +1,50 @@
 #include "engine/graph/op.h"
 
+#include "engine/base/error.h"
+
 namespace boxcar {
 
 const char* name_of(const Op& op) {
-  if (const auto* activate = std::get_if<Activate>(&op)) return to_string(activate->activation);
-  return std::visit([](const auto& known) { return known.kName; }, op);
+  const auto name = [](const auto& known) {
+    if constexpr (requires { known.name(); }) return known.name();
+    return known.kName;
+  };
+  return std::visit(name, op);
 }
 
-Types infer(const Op& op, const Types& inputs) {
-  return std::visit([&](const auto& known) { return known.infer(inputs); }, op);
+Types infer(const Op& op, Inputs inputs) {
+  Types types;
+  types.reserve(inputs.size());
+  for (const TensorView& input : inputs) types.push_back(input.type);
+  const auto rule = [&](const auto& known) -> Types {
+    if constexpr (requires { known.infer(inputs); }) return known.infer(inputs);
+    if constexpr (requires { known.infer(types); }) return known.infer(types);
+    fail(Code::kInternal, "only a run gives its shapes");
+  };
+  Types outputs = std::visit(rule, op);
+  for (const TensorType& output : outputs) {
+    require(output.shape.size() <= kMostAxes, "its result would have ", output.rank(), " axes");
+    element_count(output.shape);
+  }
+  return outputs;
+}
+
+bool shapes_from(const Op& op, size_t input) {
+  const auto does = [&](const auto& known) {
+    if constexpr (requires { known.shapes_from(input); }) return known.shapes_from(input);
+    return false;
+  };
+  return std::visit(does, op);
+}
+
+bool reads_type_only(const Op& op, size_t input) {
+  return input == 0 ? is_any_of<Proposals, ShapeOf>(op) : is_any_of<Cast, ResizeNearest>(op);
+}
+
+std::span<const std::shared_ptr<const Graph>> subgraphs(const Op& op) {
+  if (const auto* branches = std::get_if<If>(&op)) return branches->graphs;
+  if (const auto* loop = std::get_if<Loop>(&op)) return loop->graphs;
+  return {};
 }
 
 Activation* fused_activation(Op& op) {
@@ -37,6 +73,10 @@ double multiply_adds(const Op& op, const Types& inputs, const Types& outputs) {
     per_result = inputs[kWeight].elements() / inputs[kWeight].shape[0];
   } else if (std::holds_alternative<Attention>(op)) {
     per_result = 2 * inputs[1].shape[1];
+  } else if (std::holds_alternative<MatMul>(op)) {
+    per_result = inputs[0].shape.back();
+  } else if (std::holds_alternative<ScaledAttention>(op)) {
+    per_result = 2 * inputs[1].shape.back();
   }
   return static_cast<double>(outputs[0].elements()) * static_cast<double>(per_result);
 }

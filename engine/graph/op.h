@@ -2,9 +2,18 @@
 
 #include <variant>
 
+#include "engine/graph/ops/arithmetic.h"
+#include "engine/graph/ops/control.h"
 #include "engine/graph/ops/detection.h"
 #include "engine/graph/ops/elementwise.h"
+#include "engine/graph/ops/indexing.h"
+#include "engine/graph/ops/listed_boxes.h"
+#include "engine/graph/ops/movement.h"
 #include "engine/graph/ops/normalization.h"
+#include "engine/graph/ops/products.h"
+#include "engine/graph/ops/reduction.h"
+#include "engine/graph/ops/reshaping.h"
+#include "engine/graph/ops/sampling.h"
 #include "engine/graph/ops/spatial.h"
 #include "engine/graph/ops/transformer.h"
 #include "engine/graph/ops/weighted.h"
@@ -12,13 +21,31 @@
 namespace boxcar {
 
 /// Every operator. Backends visit this, so one that lacks a kernel does not compile.
-using Op = std::variant<Activate, Add, Attention, BatchedNms, BatchNorm, Conv, DecodeBoxes,
-                        ExpandedDepthwise, Flatten, GlobalAveragePool, ImageTokens, LayerNorm,
-                        Linear, MaxPool, Mul, NmsAcrossClasses, Proposals, ResizeNearest, RoiAlign,
-                        RoiLinear, SelectQueries, Softmax>;
+using Op = std::variant<Activate, Add, Attention, BatchedNms, BatchNorm, Binary, Cast, Compare,
+                        Concat, Conv, CumSum, DecodeBoxes, Expand, ExpandedDepthwise, Flatten,
+                        Gather, GatherElements, GatherNd, GlobalAveragePool, GridSample, If,
+                        ImageTokens, IndexedRoiAlign, Interpolate, LayerNorm, Linear, Loop, MatMul,
+                        MaxPool, Mul, NmsAcrossClasses, NonMaxSuppression, NonZero, Pad, Pool,
+                        Proposals, Range, Reduce, Reshape, ResizeNearest, RoiAlign, RoiLinear,
+                        ScaledAttention, ScatterElements, ScatterNd, SelectQueries, ShapeOf, Slice,
+                        Softmax, Split, Squeeze, Tile, TopK, Transpose, Unary, Unsqueeze, Where>;
+
+template <class... Ops>
+bool is_any_of(const Op& op) {
+  return (std::holds_alternative<Ops>(op) || ...);
+}
 
 const char* name_of(const Op& op);
-Types infer(const Op& op, const Types& inputs);
+
+/// The outputs' types. Not for an operator with subgraphs.
+Types infer(const Op& op, Inputs inputs);
+/// Whether those depend on that input's elements.
+bool shapes_from(const Op& op, size_t input);
+/// Whether the outputs depend on nothing of that input but its type.
+bool reads_type_only(const Op& op, size_t input);
+
+/// Empty for all but If and Loop.
+std::span<const std::shared_ptr<const Graph>> subgraphs(const Op& op);
 
 /// The activation that a layer with weights ends with, or null for any other operator.
 Activation* fused_activation(Op& op);

@@ -21,7 +21,9 @@ std::string to_string(const Graph& graph) {
     std::vector<std::string> inputs;
     std::vector<std::string> types;
     for (const ValueId id : node.inputs) inputs.push_back(graph.values[id].name);
-    for (const ValueId id : node.outputs) types.push_back(to_string(graph.values[id].type));
+    for (const ValueId id : node.outputs) {
+      types.push_back(graph.values[id].typed ? to_string(graph.values[id].type) : "?");
+    }
     text += cat(node.name, " = ", describe(node), '(', join(inputs), ") -> ", join(types), '\n');
   }
   return text;

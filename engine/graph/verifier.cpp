@@ -30,21 +30,57 @@ void verify_order(const Graph& graph) {
   for (const ValueId id : graph.outputs) read(id, "an output");
 }
 
-void verify_types(const Graph& graph) {
-  std::vector<Shape> shapes;
-  for (const ValueId id : graph.inputs) shapes.push_back(graph.values[id].type.shape);
-  const Types types = infer_types(graph, shapes);
-  for (ValueId id = 0; id < types.size(); ++id) {
-    const Value& value = graph.values[id];
-    const TensorType& actual = graph.is_constant(id) ? value.constant.type : types[id];
-    if (actual != value.type) {
-      fail(Code::kInvalidArgument, value.name, " is recorded as ", to_string(value.type),
-           ", but is ", to_string(actual));
+void verify_type(const Value& value, const TensorType& actual) {
+  if (!value.typed || actual == value.type) return;
+  fail(Code::kInvalidArgument, value.name, " is recorded as ", to_string(value.type), ", but is ",
+       to_string(actual));
+}
+
+/// Whether what is recorded of its inputs is enough for its shape rule.
+bool can_infer(const Graph& graph, const Node& node) {
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const ValueId id = node.inputs[i];
+    if (!graph.values[id].typed || (shapes_from(node.op, i) && !graph.is_constant(id))) {
+      return false;
     }
   }
+  return subgraphs(node.op).empty();
+}
+
+/// Passes and backends read a layer's weights, even where its input has no type.
+void verify_parameters(const Graph& graph, const Node& node) {
+  const auto* conv = std::get_if<Conv>(&node.op);
+  if (conv == nullptr && !is_any_of<Linear>(node.op)) return;
+  if (!graph.is_constant(node.inputs[kWeight]) || !graph.is_constant(node.inputs[kBias])) return;
+  std::vector<TensorView> inputs = graph.inputs_of(node);
+  inputs.resize(kResidual);
+  const Shape& weight = inputs[kWeight].shape();
+  const int64_t depth = weight.size() > 1 ? weight[1] : 1;
+  constexpr int64_t kAmple = 1 << 15;
+  inputs[kInput].type = conv != nullptr
+                            ? f32({0, multiply_extents(depth, conv->groups), kAmple, kAmple})
+                            : f32({depth});
+  infer_outputs(node, inputs);
+}
+
+void verify_types(const Graph& graph) {
+  for (const Value& value : graph.values) {
+    if (value.constant.defined()) verify_type(value, value.constant.type);
+  }
   for (const Node& node : graph.nodes) {
+    if (!can_infer(graph, node)) {
+      verify_parameters(graph, node);
+      continue;
+    }
+    const Types outputs = infer_outputs(node, graph.inputs_of(node));
+    require(outputs.size() == node.outputs.size(), node.name, " should have ", outputs.size(),
+            " outputs, not ", node.outputs.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      verify_type(graph.values[node.outputs[i]], outputs[i]);
+    }
     if (!node.live_rows) continue;
-    with_context(node.name, [&] { expect("row count", types[*node.live_rows], {1}, DType::kI32); });
+    const TensorType& count = graph.values[*node.live_rows].type;
+    with_context(node.name, [&] { expect("row count", count, {1}, DType::kI32); });
   }
 }
 

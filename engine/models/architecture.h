@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "engine/models/detector.h"
-#include "engine/models/layers.h"
+#include "engine/models/fpn.h"
+#include "engine/models/graph_driver.h"
 
 namespace boxcar {
 
@@ -12,18 +12,29 @@ struct DetectorInputs {
   ValueId images;      ///< f32 [N, 3, H, W], normalised and padded.
   ValueId sizes;       ///< i32 [N, 2]: height and width before padding.
   ValueId thresholds;  ///< f32 [N].
+  /// What an imported backbone makes of the images; empty if the builder is to make its own.
+  std::vector<Level> levels;
+};
+
+/// Values on the way to the detections, to compare with the framework's.
+struct Stages {
+  ValueIds features;  ///< The backbone's maps.
+  ValueIds regions;   ///< The outputs of Proposals, if the model has that.
 };
 
 /// What an architecture's builder has made.
 struct Network {
   ValueIds detections;  ///< As graph/ops/detection.h defines them.
   int64_t classes = 0;  ///< How many label ids there are.
+  Stages stages;
 };
 
 /// Each builder reads its settings, and fills in `info`'s architecture, input sizes, threshold and
 /// most detections.
 Network build_faster_rcnn(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs,
                           DetectorInfo& info);
+Network build_detectron2(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs,
+                         DetectorInfo& info);
 Network build_detr(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs,
                    DetectorInfo& info);
 
@@ -34,9 +45,13 @@ std::string detr_weight_name(std::string name);
 struct DetectorGraph {
   Graph graph;
   DetectorInfo info;
+  std::unique_ptr<const GraphDriver> driver;
+  Stages stages;
 };
 
-/// Recognises the architecture and builds it. With `strict`, an assumed setting is an error.
-DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool strict);
+/// Recognises the architecture and builds it. With `strict`, an assumed setting is an error. A
+/// `backbone` stands in for the one that the weights would have, and loses its graph.
+DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool strict,
+                                   OnnxModel* backbone = nullptr);
 
 }  // namespace boxcar

@@ -23,4 +23,13 @@ const std::vector<std::string>& coco_labels() {
   return labels;
 }
 
+const std::vector<std::string>& contiguous_coco_labels() {
+  static const std::vector<std::string> labels = [] {
+    std::vector<std::string> classes(coco_labels().begin() + 1, coco_labels().end());
+    std::erase(classes, "N/A");
+    return classes;
+  }();
+  return labels;
+}
+
 }  // namespace boxcar

@@ -9,4 +9,7 @@ namespace boxcar {
 /// and the ids that COCO skips are "N/A".
 const std::vector<std::string>& coco_labels();
 
+/// The same classes under the ids 0 to 79, as detectron2 has them.
+const std::vector<std::string>& contiguous_coco_labels();
+
 }  // namespace boxcar

@@ -4,39 +4,25 @@
 #include <utility>
 
 #include "engine/models/architecture.h"
-#include "engine/runtime/executor.h"
+#include "engine/runtime/compiled_model.h"
 
 namespace boxcar {
-namespace {
 
-std::vector<Shape> input_shapes(int64_t images, Size padded) {
-  return {{images, 3, padded.height, padded.width}, {images, 2}, {images}};
+void DetectorInfo::check_threshold(float threshold) const {
+  require(threshold >= score_floor, "the model has a threshold of ", score_floor,
+          " built in, so one of ", threshold, " cannot be served; ask for ", score_floor,
+          " or more, or export it with a lower one");
 }
-
-std::vector<std::vector<Detection>> unpack(const std::vector<Tensor>& outputs) {
-  std::vector<std::vector<Detection>> images;
-  for (const int32_t count : outputs[3].values<int32_t>()) {
-    const int64_t first = std::ssize(images) * outputs[1].dim(1);
-    std::vector<Detection>& found = images.emplace_back();
-    for (int64_t i = first; i < first + count; ++i) {
-      const float* box = outputs[0].as<float>() + 4 * i;
-      found.push_back({{box[0], box[1], box[2], box[3]},
-                       outputs[1].as<float>()[i],
-                       outputs[2].as<int32_t>()[i]});
-    }
-  }
-  return images;
-}
-
-}  // namespace
 
 Detector::Detector(NamedTensors weights, Settings settings, std::shared_ptr<const Backend> backend,
-                   const Options& options) {
-  DetectorGraph built =
-      build_detector_graph(std::move(weights), std::move(settings), options.strict);
-  info_ = std::move(built.info);
-  model_ =
-      std::make_unique<CompiledModel>(std::move(built.graph), std::move(backend), options.threads);
+                   const Options& options)
+    : Detector(build_detector_graph(std::move(weights), std::move(settings), options.strict),
+               std::move(backend), options.threads) {}
+
+Detector::Detector(DetectorGraph built, std::shared_ptr<const Backend> backend, int threads)
+    : info_(std::move(built.info)),
+      driver_(std::move(built.driver)),
+      model_(std::make_unique<CompiledModel>(std::move(built.graph), std::move(backend), threads)) {
 }
 
 Detector::~Detector() = default;
@@ -45,24 +31,15 @@ std::vector<std::vector<Detection>> Detector::detect(const DetectorBatch& batch,
                                                      const FillImages& fill, Arena& arena,
                                                      Profiler* profiler) const {
   if (batch.images.empty()) return {};
-  const auto sizes = [&](const TensorView& view) {
-    auto* next = view.as<int32_t>();
-    for (const DetectorBatch::Image& image : batch.images) {
-      *next++ = image.size.height;
-      *next++ = image.size.width;
-    }
-  };
-  const auto thresholds = [&](const TensorView& view) {
-    auto* next = view.as<float>();
-    for (const DetectorBatch::Image& image : batch.images) *next++ = image.score_threshold;
-  };
-  const auto plan =
-      model_->plan(input_shapes(std::ssize(batch.images), batch.padded), batch.threads);
-  return unpack(execute(*model_, *plan, {fill, sizes, thresholds}, arena, profiler));
+  return driver_->detect(*model_, batch, fill, arena, profiler);
 }
 
 size_t Detector::arena_bytes(int images, Size padded, int threads) const {
-  return model_->plan(input_shapes(images, padded), threads)->arena_bytes;
+  return model_->plan(driver_->input_shapes(images, padded), threads)->arena_bytes;
+}
+
+size_t Detector::other_bytes(Size padded) const {
+  return driver_->staging_bytes(1, padded) + model_->heap_bytes();
 }
 
 void Detector::reserve(Size padded, int threads, Arena& arena) const {
@@ -75,7 +52,7 @@ void Detector::reserve(Size padded, int threads, Arena& arena) const {
 }
 
 std::vector<OperatorInfo> Detector::operators(Size padded, int threads) const {
-  const auto plan = model_->plan(input_shapes(1, padded), threads);
+  const auto plan = model_->plan(driver_->input_shapes(1, padded), threads);
   std::vector<OperatorInfo> operators;
   for (size_t i = 0; i < plan->steps.size(); ++i)
     operators.push_back(model_->describe_step(*plan, i));

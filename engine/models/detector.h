@@ -16,9 +16,15 @@ namespace boxcar {
 
 class Backend;
 class CompiledModel;
+class GraphDriver;
+struct DetectorGraph;
+struct OnnxModel;
 
 /// What is known about a detector apart from its graph.
 struct DetectorInfo {
+  /// Fails if it is below the floor.
+  void check_threshold(float threshold) const;
+
   std::string architecture;  ///< Such as "fasterrcnn_resnet50_fpn".
   int64_t parameters = 0;
   InputSpec input;
@@ -27,6 +33,9 @@ struct DetectorInfo {
   int max_detections = 0;
   Settings settings;                  ///< Every setting in effect, with its source.
   std::vector<std::string> warnings;  ///< For the user: unused weights, a twin architecture.
+  float score_floor = 0;              ///< The graph itself drops what scores less.
+  /// False for an imported graph, which may take only the sizes that its preprocessing gives.
+  bool takes_any_size = true;
 };
 
 struct Detection {
@@ -60,6 +69,7 @@ class Detector {
   /// module., model. and _orig_mod., and builds and compiles it.
   Detector(NamedTensors weights, Settings settings, std::shared_ptr<const Backend> backend,
            const Options& options);
+  Detector(DetectorGraph built, std::shared_ptr<const Backend> backend, int threads);
   ~Detector();
 
   const DetectorInfo& info() const { return info_; }
@@ -75,6 +85,9 @@ class Detector {
   /// model cannot take that size.
   size_t arena_bytes(int images, Size padded, int threads) const;
 
+  /// What one image needs outside the arena, as far as the runs so far tell.
+  size_t other_bytes(Size padded) const;
+
   /// Grows `arena` for one image and writes all of it, so that no run waits for its pages.
   void reserve(Size padded, int threads, Arena& arena) const;
 
@@ -83,6 +96,7 @@ class Detector {
 
  private:
   DetectorInfo info_;
+  std::unique_ptr<const GraphDriver> driver_;
   std::unique_ptr<const CompiledModel> model_;
 };
 

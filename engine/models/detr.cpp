@@ -98,7 +98,7 @@ class Transformer {
   Activation activation_;
 };
 
-void read_input(SettingsReader& settings, InputSpec& input) {
+void read_processor(SettingsReader& settings, InputSpec& input) {
   input.framework = InputSpec::Framework::kTransformers;
   input.do_resize = settings.flag("do_resize", true);
   input.fit_size = settings.size("fit_size");
@@ -136,7 +136,7 @@ Network build_detr(Layers& nn, SettingsReader& settings, const DetectorInputs& i
   settings.optional("architecture", [&](const Datum& name) {
     return parse_choice(name, {"detr", info.architecture});
   });
-  read_input(settings, info.input);
+  read_processor(settings, info.input);
 
   const ValueId features = nn.conv("model.input_projection", backbone.stages.back().value);
   ValueIds token_inputs = {features, inputs.images, inputs.sizes};
@@ -164,7 +164,8 @@ Network build_detr(Layers& nn, SettingsReader& settings, const DetectorInputs& i
   info.max_detections = settings.integer("box_detections_per_img", queries, 1, kMostBoxes);
   return {graph.nodes("select", SelectQueries{info.max_detections},
                       {boxes, scores, inputs.sizes, inputs.thresholds}),
-          graph.shape(logits)[2] - 1};
+          graph.shape(logits)[2] - 1,
+          {{backbone.stages.back().value}}};
 }
 
 std::string detr_weight_name(std::string name) {

@@ -28,8 +28,10 @@ std::vector<Box> cell_anchors(const std::vector<float>& sizes, const std::vector
   return anchors;
 }
 
-std::vector<std::vector<Box>> read_anchors(SettingsReader& settings, bool all_sizes_on_each_level,
-                                           size_t levels, int64_t per_cell) {
+}  // namespace
+
+std::vector<AnchorShapes> read_anchor_shapes(SettingsReader& settings, bool all_sizes_on_each_level,
+                                             size_t levels, int64_t per_cell) {
   const Datum stock = Datum::numbers({32, 64, 128, 256, 512});
   const bool sizes_are_stock = all_sizes_on_each_level ? levels == 3 : levels == 5;
   require(sizes_are_stock || settings.has("anchor_sizes"), "the pyramid has ", levels,
@@ -44,19 +46,17 @@ std::vector<std::vector<Box>> read_anchors(SettingsReader& settings, bool all_si
         return shared ? PerLevel(levels, parse_positives(value)) : parse_levels(value, levels);
       });
 
-  std::vector<std::vector<Box>> anchors;
+  std::vector<AnchorShapes> shapes;
   for (size_t level = 0; level < levels; ++level) {
     require(std::ssize(sizes[level]) * std::ssize(ratios[level]) == per_cell, "the weights have ",
             per_cell, " anchors at each location, which is not ", sizes[level].size(),
             " anchor_sizes times ", ratios[level].size(),
             " aspect_ratios; set anchor_sizes and aspect_ratios to those of the model's "
             "AnchorGenerator, in model.yaml or with --set");
-    anchors.push_back(cell_anchors(sizes[level], ratios[level]));
+    shapes.push_back({sizes[level], ratios[level]});
   }
-  return anchors;
+  return shapes;
 }
-
-}  // namespace
 
 ResNetOptions read_resnet_options(SettingsReader& settings) {
   ResNetOptions options;
@@ -99,8 +99,13 @@ std::vector<FeatureMap> read_pyramid_inputs(SettingsReader& settings, const Laye
 
 Proposals read_proposals(SettingsReader& settings, const FasterRcnnDefaults& defaults,
                          size_t levels, int64_t anchors_per_cell) {
+  std::vector<std::vector<Box>> anchors;
+  for (const AnchorShapes& shapes :
+       read_anchor_shapes(settings, defaults.all_sizes_on_each_level, levels, anchors_per_cell)) {
+    anchors.push_back(cell_anchors(shapes.sizes, shapes.ratios));
+  }
   return {
-      .anchors = read_anchors(settings, defaults.all_sizes_on_each_level, levels, anchors_per_cell),
+      .anchors = anchors,
       .pre_nms_top_n =
           settings.integer("rpn_pre_nms_top_n_test", defaults.proposals, 1, kMostBoxes),
       .post_nms_top_n =
@@ -151,12 +156,14 @@ RoiAlign read_roi_align(SettingsReader& settings, const std::vector<FeatureMap>&
   return op;
 }
 
+BoxCoder parse_box_coder(const Datum& value) {
+  const std::vector<float> weights = parse_positives(value);
+  require(weights.size() == 4, "expected four numbers");
+  return {{weights[0], weights[1], weights[2], weights[3]}};
+}
+
 BoxCoder read_box_coder(SettingsReader& settings) {
-  return settings.read("bbox_reg_weights", Datum::numbers({10, 10, 5, 5}), [](const Datum& value) {
-    const std::vector<float> weights = parse_positives(value);
-    require(weights.size() == 4, "expected four numbers");
-    return BoxCoder{{weights[0], weights[1], weights[2], weights[3]}};
-  });
+  return settings.read("bbox_reg_weights", Datum::numbers({10, 10, 5, 5}), parse_box_coder);
 }
 
 }  // namespace boxcar

@@ -27,6 +27,16 @@ ResNetOptions read_resnet_options(SettingsReader& settings);
 std::vector<FeatureMap> read_pyramid_inputs(SettingsReader& settings, const Layers& nn,
                                             const Backbone& backbone, int first_number);
 
+/// One level's anchors are of each size in each ratio of height to width.
+struct AnchorShapes {
+  std::vector<float> sizes;
+  std::vector<float> ratios;
+};
+
+/// `anchor_sizes` and `aspect_ratios`, which must make `per_cell` anchors on each level.
+std::vector<AnchorShapes> read_anchor_shapes(SettingsReader& settings, bool all_sizes_on_each_level,
+                                             size_t levels, int64_t per_cell);
+
 Proposals read_proposals(SettingsReader& settings, const FasterRcnnDefaults& defaults,
                          size_t levels, int64_t anchors_per_cell);
 
@@ -36,6 +46,7 @@ std::vector<FeatureMap> read_pooled_levels(SettingsReader& settings,
 
 RoiAlign read_roi_align(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size);
 
+BoxCoder parse_box_coder(const Datum& value);
 BoxCoder read_box_coder(SettingsReader& settings);
 
 }  // namespace boxcar

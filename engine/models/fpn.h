@@ -12,6 +12,12 @@ struct Level {
   FeatureMap map;
 };
 
+inline ValueIds values_of(const std::vector<Level>& levels) {
+  ValueIds maps;
+  for (const Level& level : levels) maps.push_back(level.map.value);
+  return maps;
+}
+
 /// torchvision's FeaturePyramidNetwork under `prefix`, with its extra blocks. Finest first.
 std::vector<Level> build_fpn(Layers& nn, const std::string& prefix,
                              const std::vector<FeatureMap>& inputs);

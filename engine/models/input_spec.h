@@ -23,6 +23,11 @@ struct InputSpec {
     kTorchvision,
     /// DetrImageProcessor: uint8 is resized with antialiasing, rescaled, normalised, then padded.
     kTransformers,
+    /// Ultralytics' LetterBox: uint8 is scaled to fit `fixed_size`, centred on `pad_value`,
+    /// rescaled, then normalised.
+    kLetterbox,
+    /// DefaultPredictor: Pillow resizes uint8, which is normalised without rescaling, then padded.
+    kDetectron2,
   };
 
   Framework framework = Framework::kTorchvision;
@@ -37,15 +42,24 @@ struct InputSpec {
   std::array<float, 3> mean = {0.485F, 0.456F, 0.406F};
   std::array<float, 3> deviation = {0.229F, 0.224F, 0.225F};
 
-  // torchvision only.
+  /// The input is padded to a multiple of this, except by transformers. A letterbox pads to all of
+  /// `fixed_size` if this is 1, and otherwise leaves out the whole multiples, like its `auto`.
   int size_divisible = 32;
 
+  bool do_resize = true;  ///< For transformers and detectron2.
+
   // transformers only. The settings for these two sizes are [width, height] as well.
-  bool do_resize = true;
   std::optional<Size> fit_size;  ///< size's max_height and max_width.
   std::optional<Size> pad_size;
-  std::string interpolation = "bilinear";  ///< A value of torchvision's InterpolationMode.
+
+  // transformers and the letterbox.
+  /// A value of torchvision's InterpolationMode, which antialiases, or "opencv-linear".
+  std::string interpolation = "bilinear";
   double rescale_factor = 1.0 / 255;
+
+  /// The network gets B, G, R, and `mean` and `deviation` are in that order. `transforms` see RGB.
+  bool bgr = false;
+  float pad_value = 114;  ///< The letterbox's border, before rescaling: 0 to 255.
 };
 
 }  // namespace boxcar

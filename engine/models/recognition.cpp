@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/models/architecture.h"
+#include "engine/models/other_models.h"
 
 namespace boxcar {
 namespace {
@@ -43,28 +44,35 @@ std::string choose(const std::set<std::string>& prefixes) {
        "; save the state_dict() of the one to serve");
 }
 
+struct Signature {
+  Family family;
+  std::vector<std::string> modules;  ///< Any one of these gives it away.
+  std::string (*weight_name)(std::string);
+};
+
 }  // namespace
 
 Family recognise(Weights& weights) {
+  const std::vector<Signature> signatures = {
+      {Family::kFasterRcnn, {"rpn.head"}, faster_rcnn_weight_name},
+      {Family::kDetectron2, {"proposal_generator.rpn_head"}, [](std::string name) { return name; }},
+      {Family::kDetr,
+       {"class_labels_classifier", "model.query_position_embeddings"},
+       detr_weight_name},
+  };
   weights.rename(unwrapped);
-  const auto rcnn = prefixes_of(weights, {"rpn.head"});
-  const auto detr =
-      prefixes_of(weights, {"class_labels_classifier", "model.query_position_embeddings"});
-  if (rcnn.empty() && detr.empty()) {
-    std::vector<std::string> names;
-    for (const std::string& name : weights.names()) names.push_back(quote(name));
-    fail(Code::kUnsupported,
-         "these are not the weights of a torchvision Faster R-CNN or a transformers DETR, the "
-         "architectures supported; the file has ",
-         names.empty() ? "no tensors" : join_some(names, 4));
+  for (const Signature& signature : signatures) {
+    const std::set<std::string> prefixes = prefixes_of(weights, signature.modules);
+    if (prefixes.empty()) continue;
+    const std::string prefix = choose(prefixes);
+    weights.rename([&](const std::string& name) {
+      // No builder asks for a name that starts with a dot.
+      return name.starts_with(prefix) ? signature.weight_name(name.substr(prefix.size()))
+                                      : "." + name;
+    });
+    return signature.family;
   }
-  const std::string prefix = choose(rcnn.empty() ? detr : rcnn);
-  const auto name_in_family = rcnn.empty() ? detr_weight_name : faster_rcnn_weight_name;
-  weights.rename([&](const std::string& name) {
-    // No builder asks for a name that starts with a dot.
-    return name.starts_with(prefix) ? name_in_family(name.substr(prefix.size())) : "." + name;
-  });
-  return rcnn.empty() ? Family::kDetr : Family::kFasterRcnn;
+  refuse_other_model(weights.names());
 }
 
 }  // namespace boxcar

@@ -41,15 +41,20 @@ class Settings {
   std::map<std::string, Setting, std::less<>> settings_;
 };
 
-/// Which models a key applies to.
-enum class Family { kAny, kFasterRcnn, kDetr };
+/// The models that one builder makes.
+enum class Family {
+  kFasterRcnn,  ///< torchvision's.
+  kDetectron2,  ///< detectron2's Faster R-CNN.
+  kDetr,
+  kOnnx,  ///< Any whole graph from an ONNX file.
+};
 
 struct SettingKey {
   std::string name;
-  Family family;
+  std::vector<Family> families;  ///< Those that it applies to; empty for all.
 };
 
-/// Every key but model.yaml's `format` and `weights`, which concern the folder.
+/// Every key but model.yaml's `format`, `weights` and `backbone`, which concern the folder.
 const std::vector<SettingKey>& setting_keys();
 
 }  // namespace boxcar

@@ -18,17 +18,33 @@ class SettingsReader {
   explicit SettingsReader(Settings& settings)
       : settings_(settings),
         defaults_(settings.find("architecture") != nullptr ? Source::kFound : Source::kAssumed) {}
+  SettingsReader(Settings& settings, Source defaults) : settings_(settings), defaults_(defaults) {}
 
   /// Whether the key has a value other than null.
   bool has(const std::string& key) const;
   void record(const std::string& key, Datum value, Source source) {
     settings_.set(key, std::move(value), source);
   }
+  void replace(const std::string& key, Datum value, Source source) {
+    settings_.replace(key, std::move(value), source);
+  }
+
+  bool is_given(const std::string& key) const {
+    return has(key) && settings_.all().at(key).source == Source::kGiven;
+  }
+  /// Whether the key's value is a default that nothing confirms.
+  bool is_assumed(const std::string& key) const {
+    return has(key) && settings_.all().at(key).source == Source::kAssumed;
+  }
+  /// Gives the key this default, unless it has a value.
+  void fall_back(const std::string& key, Datum fallback) {
+    if (!has(key)) settings_.replace(key, std::move(fallback), defaults_);
+  }
 
   /// `parse(value)`, where the value is `fallback` if the key has none.
   template <class Parse>
   auto read(const std::string& key, Datum fallback, const Parse& parse) {
-    if (!has(key)) settings_.replace(key, std::move(fallback), defaults_);
+    fall_back(key, std::move(fallback));
     return with_context(key, [&] { return parse(*settings_.find(key)); });
   }
   /// For a step that is off unless asked for.

@@ -87,6 +87,11 @@ Tensor Weights::take(const std::string& name, int rank) {
   return std::move(entry.tensor);
 }
 
+bool Weights::discard(std::string_view prefix) {
+  const auto matches = [&](const auto& entry) { return entry.first.starts_with(prefix); };
+  return std::erase_if(entries_, matches) > 0;
+}
+
 std::vector<std::string> Weights::unused() const {
   std::vector<std::string> names;
   for (const auto& entry : entries_) names.push_back(quote(entry.second.name_in_file));

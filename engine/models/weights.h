@@ -29,6 +29,10 @@ class Weights {
   /// It also has to be finite. A tensor can be taken once.
   Tensor take(const std::string& name, int rank);
 
+  /// Lets go of the tensors whose names start so, which then do not count as unused. Returns
+  /// whether there were any.
+  bool discard(std::string_view prefix);
+
   int64_t taken_elements() const { return taken_elements_; }
   std::vector<std::string> unused() const;
 

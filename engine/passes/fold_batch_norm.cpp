@@ -48,6 +48,9 @@ void fold_batch_norm(Graph& graph, const PassTarget& /*target*/) {
         conv->inputs.size() > kResidual || !has_constant_parameters(*conv)) {
       continue;
     }
+    std::vector<TensorView> inputs = graph.inputs_of(norm);
+    inputs[0].type = f32({1, graph.values[conv->inputs[kBias]].type.elements()});
+    infer_outputs(norm, inputs);  // An input without a type has left them unchecked.
     const ValueId unscaled = conv->inputs[kWeight];
     fold(graph, *conv, norm);
     Fusion::merge(*conv, norm);

@@ -10,9 +10,11 @@ constexpr int64_t kMostChannels = 48;
 }  // namespace
 
 void fuse_expansion(Graph& graph, const PassTarget& /*target*/) {
-  const auto plain_conv = [](const Node* node) {
-    return node != nullptr && node->inputs.size() == kResidual ? std::get_if<Conv>(&node->op)
-                                                               : nullptr;
+  const auto plain_conv = [&](const Node* node) {
+    const bool plain = node != nullptr && node->inputs.size() == kResidual &&
+                       graph.is_constant(node->inputs[kWeight]) &&
+                       graph.is_constant(node->inputs[kBias]);
+    return plain ? std::get_if<Conv>(&node->op) : nullptr;
   };
   const auto filter = [&](const Node& node) -> const Shape& {
     return graph.values[node.inputs[kWeight]].type.shape;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -18,6 +19,17 @@ class Fusion {
   Node* producer(ValueId id) {
     return producers_[id] < 0 ? nullptr : &graph_.nodes[producers_[id]];
   }
+
+  /// The node that writes `id`, if it is a `Known` and `id` has `readers`.
+  template <class Known>
+  const Node* only_source(ValueId id, int readers = 1) {
+    const Node* node = uses_[id] == readers ? producer(id) : nullptr;
+    return node != nullptr && !node->outputs.empty() && is_any_of<Known>(node->op) ? node : nullptr;
+  }
+
+  /// For a node whose inputs are an open layer with constant weights, and a constant with one
+  /// number for each of that layer's channels: those two. Otherwise the layer is null.
+  std::pair<Node*, Tensor> layer_and_constant(const Node& node);
 
   /// The Conv or Linear that writes `id`, if it has no activation yet and `id` has `readers`.
   Node* open_producer(ValueId id, int readers = 1) {

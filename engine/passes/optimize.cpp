@@ -14,6 +14,12 @@ void optimize(Graph& graph, const PassTarget& target) {
   // The fusions follow the order of a kernel's last steps: bias, residual, activation.
   constexpr std::array kPasses = {
       Pass{"fold_constants", fold_constants},
+      Pass{"infer_example", infer_example},
+      Pass{"find_linears", find_linears},
+      Pass{"find_activations", find_activations},
+      Pass{"find_attention", find_attention},
+      Pass{"skip_index_expansion", skip_index_expansion},
+      Pass{"fold_scale", fold_scale},
       Pass{"fold_batch_norm", fold_batch_norm},
       Pass{"fuse_bias", fuse_bias},
       Pass{"fuse_residual", fuse_residual},

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "engine/graph/graph.h"
+#include "engine/graph/inference.h"
 
 namespace boxcar {
 
@@ -12,6 +12,7 @@ struct PassTarget {
   std::function<std::vector<Tensor>(const Op&, const std::vector<Tensor>&)> evaluate;
   /// Whether its Conv and Linear can end with this activation.
   std::function<bool(Activation)> fuses;
+  Compute compute;
 };
 
 /// Runs the passes below in their order, and verifies the graph after each.
@@ -19,6 +20,25 @@ void optimize(Graph& graph, const PassTarget& target);
 
 /// Computes the nodes whose inputs are all constant.
 void fold_constants(Graph& graph, const PassTarget& target);
+
+/// Records the types that an imported graph's example inputs lead to, and which of its sums are of
+/// one shape.
+void infer_example(Graph& graph, const PassTarget& target);
+
+/// MatMul by a constant matrix -> Linear.
+void find_linears(Graph& graph, const PassTarget& target);
+
+/// x * sigmoid(x) -> Silu, and likewise HardSwish.
+void find_activations(Graph& graph, const PassTarget& target);
+
+/// MatMul, perhaps a scale and a mask, Softmax, MatMul -> ScaledAttention.
+void find_attention(Graph& graph, const PassTarget& target);
+
+/// Expand, ScatterElements by those indices -> ScatterElements, which broadcasts them itself.
+void skip_index_expansion(Graph& graph, const PassTarget& target);
+
+/// Conv or Linear, Mul by a constant for each channel -> scaled weights.
+void fold_scale(Graph& graph, const PassTarget& target);
 
 /// Conv, BatchNorm -> Conv with scaled weights.
 void fold_batch_norm(Graph& graph, const PassTarget& target);

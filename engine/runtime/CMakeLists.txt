@@ -1,1 +1,1 @@
-boxcar_library(boxcar_runtime USES boxcar_backend boxcar_passes)
+boxcar_library(boxcar_runtime USES boxcar_passes boxcar_reference)

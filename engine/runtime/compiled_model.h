@@ -1,27 +1,17 @@
 #pragma once
 
+#include <atomic>
+#include <map>
 #include <memory>
 #include <utility>
 #include <vector>
 
 #include "engine/backends/backend.h"
 #include "engine/base/lru_cache.h"
-#include "engine/graph/graph.h"
+#include "engine/runtime/plan.h"
 #include "engine/runtime/profiler.h"
 
 namespace boxcar {
-
-/// All that is worked out once for a set of input shapes and a thread count. Immutable.
-struct Plan {
-  int threads = 1;
-  size_t arena_bytes = 0;
-  // For each value.
-  Types types;
-  std::vector<size_t> offsets;
-  // For each node.
-  std::vector<Step> steps;
-  std::vector<size_t> scratch_offsets;
-};
 
 /// An optimised graph with its kernels and packed weights. Thread-safe; workers and shapes share
 /// one.
@@ -37,27 +27,34 @@ class CompiledModel {
 
   const Graph& graph() const { return graph_; }
   const Backend& backend() const { return *backend_; }
+  /// Null for one that only exists packed.
+  void* constant(ValueId id) const { return constants_[id].data(); }
 
-  /// Where a value is during a run. Null for a constant that only exists packed.
-  void* address(ValueId id, const Plan& plan, std::byte* arena) const {
-    return in_arena_[id] ? arena + plan.offsets[id] : constants_[id].data();
-  }
+  /// Chooses the layouts of a node's outputs, and prepares its kernel. A step whose outputs are all
+  /// empty does nothing.
+  Step prepare(size_t node, Signature& signature) const;
+
+  struct Subgraph {
+    std::unique_ptr<const CompiledModel> model;
+    Plan plan;
+  };
+  const std::vector<Subgraph>& subgraphs_of(size_t node) const { return subgraphs_.at(node); }
+
+  /// The most that any run so far has held outside its arena.
+  size_t heap_bytes() const { return heap_bytes_; }
+  void note_heap_bytes(size_t bytes) const;
 
   OperatorInfo describe_step(const Plan& plan, size_t index) const;
 
  private:
-  Plan make_plan(const std::vector<Shape>& input_shapes, int threads) const;
-
   Graph graph_;
   std::shared_ptr<const Backend> backend_;
   std::vector<Kernel> kernels_;
   std::vector<Buffer> constants_;
-  std::vector<bool> in_arena_;
+  std::map<size_t, std::vector<Subgraph>> subgraphs_;
+  mutable std::atomic<size_t> heap_bytes_ = 0;
   mutable LruCache<std::pair<std::vector<Shape>, int>, std::shared_ptr<const Plan>> plans_{
       kMostPlans};
 };
-
-/// The types of a node's inputs and outputs under a plan.
-Signature signature_of(const Node& node, const Plan& plan);
 
 }  // namespace boxcar

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -24,10 +25,10 @@ struct OperatorProfile {
 /// Adds up time per operator over the runs of one model. Not thread-safe.
 class Profiler {
  public:
-  void record(size_t index, const OperatorInfo& info, double seconds, double multiply_adds,
+  void record(size_t node, const OperatorInfo& info, double seconds, double multiply_adds,
               double done) {
-    if (index >= operators_.size()) operators_.resize(index + 1);
-    OperatorProfile& profile = operators_[index];
+    const auto [place, is_new] = places_.emplace(node, operators_.size());
+    OperatorProfile& profile = is_new ? operators_.emplace_back() : operators_[place->second];
     if (profile.runs++ == 0) profile.info = info;
     profile.seconds += seconds;
     profile.multiply_adds += multiply_adds;
@@ -39,6 +40,7 @@ class Profiler {
 
  private:
   std::vector<OperatorProfile> operators_;
+  std::map<size_t, size_t> places_;
 };
 
 }  // namespace boxcar

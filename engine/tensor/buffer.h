@@ -20,6 +20,7 @@ class Buffer {
 
   std::byte* data() const { return static_cast<std::byte*>(memory_.get()); }
   size_t size() const { return size_; }
+  bool is_only_copy() const { return memory_.use_count() == 1; }
 
  private:
   std::shared_ptr<void> memory_;

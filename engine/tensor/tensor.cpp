@@ -39,6 +39,10 @@ Tensor Tensor::ints(Shape shape, std::span<const int32_t> values) {
   return filled({DType::kI32, std::move(shape)}, values);
 }
 
+Tensor Tensor::list(const Shape& values) {
+  return filled<int64_t>({DType::kI64, {std::ssize(values)}}, values);
+}
+
 Tensor Tensor::reshaped(Shape shape) const {
   require(element_count(shape) == type.elements(), "cannot reshape ", to_string(type), " to ",
           to_string(shape));
@@ -53,7 +57,7 @@ void copy_elements(const TensorView& from, const TensorView& to) {
   }
   // With one pixel an image, the layouts are the same.
   if (from.type.layout == to.type.layout || from.dim(2) * from.dim(3) == 1) {
-    std::memcpy(to.data, from.data, from.type.bytes());
+    std::copy_n(from.as<std::byte>(), from.type.bytes(), to.as<std::byte>());
     return;
   }
   const auto size = static_cast<int64_t>(size_of(from.type.dtype));

@@ -39,6 +39,8 @@ class Tensor : public TensorView {
   static Tensor zeros(Shape shape, DType dtype = DType::kF32);
   static Tensor floats(Shape shape, std::span<const float> values);
   static Tensor ints(Shape shape, std::span<const int32_t> values);
+  /// An i64 of rank 1, as operators take axes and extents.
+  static Tensor list(const Shape& values);
 
   bool defined() const { return data != nullptr; }
   const Buffer& buffer() const { return buffer_; }

@@ -1,10 +1,15 @@
 #include "engine/tensor/tensor_type.h"
 
 #include "engine/base/error.h"
+#include "engine/tensor/visit_dtype.h"
 
 namespace boxcar {
 
-size_t size_of(DType dtype) { return dtype == DType::kU8 ? 1 : dtype == DType::kI64 ? 8 : 4; }
+size_t size_of(DType dtype) {
+  size_t size = 0;
+  visit_dtype(dtype, [&](auto zero) { size = sizeof(zero); });
+  return size;
+}
 
 const char* to_string(DType dtype) {
   switch (dtype) {
@@ -16,6 +21,10 @@ const char* to_string(DType dtype) {
       return "i64";
     case DType::kU8:
       return "u8";
+    case DType::kBool:
+      return "bool";
+    case DType::kF64:
+      return "f64";
   }
   return "?";
 }
@@ -23,12 +32,16 @@ const char* to_string(DType dtype) {
 int64_t element_count(const Shape& shape) {
   constexpr int64_t kMostElements = int64_t{1} << 48;
   int64_t count = 1;
+  bool empty = false;
   for (const int64_t extent : shape) {
+    // The other extents of an empty tensor still make its strides.
+    empty = empty || extent == 0;
+    if (extent == 0) continue;
     if (extent < 0 || __builtin_mul_overflow(count, extent, &count) || count > kMostElements) {
       fail(Code::kInvalidArgument, "no tensor can have the shape ", to_string(shape));
     }
   }
-  return count;
+  return empty ? 0 : count;
 }
 
 std::string to_string(const Shape& shape) { return cat('[', join(shape), ']'); }

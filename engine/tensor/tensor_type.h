@@ -8,7 +8,7 @@
 
 namespace boxcar {
 
-enum class DType { kF32, kI32, kI64, kU8 };
+enum class DType { kF32, kI32, kI64, kU8, kBool, kF64 };
 
 size_t size_of(DType dtype);
 const char* to_string(DType dtype);

@@ -57,6 +57,8 @@ class WorkRow {
         convert_row(*convert, bytes_[0], floats_[0], count_);
       }
       is_float_ = step.dtype == DType::kF32;
+    } else if (std::holds_alternative<SwapRedAndBlue>(step.operation)) {
+      swap_red_and_blue(floats_[0], count_);
     } else if (std::holds_alternative<Grayscale>(step.operation)) {
       is_float_ ? grayscale_row(floats_[0], count_) : grayscale_row(bytes_[0], count_);
     }
@@ -91,7 +93,7 @@ void sweep(std::span<const RecipeStep> steps, const RowSink& sink, const MakeSou
 
 /// Makes rows of a resize. It keeps the last few input rows, already resized across, in a ring, so
 /// each is resized once and those that no tap needs are never read.
-template <class In, class Out, class Weight>
+template <class In, class Out, class Weight, class Held = Out>
 class Resizer {
  public:
   Resizer(const PixelsView& input, const Filter<Weight>& across, const Filter<Weight>& down)
@@ -104,7 +106,7 @@ class Resizer {
 
   void operator()(int y, Out* out) {
     for (int t = 0; t < down_.taps; ++t) {
-      const int row = down_.first[y] + t;
+      const int row = std::clamp(down_.first[y] + t, 0, input_.size.height - 1);
       const int slot = row % down_.taps;
       if (held_[slot] != row) filter_across(across_, input_.row<In>(row), ring_[slot]);
       held_[slot] = row;
@@ -119,9 +121,9 @@ class Resizer {
   const PixelsView& input_;
   const Filter<Weight>& across_;
   const Filter<Weight>& down_;
-  Rows<Out> ring_;
+  Rows<Held> ring_;
   std::vector<int> held_;  ///< The input row in each slot of the ring.
-  std::vector<const Out*> taps_;
+  std::vector<const Held*> taps_;
 };
 
 template <class In, class Out, class Weight>
@@ -132,6 +134,25 @@ void resize_pass(const PixelsView& input, std::span<const RecipeStep> steps, con
   const Filter<Weight> across = make_filter(resize, input.size.width, step.size.width);
   const Filter<Weight> down = make_filter(resize, input.size.height, step.size.height);
   sweep<Out>(steps, sink, [&] { return Resizer<In, Out, Weight>(input, across, down); });
+}
+
+void opencv_pass(const PixelsView& input, std::span<const RecipeStep> steps, const RowSink& sink) {
+  const Size size = steps.front().size;
+  const Filter<int16_t> across = opencv_filter(Axis::kAcross, input.size.width, size.width);
+  const Filter<int16_t> down = opencv_filter(Axis::kDown, input.size.height, size.height);
+  sweep<uint8_t>(steps, sink,
+                 [&] { return Resizer<uint8_t, uint8_t, int16_t, int16_t>(input, across, down); });
+}
+
+void resize_bytes(const PixelsView& input, std::span<const RecipeStep> steps, const RowSink& sink) {
+  switch (std::get<Resize>(steps.front().operation).arithmetic) {
+    case ByteArithmetic::kTorch:
+      return resize_pass<uint8_t, uint8_t>(input, steps, sink, fixed_point_filter);
+    case ByteArithmetic::kPillow:
+      return resize_pass<uint8_t, uint8_t>(input, steps, sink, pillow_filter);
+    case ByteArithmetic::kOpenCv:
+      return opencv_pass(input, steps, sink);
+  }
 }
 
 template <class T>
@@ -172,7 +193,7 @@ void run_pass(const PixelsView& input, std::span<const RecipeStep> steps, const 
     bytes ? cutout_pass<uint8_t>(input, steps, sink, window)
           : cutout_pass<float>(input, steps, sink, window);
   } else if (first.dtype == DType::kU8) {
-    resize_pass<uint8_t, uint8_t>(input, steps, sink, fixed_point_filter);
+    resize_bytes(input, steps, sink);
   } else if (bytes) {
     resize_pass<uint8_t, float>(input, steps, sink, float_filter);
   } else {

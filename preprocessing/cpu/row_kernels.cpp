@@ -35,9 +35,11 @@ HWY_INLINE hn::Vec<D> load_floats(D d, const T* from) {
   }
 }
 
-/// `kStride` is the filter's if that is known when compiling, else 0.
-template <int kStride>
-HWY_INLINE void across_pairs(const Filter<int16_t>& filter, const uint8_t* in, uint8_t* out) {
+/// `kStride` is the filter's if that is known when compiling, else 0. Bytes are rounded, and
+/// OpenCV's shorts are truncated.
+template <int kStride, class Out>
+HWY_INLINE void across_pairs(const Filter<int16_t>& filter, const uint8_t* in, Out* out) {
+  constexpr bool kBytes = std::is_same_v<Out, uint8_t>;
   const PixelInts d;
   const hn::Repartition<int16_t, PixelInts> shorts;
   const hn::Repartition<uint8_t, PixelInts> bytes;
@@ -46,8 +48,8 @@ HWY_INLINE void across_pairs(const Filter<int16_t>& filter, const uint8_t* in, u
   alignas(16) static constexpr uint8_t kPairs[16] = {0, 128, 3, 128, 1,   128, 4,   128,
                                                      2, 128, 5, 128, 128, 128, 128, 128};
   const auto pairs = hn::Load(bytes, kPairs);
-  const int shift = filter.shift;
-  const auto half = hn::Set(d, 1 << (shift - 1));
+  const int shift = kBytes ? filter.shift : filter.shift - 7;
+  const auto half = hn::Set(d, kBytes ? 1 << (shift - 1) : 0);
   const int stride = kStride != 0 ? kStride : filter.stride;
   const int16_t* weights = filter.weights.data();
   for (const int32_t first : filter.first) {
@@ -63,7 +65,7 @@ HWY_INLINE void across_pairs(const Filter<int16_t>& filter, const uint8_t* in, u
                                           hn::BitCast(shorts, hn::Set(PixelFloats(), both)), sum,
                                           odd);
     }
-    const hn::Rebind<uint8_t, PixelInts> result;
+    const hn::Rebind<Out, PixelInts> result;
     sum = hn::ShiftRightSame(hn::RearrangeToOddPlusEven(sum, odd), shift);
     hn::StoreU(hn::DemoteTo(result, sum), result, out);
     out += 3;
@@ -85,6 +87,31 @@ HWY_INLINE void across_floats(const Filter<float>& filter, const T* in, float* o
     hn::StoreU(sum, d, out);
     weights += stride;
     out += 3;
+  }
+}
+
+/// Like down_floats(), this takes three vectors at a time, which spreads the cost of fetching a
+/// tap.
+template <class Weight>
+HWY_INLINE void down_fixed_point(const Weight* weights, int taps, int shift,
+                                 const uint8_t* const* rows, uint8_t* out, int64_t count) {
+  const Ints d;
+  const Bytes bytes;
+  const int64_t lanes = hn::Lanes(d);
+  for (int64_t i = 0; i < count; i += 3 * lanes) {
+    auto a = hn::Set(d, 1 << (shift - 1));
+    auto b = a;
+    auto c = a;
+    for (int t = 0; t < taps; ++t) {
+      const auto weight = hn::Set(d, weights[t]);
+      const uint8_t* from = rows[t] + i;
+      a = hn::Add(a, hn::Mul(hn::PromoteTo(d, hn::LoadU(bytes, from)), weight));
+      b = hn::Add(b, hn::Mul(hn::PromoteTo(d, hn::LoadU(bytes, from + lanes)), weight));
+      c = hn::Add(c, hn::Mul(hn::PromoteTo(d, hn::LoadU(bytes, from + 2 * lanes)), weight));
+    }
+    hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRightSame(a, shift)), bytes, out + i);
+    hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRightSame(b, shift)), bytes, out + i + lanes);
+    hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRightSame(c, shift)), bytes, out + i + 2 * lanes);
   }
 }
 
@@ -119,6 +146,30 @@ void across_bytes(const Filter<int16_t>& filter, const uint8_t* in, uint8_t* out
   across_pairs<0>(filter, in, out);
 }
 
+void across_bytes_wide(const Filter<int32_t>& filter, const uint8_t* in, uint8_t* out) {
+  const PixelInts d;
+  const hn::Rebind<uint8_t, PixelInts> bytes;
+  const int taps = filter.taps;
+  const int stride = filter.stride;
+  const int shift = filter.shift;
+  const int32_t* weights = filter.weights.data();
+  for (const int32_t first : filter.first) {
+    const uint8_t* pixel = in + 3 * first;
+    auto sum = hn::Set(d, 1 << (shift - 1));
+    for (int t = 0; t < taps; ++t) {
+      const auto values = hn::PromoteTo(d, hn::LoadU(bytes, pixel + 3 * t));
+      sum = hn::Add(sum, hn::Mul(values, hn::Set(d, weights[t])));
+    }
+    hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRightSame(sum, shift)), bytes, out);
+    weights += stride;
+    out += 3;
+  }
+}
+
+void across_bytes_to_shorts(const Filter<int16_t>& filter, const uint8_t* in, int16_t* out) {
+  across_pairs<2>(filter, in, out);
+}
+
 void across_bytes_to_floats(const Filter<float>& filter, const uint8_t* in, float* out) {
   filter.taps == 2 ? across_floats<2>(filter, in, out) : across_floats<0>(filter, in, out);
 }
@@ -127,27 +178,14 @@ void across_floats_to_floats(const Filter<float>& filter, const float* in, float
   filter.taps == 2 ? across_floats<2>(filter, in, out) : across_floats<0>(filter, in, out);
 }
 
-// These two take three vectors at a time, which spreads the cost of fetching a tap.
 void down_bytes(const int16_t* weights, int taps, int shift, const uint8_t* const* rows,
                 uint8_t* out, int64_t count) {
-  const Ints d;
-  const Bytes bytes;
-  const int64_t lanes = hn::Lanes(d);
-  for (int64_t i = 0; i < count; i += 3 * lanes) {
-    auto a = hn::Set(d, 1 << (shift - 1));
-    auto b = a;
-    auto c = a;
-    for (int t = 0; t < taps; ++t) {
-      const auto weight = hn::Set(d, weights[t]);
-      const uint8_t* from = rows[t] + i;
-      a = hn::Add(a, hn::Mul(hn::PromoteTo(d, hn::LoadU(bytes, from)), weight));
-      b = hn::Add(b, hn::Mul(hn::PromoteTo(d, hn::LoadU(bytes, from + lanes)), weight));
-      c = hn::Add(c, hn::Mul(hn::PromoteTo(d, hn::LoadU(bytes, from + 2 * lanes)), weight));
-    }
-    hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRightSame(a, shift)), bytes, out + i);
-    hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRightSame(b, shift)), bytes, out + i + lanes);
-    hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRightSame(c, shift)), bytes, out + i + 2 * lanes);
-  }
+  down_fixed_point(weights, taps, shift, rows, out, count);
+}
+
+void down_bytes_wide(const int32_t* weights, int taps, int shift, const uint8_t* const* rows,
+                     uint8_t* out, int64_t count) {
+  down_fixed_point(weights, taps, shift, rows, out, count);
 }
 
 void down_floats(const float* weights, int taps, const float* const* rows, float* out,
@@ -171,6 +209,17 @@ void down_floats(const float* weights, int taps, const float* const* rows, float
   }
 }
 
+// Each product keeps two bits of fraction, and only their sum is rounded.
+void down_shorts(const int16_t* weights, const int16_t* const* rows, uint8_t* out, int64_t count) {
+  const hn::CappedTag<int16_t, 32> d;
+  const hn::Rebind<uint8_t, decltype(d)> bytes;
+  for (int64_t i = 0; i < count; i += hn::Lanes(d)) {
+    const auto sum = hn::Add(hn::MulHigh(hn::LoadU(d, rows[0] + i), hn::Set(d, weights[0])),
+                             hn::MulHigh(hn::LoadU(d, rows[1] + i), hn::Set(d, weights[1])));
+    hn::StoreU(hn::DemoteTo(bytes, hn::ShiftRight<2>(hn::Add(sum, hn::Set(d, 2)))), bytes, out + i);
+  }
+}
+
 void bytes_to_floats(float scale, const uint8_t* in, float* out, int64_t count) {
   scale_to_floats(scale, in, out, count);
 }
@@ -184,6 +233,17 @@ void floats_to_bytes(float scale, const float* in, uint8_t* out, int64_t count) 
   for (int64_t i = 0; i < count; i += hn::Lanes(d)) {
     const auto whole = hn::ConvertTo(Ints(), hn::Mul(hn::LoadU(d, in + i), hn::Set(d, scale)));
     hn::StoreU(hn::DemoteTo(Bytes(), whole), Bytes(), out + i);
+  }
+}
+
+void swap_floats(float* row, int64_t count) {
+  const Floats d;
+  for (float* group = row; group < row + count; group += 3 * hn::Lanes(d)) {
+    hn::Vec<Floats> red;
+    hn::Vec<Floats> green;
+    hn::Vec<Floats> blue;
+    hn::LoadInterleaved3(d, group, red, green, blue);
+    hn::StoreInterleaved3(blue, green, red, d, group);
   }
 }
 
@@ -216,19 +276,28 @@ HWY_AFTER_NAMESPACE();
 namespace boxcar {
 
 HWY_EXPORT(across_bytes);
+HWY_EXPORT(across_bytes_wide);
+HWY_EXPORT(across_bytes_to_shorts);
 HWY_EXPORT(across_bytes_to_floats);
 HWY_EXPORT(across_floats_to_floats);
 HWY_EXPORT(down_bytes);
+HWY_EXPORT(down_bytes_wide);
 HWY_EXPORT(down_floats);
+HWY_EXPORT(down_shorts);
 HWY_EXPORT(bytes_to_floats);
 HWY_EXPORT(floats_to_floats);
 HWY_EXPORT(floats_to_bytes);
+HWY_EXPORT(swap_floats);
 HWY_EXPORT(normalize_floats);
 HWY_EXPORT(luma_bytes);
 HWY_EXPORT(luma_floats);
 
 void filter_across(const Filter<int16_t>& filter, const uint8_t* in, uint8_t* out) {
   HWY_DYNAMIC_DISPATCH(across_bytes)(filter, in, out);
+}
+
+void filter_across(const Filter<int32_t>& filter, const uint8_t* in, uint8_t* out) {
+  HWY_DYNAMIC_DISPATCH(across_bytes_wide)(filter, in, out);
 }
 
 void filter_across(const Filter<float>& filter, const uint8_t* in, float* out) {
@@ -245,10 +314,26 @@ void filter_down(const Filter<int16_t>& filter, int y, const uint8_t* const* row
   HWY_DYNAMIC_DISPATCH(down_bytes)(weights, filter.taps, filter.shift, rows, out, count);
 }
 
+void filter_down(const Filter<int32_t>& filter, int y, const uint8_t* const* rows, uint8_t* out,
+                 int64_t count) {
+  const int32_t* weights = filter.weights.data() + int64_t{y} * filter.stride;
+  HWY_DYNAMIC_DISPATCH(down_bytes_wide)(weights, filter.taps, filter.shift, rows, out, count);
+}
+
 void filter_down(const Filter<float>& filter, int y, const float* const* rows, float* out,
                  int64_t count) {
   const float* weights = filter.weights.data() + int64_t{y} * filter.stride;
   HWY_DYNAMIC_DISPATCH(down_floats)(weights, filter.taps, rows, out, count);
+}
+
+void filter_across(const Filter<int16_t>& filter, const uint8_t* in, int16_t* out) {
+  HWY_DYNAMIC_DISPATCH(across_bytes_to_shorts)(filter, in, out);
+}
+
+void filter_down(const Filter<int16_t>& filter, int y, const int16_t* const* rows, uint8_t* out,
+                 int64_t count) {
+  const int16_t* weights = filter.weights.data() + int64_t{y} * filter.stride;
+  HWY_DYNAMIC_DISPATCH(down_shorts)(weights, rows, out, count);
 }
 
 void convert_row(Convert step, const uint8_t* in, float* out, int64_t count) {
@@ -262,6 +347,8 @@ void convert_row(Convert step, const float* in, float* out, int64_t count) {
 void convert_row(Convert step, const float* in, uint8_t* out, int64_t count) {
   HWY_DYNAMIC_DISPATCH(floats_to_bytes)(step.scale, in, out, count);
 }
+
+void swap_red_and_blue(float* row, int64_t count) { HWY_DYNAMIC_DISPATCH(swap_floats)(row, count); }
 
 void normalize_row(const Normalize& step, float* row, int64_t count) {
   HWY_DYNAMIC_DISPATCH(normalize_floats)(step, row, count);

@@ -8,6 +8,9 @@
 namespace boxcar {
 namespace {
 
+/// The most bits of fraction that let a sum over bytes fit 32 bits.
+constexpr int kMostShift = 22;
+
 /// Half the kernel's width, in pixels; 0 for the two that pick one pixel.
 int radius(Interpolation interpolation) {
   switch (interpolation) {
@@ -133,9 +136,21 @@ Filter<Real> real_filter(Resize resize, int input, int output, Weigher<Real>& we
   return filter;
 }
 
+template <class Weight>
+Filter<Weight> quantized(Filter<double> real, int shift) {
+  Filter<Weight> filter{real.taps, real.stride, std::move(real.first), {}, shift};
+  filter.weights.reserve(real.weights.size());
+  for (const double weight : real.weights) {
+    const double scaled = weight * (1 << shift);
+    filter.weights.push_back(static_cast<Weight>(scaled + std::copysign(0.5, scaled)));
+  }
+  return filter;
+}
+
 }  // namespace
 
 int most_taps(Resize resize, int input, int output) {
+  if (resize.arithmetic == ByteArithmetic::kOpenCv) return 2;
   const int reach = radius(resize.interpolation);
   if (input == output || reach == 0) return 1;
   const double widening = resize.antialias ? std::max(static_cast<double>(input) / output, 1.0) : 1;
@@ -150,13 +165,30 @@ Filter<float> float_filter(Resize resize, int input, int output) {
 Filter<int16_t> fixed_point_filter(Resize resize, int input, int output) {
   Weigher<double> weigher(resize, input, output);
   Filter<double> real = real_filter(resize, input, output, weigher);
-  Filter<int16_t> filter{real.taps, real.stride, std::move(real.first)};
-  // As many bits as the largest weight has room for, and few enough that sums fit 32.
-  while (filter.shift < 22 && weigher.largest() * (2 << filter.shift) + 0.5 < 32768) ++filter.shift;
-  filter.weights.reserve(real.weights.size());
-  for (const double weight : real.weights) {
-    const double scaled = weight * (1 << filter.shift);
-    filter.weights.push_back(static_cast<int16_t>(scaled + std::copysign(0.5, scaled)));
+  // As many bits as the largest weight has room for.
+  int shift = 0;
+  while (shift < kMostShift && weigher.largest() * (2 << shift) + 0.5 < 32768) ++shift;
+  return quantized<int16_t>(std::move(real), shift);
+}
+
+Filter<int32_t> pillow_filter(Resize resize, int input, int output) {
+  Weigher<double> weigher(resize, input, output);
+  return quantized<int32_t>(real_filter(resize, input, output, weigher), kMostShift);
+}
+
+Filter<int16_t> opencv_filter(Axis axis, int input, int output) {
+  Filter<int16_t> filter{.taps = 2, .stride = 2, .shift = 11};
+  const double scale = 1 / (static_cast<double>(output) / input);
+  for (int i = 0; i < output; ++i) {
+    auto position = static_cast<float>((i + 0.5) * scale - 0.5);
+    // The two rows' products are truncated apart, so an edge row keeps both of its weights.
+    if (axis == Axis::kAcross) position = std::clamp(position, 0.0F, static_cast<float>(input - 1));
+    const float low = std::floor(position);
+    const float fraction = position - low;
+    filter.first.push_back(static_cast<int32_t>(low));
+    for (const float weight : {1 - fraction, fraction}) {
+      filter.weights.push_back(static_cast<int16_t>(std::lrint(std::ldexp(weight, filter.shift))));
+    }
   }
   return filter;
 }

@@ -13,6 +13,14 @@ namespace boxcar {
 /// whatever their number.
 inline constexpr int kLeastBandRows = 32;
 
+/// Takes a box back through a step: it is shifted, then scaled.
+struct StepBack {
+  float left = 0;
+  float top = 0;
+  float across = 1;
+  float down = 1;
+};
+
 /// How an image of one size becomes the network's input, and how boxes come back. Plain data.
 struct Recipe {
   Size original;
@@ -23,6 +31,8 @@ struct Recipe {
   Size padded;  ///< After it: zeros at the right and the bottom.
   /// The most memory that carrying this out takes, besides the image and the batch.
   size_t scratch_bytes = 0;
+  /// For the steps that move pixels, in their order. A box takes the last one first.
+  std::vector<StepBack> way_back;
   /// Whether the way back ends by clipping to the original.
   bool clip_boxes = false;
 

@@ -17,6 +17,7 @@ constexpr double kByteScale = 1.0 / 255;
 /// Whether the step is a * value + b, which a resize's weighted means pass through unchanged.
 bool is_affine(const RecipeStep& step) {
   return step.dtype == DType::kF32 && (std::holds_alternative<Convert>(step.operation) ||
+                                       std::holds_alternative<SwapRedAndBlue>(step.operation) ||
                                        std::holds_alternative<Normalize>(step.operation));
 }
 
@@ -24,6 +25,16 @@ bool is_affine(const RecipeStep& step) {
 int centered_start(int input, int window) {
   return window > input ? -((window - input) / 2)
                         : static_cast<int>(std::nearbyint((input - window) / 2.0));
+}
+
+/// The ratio is rounded to float32, as in torchvision's resize_boxes().
+StepBack undo_resize(Size input, Size output) {
+  return {.across = static_cast<float>(input.width) / static_cast<float>(output.width),
+          .down = static_cast<float>(input.height) / static_cast<float>(output.height)};
+}
+
+StepBack undo_window(const Cutout& window) {
+  return {static_cast<float>(window.left), static_cast<float>(window.top)};
 }
 
 void check_pad(const PadTransform& pad, const char* extent, int input, int before, int after) {
@@ -47,11 +58,13 @@ class StepList {
   explicit StepList(Size original) : size_(original) {}
 
   Size size() const { return size_; }
+  bool is_float() const { return dtype_ == DType::kF32; }
   /// Whether a to_dtype has made floats from 0 to 1.
   bool scaled() const { return scaled_; }
   /// Whether any pixel lies outside the original.
   bool padded() const { return padded_; }
   std::vector<RecipeStep> take() { return std::move(steps_); }
+  std::vector<StepBack>& way_back() { return way_back_; }
 
   void operator()(const ResizeTransform& step) { resize(step.filter, v2_resize_size(step, size_)); }
 
@@ -78,56 +91,75 @@ class StepList {
   }
 
   void operator()(const Grayscale& step) { add(step); }
+  void operator()(const SwapRedAndBlue& step) { add(step); }
   void operator()(const Normalize& step) { add(step); }
 
   /// Goes ahead of the affine steps that it follows, so that a large photo is never made float.
   void resize(Resize filter, Size size) {
     if (size == size_) return;
+    way_back_.push_back(undo_resize(size_, size));
     size_ = size;
     auto place = steps_.end();
     while (place != steps_.begin() && is_affine(place[-1])) (--place)->size = size;
     steps_.insert(place, {filter, size, dtype_});
   }
 
- private:
-  void add(const RecipeStep::Operation& operation) { steps_.push_back({operation, size_, dtype_}); }
-
   void window(const Cutout& window, Size size) {
     if (size == size_ && window.left == 0 && window.top == 0) return;
     padded_ = padded_ || window.left < 0 || window.top < 0 ||
               window.left + size.width > size_.width || window.top + size.height > size_.height;
     size_ = size;
+    way_back_.push_back(undo_window(window));
     add(window);
   }
 
+ private:
+  void add(const RecipeStep::Operation& operation) { steps_.push_back({operation, size_, dtype_}); }
+
   std::vector<RecipeStep> steps_;
+  std::vector<StepBack> way_back_;
   Size size_;
   DType dtype_ = DType::kU8;
   bool scaled_ = false;
   bool padded_ = false;
 };
 
-/// Returns the padded size.
-Size add_torchvision_steps(const InputSpec& spec, StepList& steps) {
-  steps(ToDtypeTransform{DType::kF32, true});
-  steps(Normalize{spec.mean, spec.deviation});
-  steps.resize({Interpolation::kBilinear, false}, torchvision_size(spec, steps.size()));
-  return {static_cast<int>(round_up(steps.size().height, spec.size_divisible)),
-          static_cast<int>(round_up(steps.size().width, spec.size_divisible))};
-}
-
-/// Returns the padded size.
-Size add_transformers_steps(const InputSpec& spec, Interpolation interpolation, StepList& steps) {
-  steps.resize({interpolation, true}, transformers_size(spec, steps.size()));
-  // Dividing by 255 twice leaves a black image, which no model was trained on.
-  const bool rescaled = steps.scaled() && std::abs(spec.rescale_factor / kByteScale - 1) < 1e-4;
-  // The processor folds its rescaling into the mean and the deviation.
-  const auto range = static_cast<float>(rescaled ? 1 : 1 / spec.rescale_factor);
+/// Makes floats in the network's channel order, and normalises them. A pixel of `range` counts
+/// as 1.
+void add_normalization(const InputSpec& spec, float range, StepList& steps) {
   Normalize normalize{spec.mean, spec.deviation};
   for (float& value : normalize.mean) value *= range;
   for (float& value : normalize.deviation) value *= range;
   steps(ToDtypeTransform{DType::kF32, false});
+  if (spec.bgr) steps(SwapRedAndBlue{});
   steps(normalize);
+}
+
+/// Folded into the mean and the deviation, as by transformers. With a mean of 0 and a deviation of
+/// 1 that is a division by 255, as in Ultralytics.
+void add_rescaling(const InputSpec& spec, StepList& steps) {
+  // Dividing by 255 twice leaves a black image, which no model was trained on.
+  const bool rescaled = steps.scaled() && std::abs(spec.rescale_factor / kByteScale - 1) < 1e-4;
+  add_normalization(spec, static_cast<float>(rescaled ? 1 : 1 / spec.rescale_factor), steps);
+}
+
+Size rounded_up(Size size, int multiple) {
+  return {static_cast<int>(round_up(size.height, multiple)),
+          static_cast<int>(round_up(size.width, multiple))};
+}
+
+// Each framework's function returns the padded size.
+
+Size add_torchvision_steps(const InputSpec& spec, StepList& steps) {
+  steps(ToDtypeTransform{DType::kF32, true});
+  add_normalization(spec, 1, steps);
+  steps.resize({Interpolation::kBilinear, false}, torchvision_size(spec, steps.size()));
+  return rounded_up(steps.size(), spec.size_divisible);
+}
+
+Size add_transformers_steps(const InputSpec& spec, Resize filter, StepList& steps) {
+  steps.resize(filter, transformers_size(spec, steps.size()));
+  add_rescaling(spec, steps);
 
   const Size size = steps.size();
   const Size padded = spec.pad_size.value_or(size);
@@ -135,6 +167,45 @@ Size add_transformers_steps(const InputSpec& spec, Interpolation interpolation, 
           'x', size.height, " after resizing, which does not fit the model's pad_size of ",
           padded.width, 'x', padded.height, "; raise pad_size, or send another shape");
   return padded;
+}
+
+Size add_detectron2_steps(const InputSpec& spec, StepList& steps) {
+  // Pillow takes no floats of three channels, so detectron2 gives those to interpolate().
+  const Resize filter{Interpolation::kBilinear, !steps.is_float(), ByteArithmetic::kPillow};
+  steps.resize(filter, detectron2_size(spec, steps.size()));
+  add_normalization(spec, 1, steps);
+  return rounded_up(steps.size(), spec.size_divisible);
+}
+
+/// The window of a letterbox. The odd pixel of a border goes at the far end.
+Cutout centered(Size inner, Size outer) {
+  return {centered_start(inner.width, outer.width), centered_start(inner.height, outer.height)};
+}
+
+Size add_letterbox_steps(const InputSpec& spec, Resize filter, StepList& steps) {
+  const Size image = steps.size();
+  const Size inner = letterbox_size(*spec.fixed_size, image);
+  Size outer = *spec.fixed_size;
+  if (spec.size_divisible > 1) {
+    outer = {inner.height + (outer.height - inner.height) % spec.size_divisible,
+             inner.width + (outer.width - inner.width) % spec.size_divisible};
+  }
+  // scale_boxes() works the placement out anew from the outer size. Where that is less than
+  // fixed_size, it can be a pixel off from the true one.
+  std::vector<StepBack> way_back = steps.way_back();
+  const Size supposed = letterbox_size(outer, image);
+  way_back.push_back(undo_resize(image, supposed));
+  way_back.push_back(undo_window(centered(supposed, outer)));
+
+  Cutout border = centered(inner, outer);
+  border.fill.fill(!steps.is_float() ? std::nearbyint(spec.pad_value)
+                   : steps.scaled()  ? spec.pad_value / 255
+                                     : spec.pad_value);
+  steps.resize(filter, inner);
+  steps.window(border, outer);
+  add_rescaling(spec, steps);
+  steps.way_back() = std::move(way_back);
+  return outer;
 }
 
 /// Pointwise steps work on rows as they are made, so a whole image is held only as the input of a
@@ -172,7 +243,7 @@ size_t scratch_bytes(const Recipe& recipe) {
 RecipeMaker::RecipeMaker(InputSpec spec)
     : spec_(std::move(spec)),
       transforms_(parse_transforms(spec_.transforms)),
-      interpolation_(parse_interpolation(spec_.interpolation)) {
+      filter_(parse_filter(spec_.interpolation)) {
   const auto check_side = [](const char* name, int side) {
     require(side >= 1 && side <= kMaxStepSide, name, ": expected 1 to ", kMaxStepSide, ", got ",
             side);
@@ -190,6 +261,11 @@ RecipeMaker::RecipeMaker(InputSpec spec)
   require(spec_.max_size >= 1, "max_size: must be at least 1");
   require(spec_.rescale_factor > 0, "rescale_factor: must be above 0");
   for (const float deviation : spec_.deviation) require(deviation != 0, "image_std: cannot be 0");
+  if (spec_.framework == InputSpec::Framework::kLetterbox) {
+    require(spec_.fixed_size.has_value(), "a letterbox needs a size; give fixed_size");
+    require(spec_.pad_value >= 0 && spec_.pad_value <= 255, "pad_value: expected 0 to 255, got ",
+            spec_.pad_value);
+  }
 }
 
 Recipe RecipeMaker::make(Size image) const {
@@ -201,14 +277,29 @@ Recipe RecipeMaker::make(Size image) const {
   StepList steps(image);
   for (const Transform& transform : transforms_) std::visit(steps, transform);
 
-  const bool torchvision = spec_.framework == InputSpec::Framework::kTorchvision;
   Recipe recipe;
   recipe.original = image;
-  recipe.padded = torchvision ? add_torchvision_steps(spec_, steps)
-                              : add_transformers_steps(spec_, interpolation_, steps);
+  switch (spec_.framework) {
+    case InputSpec::Framework::kTorchvision:
+      recipe.padded = add_torchvision_steps(spec_, steps);
+      // Faster R-CNN clips to its own input, which lies within the original unless a step padded
+      // it.
+      recipe.clip_boxes = steps.padded();
+      break;
+    case InputSpec::Framework::kTransformers:
+      recipe.padded = add_transformers_steps(spec_, filter_, steps);
+      break;
+    case InputSpec::Framework::kDetectron2:
+      recipe.padded = add_detectron2_steps(spec_, steps);
+      recipe.clip_boxes = true;
+      break;
+    case InputSpec::Framework::kLetterbox:
+      recipe.padded = add_letterbox_steps(spec_, filter_, steps);
+      recipe.clip_boxes = true;
+      break;
+  }
   recipe.size = steps.size();
-  // Faster R-CNN clips to its own input, which lies within the original unless a step padded it.
-  recipe.clip_boxes = torchvision && steps.padded();
+  recipe.way_back = std::move(steps.way_back());
   recipe.steps = steps.take();
   recipe.scratch_bytes = scratch_bytes(recipe);
   return recipe;

@@ -21,7 +21,7 @@ class RecipeMaker {
  private:
   InputSpec spec_;
   std::vector<Transform> transforms_;
-  Interpolation interpolation_ = Interpolation::kBilinear;
+  Resize filter_;
 };
 
 }  // namespace boxcar

@@ -73,4 +73,21 @@ Size transformers_size(const InputSpec& spec, Size image) {
   return oriented_like(image, rounded, wanted * longer / shorter);
 }
 
+Size detectron2_size(const InputSpec& spec, Size image) {
+  if (!spec.do_resize) return image;
+  if (spec.fixed_size) return *spec.fixed_size;
+  const double shorter = spec.min_size;
+  const double longer = shorter / short_side(image) * long_side(image);
+  const double most = std::max(shorter, longer);
+  const double cap = most > spec.max_size ? spec.max_size / most : 1;
+  return oriented_like(image, shorter * cap + 0.5, longer * cap + 0.5);
+}
+
+Size letterbox_size(Size frame, Size image) {
+  const double scale = std::min(frame.height / static_cast<double>(image.height),
+                                frame.width / static_cast<double>(image.width));
+  const auto side = [&](int length) { return std::max(std::nearbyint(length * scale), 1.0); };
+  return truncated(image, side(image.height), side(image.width));
+}
+
 }  // namespace boxcar

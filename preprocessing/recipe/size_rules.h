@@ -18,4 +18,10 @@ Size torchvision_size(const InputSpec& spec, Size image);
 /// transformers' DetrImageProcessor.
 Size transformers_size(const InputSpec& spec, Size image);
 
+/// detectron2's ResizeShortestEdge.
+Size detectron2_size(const InputSpec& spec, Size image);
+
+/// Ultralytics' LetterBox: the image inside `frame`, without its border. No side is under 1.
+Size letterbox_size(Size frame, Size image);
+
 }  // namespace boxcar

@@ -16,11 +16,19 @@ using Channels = std::array<float, 3>;
 
 enum class Interpolation { kNearest, kNearestExact, kBilinear, kBicubic, kLanczos };
 
+/// Each library rounds a resize of bytes in its own way.
+enum class ByteArithmetic {
+  kTorch,
+  kOpenCv,  ///< Bilinear without antialiasing only.
+  kPillow,
+};
+
 /// torch's interpolate(), without align_corners, to the step's size. Its arithmetic is that of the
 /// step's dtype: a float step may read uint8.
 struct Resize {
   Interpolation interpolation = Interpolation::kBilinear;
   bool antialias = true;
+  ByteArithmetic arithmetic = ByteArithmetic::kTorch;
 };
 
 enum class PaddingMode { kConstant, kEdge, kReflect, kSymmetric };
@@ -42,6 +50,9 @@ struct Convert {
   float scale = 1;
 };
 
+/// Exchanges the first channel and the last, on floats.
+struct SwapRedAndBlue {};
+
 /// (value - mean) / deviation, on floats.
 struct Normalize {
   Channels mean{};
@@ -50,7 +61,7 @@ struct Normalize {
 
 /// An operation on a three-channel image, with the size and dtype (kU8 or kF32) of its result.
 struct RecipeStep {
-  using Operation = std::variant<Resize, Cutout, Grayscale, Convert, Normalize>;
+  using Operation = std::variant<Resize, Cutout, Grayscale, Convert, SwapRedAndBlue, Normalize>;
 
   Operation operation;
   Size size;

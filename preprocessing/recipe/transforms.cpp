@@ -23,6 +23,11 @@ size_t position(std::string_view what, std::string_view name,
        quote(nearest(name, names)), "? The choices are ", join(names));
 }
 
+/// The values of torchvision's InterpolationMode, in the order of Interpolation.
+std::vector<std::string> interpolation_names() {
+  return {"nearest", "nearest-exact", "bilinear", "bicubic", "lanczos"};
+}
+
 /// One step's arguments. Errors gain the argument's name.
 class Arguments {
  public:
@@ -118,7 +123,8 @@ class Parser {
       if (!value.is_null()) resize.max_size = static_cast<int>(value.as_int(1, kMaxStepSide));
     });
     arguments.optional("interpolation", [&](const Datum& value) {
-      resize.filter.interpolation = parse_interpolation(value.as_string());
+      resize.filter.interpolation = static_cast<Interpolation>(
+          position("interpolation", value.as_string(), interpolation_names()));
     });
     arguments.optional("antialias", [&](const Datum& value) {
       resize.filter.antialias = !value.is_null() && value.as_bool();
@@ -222,9 +228,12 @@ class Parser {
 
 }  // namespace
 
-Interpolation parse_interpolation(std::string_view name) {
-  return static_cast<Interpolation>(position(
-      "interpolation", name, {"nearest", "nearest-exact", "bilinear", "bicubic", "lanczos"}));
+Resize parse_filter(std::string_view name) {
+  std::vector<std::string> names = interpolation_names();
+  names.emplace_back("opencv-linear");
+  const size_t index = position("interpolation", name, names);
+  if (index + 1 < names.size()) return {static_cast<Interpolation>(index), true};
+  return {Interpolation::kBilinear, false, ByteArithmetic::kOpenCv};
 }
 
 std::vector<Transform> parse_transforms(const Datum& steps) {

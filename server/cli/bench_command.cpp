@@ -1,5 +1,4 @@
-#include <sys/resource.h>
-
+#include <fstream>
 #include "engine/backends/cpu/cpu_backend.h"
 #include "server/cli/bench_report.h"
 #include "server/cli/commands.h"
@@ -30,10 +29,14 @@ struct BenchOptions {
   PipelineOptions pipeline;
 };
 
+/// Not getrusage's, which starts at that of the process that ran this one. 0 without /proc.
 size_t peak_memory() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<size_t>(usage.ru_maxrss) * 1024;
+  std::ifstream status("/proc/self/status");
+  size_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
+  }
+  return kibibytes * 1024;
 }
 
 int bench(BenchOptions options) {

@@ -7,6 +7,8 @@ namespace boxcar {
 Command detect_command();
 Command inspect_command();
 Command bench_command();
+Command run_command();
+Command stages_command();
 Command eval_command();
 
 }  // namespace boxcar

@@ -5,6 +5,7 @@
 #include "engine/backends/cpu/cpu_backend.h"
 #include "server/cli/commands.h"
 #include "server/cli/files.h"
+#include "server/cli/json_object.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/table.h"
 
@@ -24,6 +25,7 @@ constexpr Size kExampleImage = {480, 640};
 
 struct InspectOptions {
   std::string model;
+  bool json = false;
   ModelOptions loading;
 };
 
@@ -79,11 +81,33 @@ std::string kernels(const Model& model, Size padded, int threads) {
   return table.to_string();
 }
 
+std::string as_json(const Model& model) {
+  const DetectorInfo& info = model.info();
+  const Datum labels = Datum::strings(info.labels);
+  JsonObject settings;
+  for (const auto& [key, setting] : info.settings.all()) {
+    settings.object(key, JsonObject()
+                             .text("source", to_string(setting.source))
+                             .datum("value", key == "labels" ? labels : setting.value));
+  }
+  return JsonObject()
+      .text("name", model.name)
+      .text("architecture", info.architecture)
+      .integer("parameters", info.parameters)
+      .datum("labels", labels)
+      .object("settings", settings)
+      .to_string();
+}
+
 int inspect(const InspectOptions& options) {
   const int threads = thread_count(options.loading);
   const char* gap = "";
   for (const ModelSource& source : resolve_models({options.model})) {
     const ModelHandle model = load_model(source, options.loading);
+    if (options.json) {
+      print(as_json(*model) + "\n");
+      continue;
+    }
     const Recipe recipe = model->recipes.make(kExampleImage);
     print(cat(gap, summary(*model, source, recipe, threads), "\n", settings(*model), "\n",
               kernels(*model, recipe.padded, threads)));
@@ -96,13 +120,15 @@ int inspect(const InspectOptions& options) {
 
 Command inspect_command() {
   const auto options = std::make_shared<InspectOptions>();
-  return {.name = "inspect",
-          .summary = "Show a model's architecture, settings and kernels",
-          .details = std::string(kModelHelp) + kDetails,
-          .groups = {{"Options",
-                      {required(text_flag("MODEL", "", options->model, "The model to describe"))}},
-                     model_flags(options->loading)},
-          .run = [options] { return inspect(*options); }};
+  return {
+      .name = "inspect",
+      .summary = "Show a model's architecture, settings and kernels",
+      .details = std::string(kModelHelp) + kDetails,
+      .groups = {{"Options",
+                  {required(text_flag("MODEL", "", options->model, "The model to describe")),
+                   switch_flag("--json", options->json, "Print one JSON object for each model")}},
+                 model_flags(options->loading)},
+      .run = [options] { return inspect(*options); }};
 }
 
 }  // namespace boxcar

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "engine/base/datum.h"
 #include "engine/base/text.h"
 #include "server/pipeline/reply_json.h"
 
@@ -32,10 +33,13 @@ class JsonObject {
     for (const JsonObject& value : values) items.push_back(value.to_string());
     return add(key, cat("[", join(items, ","), "]"));
   }
+  JsonObject& datum(std::string_view key, const Datum& value) { return add(key, json_of(value)); }
 
   std::string to_string() const { return cat("{", join(members_, ","), "}"); }
 
  private:
+  static std::string json_of(const Datum& value);
+
   JsonObject& add(std::string_view key, const std::string& json) {
     members_.push_back(cat(json_string(key), ":", json));
     return *this;

@@ -27,7 +27,7 @@ int main(int argc, char** argv) {
   using namespace boxcar;
   restart_with_short_spins(argv);
   // In the order that --help lists them.
-  return run_command_line(
-      {serve_command(), detect_command(), inspect_command(), bench_command(), eval_command()}, argc,
-      argv);
+  return run_command_line({serve_command(), detect_command(), inspect_command(), bench_command(),
+                           eval_command(), run_command(), stages_command()},
+                          argc, argv);
 }

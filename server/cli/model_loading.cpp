@@ -9,6 +9,7 @@
 
 #include "engine/backends/cpu/cpu_backend.h"
 #include "engine/base/error.h"
+#include "engine/models/architecture.h"
 #include "server/cli/log.h"
 #include "server/cli/progress.h"
 #include "server/pipeline/machine.h"
@@ -33,20 +34,6 @@ void check_target(const ModelOptions& options) {
   require(precision == "f32", "unknown precision ", quote(precision), "; use --precision f32");
 }
 
-Checkpoint read_checkpoint(const ModelSource& source, const ModelOptions& options, int threads) {
-  std::optional<Progress> progress;
-  const auto show = [&](const DownloadProgress& download) {
-    if (download.ended) return progress.reset();
-    if (!progress) {
-      log_info(cat("downloading ", quote(download.file),
-                   download.total > 0 ? ", " + format_bytes(download.total) : ""));
-      progress.emplace("downloading", download.total, Progress::Unit::kBytes, download.done);
-    }
-    progress->update(download.done);
-  };
-  return load_checkpoint(source, {options.overrides, threads, {show, log_info, options.cancelled}});
-}
-
 void log_assumptions(const Model& model) {
   std::vector<std::string> assumed;
   for (const auto& [key, setting] : model.info().settings.all()) {
@@ -60,14 +47,12 @@ void log_assumptions(const Model& model) {
 }
 
 ModelHandle read_and_compile(const ModelSource& source, const ModelOptions& options) {
-  const int threads = thread_count(options);
-  Checkpoint checkpoint = read_checkpoint(source, options, threads);
-  for (const std::string& warning : checkpoint.warnings) log_warning(source.name + ": " + warning);
+  Checkpoint checkpoint = read_model(source, options);
   return with_context(to_string(source), [&] {
     return std::make_shared<const Model>(
-        source.name, std::make_unique<const Detector>(
-                         std::move(checkpoint.weights), std::move(checkpoint.settings),
-                         make_cpu_backend(), Detector::Options{options.strict, threads}));
+        source.name,
+        std::make_unique<const Detector>(build_graph(std::move(checkpoint), options.strict),
+                                         make_cpu_backend(), thread_count(options)));
   });
 }
 
@@ -84,8 +69,25 @@ int thread_count(const ModelOptions& options) {
   return options.threads > 0 ? options.threads : available_cores();
 }
 
-ModelHandle load_model(const ModelSource& source, const ModelOptions& options) {
+Checkpoint read_model(const ModelSource& source, const ModelOptions& options) {
   check_target(options);
+  std::optional<Progress> progress;
+  const auto show = [&](const DownloadProgress& download) {
+    if (download.ended) return progress.reset();
+    if (!progress) {
+      log_info(cat("downloading ", quote(download.file),
+                   download.total > 0 ? ", " + format_bytes(download.total) : ""));
+      progress.emplace("downloading", download.total, Progress::Unit::kBytes, download.done);
+    }
+    progress->update(download.done);
+  };
+  Checkpoint checkpoint = load_checkpoint(
+      source, {options.overrides, thread_count(options), {show, log_info, options.cancelled}});
+  for (const std::string& warning : checkpoint.warnings) log_warning(source.name + ": " + warning);
+  return checkpoint;
+}
+
+ModelHandle load_model(const ModelSource& source, const ModelOptions& options) {
   const TimePoint start = steady_now();
   // On a thread of its own, so that its OpenMP team ends with it. While more team threads exist
   // than there are cores, even idle ones, libgomp has every team sleep between parallel loops.

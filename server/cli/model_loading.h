@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/formats/checkpoint.h"
 #include "server/pipeline/model.h"
 #include "server/repository/model_source.h"
 
@@ -19,6 +20,9 @@ struct ModelOptions {
   /// May be empty. Polled during downloads; once it is true, loading fails with kCancelled.
   std::function<bool()> cancelled;
 };
+
+/// Downloads and reads a model. Logs its progress and any warnings.
+Checkpoint read_model(const ModelSource& source, const ModelOptions& options);
 
 /// Downloads, reads and compiles a model. Logs its progress, what was assumed, and any warnings.
 ModelHandle load_model(const ModelSource& source, const ModelOptions& options);

@@ -17,10 +17,11 @@ DecodeOptions decode_options(const Model& model) {
   return {.apply_exif_orientation = model.info().input.apply_exif_orientation};
 }
 
-void check_options(const Request& request) {
+void check_options(const Request& request, const Model& model) {
   if (const auto& threshold = request.threshold) {
     require(*threshold >= 0 && *threshold <= 1, "the threshold must be from 0 to 1, not ",
             *threshold);
+    model.info().check_threshold(*threshold);
   }
   require(request.max_detections >= 0, "max_detections must not be negative");
 }
@@ -52,7 +53,8 @@ size_t workspace_bytes(const Model& model, const Recipe& recipe, const Resources
   // A size that is hopeless already is not worth a plan.
   if (input > resources.memory) return recipe.scratch_bytes + input;
   // Scratch grows with the threads, so this covers a run on fewer as well.
-  return recipe.scratch_bytes + model.detector->arena_bytes(1, padded, resources.cores);
+  return recipe.scratch_bytes + model.detector->arena_bytes(1, padded, resources.cores) +
+         model.detector->other_bytes(padded);
 }
 
 }  // namespace
@@ -68,7 +70,7 @@ JobSpec job_for(const Model& model, const Recipe& recipe, const Resources& resou
 
 JobSpec admit(Task& task, const PipelineOptions& limits, const Resources& resources) {
   const Request& request = task.request;
-  check_options(request);
+  check_options(request, *task.model);
   task.classes = ClassFilter(request.labels, task.model->info().labels);
   const ImageHeader header = read_header(request, *task.model, limits);
   task.recipe = task.model->recipes.make(header.size);

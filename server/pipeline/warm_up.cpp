@@ -10,7 +10,7 @@ namespace boxcar {
 namespace {
 
 constexpr Size kUsualPhoto = {.height = 480, .width = 640};
-// The run has a sixteenth of that photo's pixels.
+// The run has a sixteenth of that photo's pixels, if the graph takes that.
 constexpr int kShrink = 4;
 
 void do_chore(Scheduler& scheduler, JobSpec spec, std::function<void(Arena&, int)> run) {
@@ -44,8 +44,9 @@ void warm_up(const ModelHandle& model, Scheduler& scheduler, const Resources& re
     do_chore(scheduler, faulting,
              [&](Arena& arena, int threads) { detector.reserve(usual, threads, arena); });
 
-    const Size small = {static_cast<int>(ceil_div(usual.height, kShrink)),
-                        static_cast<int>(ceil_div(usual.width, kShrink))};
+    const int shrink = model->info().takes_any_size ? kShrink : 1;
+    const Size small = {static_cast<int>(ceil_div(usual.height, shrink)),
+                        static_cast<int>(ceil_div(usual.width, shrink))};
     spec.size = static_cast<double>(small.height) * small.width;
     spec.shape = 0;
     do_chore(scheduler, spec, [&](Arena& arena, int threads) {

@@ -45,6 +45,8 @@ InputSpec to_spec(const Json& json) {
     if (json.contains(key)) field = to_size(json[key]);
   };
   if (json["framework"] == "transformers") spec.framework = InputSpec::Framework::kTransformers;
+  if (json["framework"] == "letterbox") spec.framework = InputSpec::Framework::kLetterbox;
+  if (json["framework"] == "detectron2") spec.framework = InputSpec::Framework::kDetectron2;
   spec.transforms = to_datum(json.value("transforms", Json()));
   read("min_size", spec.min_size);
   read("max_size", spec.max_size);
@@ -54,6 +56,8 @@ InputSpec to_spec(const Json& json) {
   read("do_resize", spec.do_resize);
   read("interpolation", spec.interpolation);
   read("rescale_factor", spec.rescale_factor);
+  read("bgr", spec.bgr);
+  read("pad_value", spec.pad_value);
   read_size("fixed_size", spec.fixed_size);
   read_size("fit_size", spec.fit_size);
   read_size("pad_size", spec.pad_size);

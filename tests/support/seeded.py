@@ -12,6 +12,8 @@ SPREADS = {
     "o_proj": 0.5,
     "mlp.fc2": 0.5,
 }
+# Past a logit of 17 every objectness is 1, and torchvision breaks such ties in no set order.
+UNSATURATED = {"rpn.head.cls_logits": 0.2}
 
 
 def _is_batch_norm(module):
@@ -34,8 +36,12 @@ def _fit(module, inputs, spread):
 
 
 @torch.no_grad()
-def seed_weights(model, run, spreads=None):
-    """Draws the weights anew, and scales each layer as `run(model)` first reaches it."""
+def seed_weights(model, run, spreads=None, spare_layers=False, shift=0):
+    """Draws the weights anew, and scales each layer as `run(model)` first reaches it.
+
+    `shift` is the batch norms' mean bias. A deep network of SiLUs needs 1, or wherever an image is
+    busy its activations grow until every score is 1.
+    """
     torch.manual_seed(0)
     model.eval()
     hooks = {}
@@ -44,7 +50,7 @@ def seed_weights(model, run, spreads=None):
             # A quiet last layer in each block keeps a deep network from amplifying rounding.
             last = name.endswith(("bn3", "layer.2.normalization"))
             module.weight.uniform_(0.5, 1.5).mul_(0.2 if last else 1)
-            module.bias.normal_(0, 0.2)
+            module.bias.normal_(shift, 0.2)
         elif isinstance(module, nn.Conv2d | nn.Linear):
             nn.init.kaiming_normal_(module.weight, nonlinearity="linear")
             if module.bias is not None:
@@ -65,5 +71,7 @@ def seed_weights(model, run, spreads=None):
 
         hooks[module] = module.register_forward_pre_hook(fit_once)
     run(model)
-    assert not hooks, "some layers never ran"
+    assert spare_layers or not hooks, "some layers never ran"
+    for hook in hooks.values():
+        hook.remove()
     return model

@@ -69,6 +69,7 @@ inline ::testing::AssertionResult are_close(const Tensor& actual, const Tensor& 
   }
   const auto at = [](const Tensor& tensor, int64_t i) -> double {
     if (tensor.type.dtype == DType::kI32) return tensor.as<int32_t>()[i];
+    if (tensor.type.dtype == DType::kI64) return static_cast<double>(tensor.as<int64_t>()[i]);
     return tensor.as<float>()[i];
   };
   const int64_t count = expected.type.elements();

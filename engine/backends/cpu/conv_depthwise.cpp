@@ -88,12 +88,11 @@ Kernel make_depthwise_conv(const Conv& op, const Site& site) {
 Kernel make_kernel(const ExpandedDepthwise& op, const Site& site) {
   constexpr size_t kSecond = ExpandedDepthwise::kDepthwiseWeight;
   if (!can_pack(site) || !simd::has_activation(op.depthwise.activation) ||
-      site.input(kInput).constant.defined() || !site.input(kSecond).constant.defined() ||
-      !site.input(kSecond + 1).constant.defined()) {
+      !site.input(kSecond).constant.defined() || !site.input(kSecond + 1).constant.defined()) {
     return plain_kernel(op);
   }
-  return [gemm = Gemm(site), depthwise = Depthwise(op.depthwise, site, kSecond),
-          loops = site.loops](const Signature& signature) {
+  Kernel kernel = [gemm = Gemm(site), depthwise = Depthwise(op.depthwise, site, kSecond),
+                   loops = site.loops](const Signature& signature) {
     const int64_t line_floats = signature.inputs[kInput].shape[3] * signature.outputs[0].shape[1];
     const ThreadScratch ring{depthwise.reach() * line_floats};
     const auto run = [&, layer = gemm.layer(), line_floats, ring](const Operands& io) {
@@ -118,6 +117,7 @@ Kernel make_kernel(const ExpandedDepthwise& op, const Site& site) {
     };
     return Step{loops.name("expanded_depthwise"), run, ring.bytes(signature.threads)};
   };
+  return channels_last_kernel(op, std::move(kernel));
 }
 
 }  // namespace boxcar::cpu

@@ -50,7 +50,12 @@ Weights transform_weights(const Tensor& weight, const Loops& loops,
   return weights;
 }
 
+std::string name_for(int side) { return "winograd" + std::to_string(side) + "x3"; }
+
 int side_for(const Site& site) {
+  // A head that runs on every level of a pyramid keeps one copy of its weights.
+  if (site.weights.has(site.node.inputs[kWeight], name_for(6))) return 6;
+  if (!site.input(kInput).typed) return 4;
   const MapShape in(site.input(kInput).type.shape);
   return std::min(in.height, in.width) >= kLargeMap ? 6 : 4;
 }
@@ -92,7 +97,7 @@ class Winograd {
     int64_t n, y, x;
   };
 
-  std::string name() const { return "winograd" + std::to_string(winograd_.side) + "x3"; }
+  std::string name() const { return name_for(winograd_.side); }
   int64_t input_stride() const { return skewed(kMostTiles * weights_->layout.depth); }
   static int64_t product_stride() { return skewed(kMostTiles * kChunkColumns); }
   ThreadScratch scratch() const {

@@ -4,6 +4,7 @@
 
 #include "engine/backends/backend.h"
 #include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/layouts.h"
 #include "engine/base/error.h"
 
 namespace boxcar {
@@ -23,6 +24,10 @@ class CpuBackend : public Backend {
 
   Layout layout_for(const TensorType& type) const override {
     return type.rank() == 4 ? Layout::kChannelsLast : Layout::kPlain;
+  }
+
+  void choose_layouts(const Op& op, Signature& signature) const override {
+    cpu::choose_layouts(op, signature);
   }
 
   bool fuses(Activation activation) const override { return simd::has_activation(activation); }

@@ -28,13 +28,13 @@ Candidates propose(const Proposals& op, const simd::BoxLoops& loops, const Opera
     deltas.insert(deltas.end(), own, own + 4);
   }
   const Extent size = size_of_image(io.inputs[1], n);
-  loops.decode({}, boxes.data(), deltas.data(), std::ssize(boxes), size.height, size.width,
+  loops.decode(op.coder, boxes.data(), deltas.data(), std::ssize(boxes), size.height, size.width,
                boxes.data());
 
   Candidates candidates;
   for (size_t i = 0; i < best.size(); ++i) {
-    const float score = activate(Activation::kSigmoid, best[i].value);
-    if (boxes[i].at_least(Proposals::kSmallestSide) && score >= op.score_threshold) {
+    const float score = activate(op.objectness, best[i].value);
+    if (boxes[i].at_least(op.smallest_side) && score >= op.score_threshold) {
       candidates.push_back({boxes[i], score});
     }
   }
@@ -89,8 +89,8 @@ Kernel make_kernel(const BatchedNms& op, const Site& site) {
     const std::vector<int64_t> starts = region_starts(io.inputs[2]);
     parallel_for(io.inputs[2].dim(0), [&](int64_t n, int) {
       const NmsOptions options{op.nms_threshold, static_cast<size_t>(op.capacity)};
-      write_detections(
-          n, suppress(loops, class_candidates(io, n, starts[n], starts[n + 1]), options), io);
+      const Candidates candidates = class_candidates(op, io, n, starts[n], starts[n + 1]);
+      write_detections(n, without_empty(suppress(loops, candidates, options)), io);
     });
   };
   return fixed_kernel({site.loops.name("nms"), run});

@@ -1,7 +1,6 @@
 #include <optional>
 
 #include "engine/backends/cpu/kernels.h"
-#include "engine/backends/reference/reference_backend.h"
 
 namespace boxcar::cpu {
 namespace {
@@ -25,6 +24,7 @@ std::optional<Repetition> repetition(const TensorType& small, const TensorType& 
     return Repetition{result.shape[1], repeats};
   }
   // One block for the whole batch.
+  if (small.layout != Layout::kPlain) return std::nullopt;
   const auto first = std::find_if(small.shape.begin(), small.shape.end(),
                                   [](int64_t extent) { return extent != 1; });
   if (!std::equal(first, small.shape.end(), result.shape.end() - (small.shape.end() - first))) {
@@ -39,7 +39,10 @@ Kernel binary_kernel(const Op& op, Combine combine, const std::string& name) {
     const TensorType& result = signature.outputs[0];
     const size_t large = signature.inputs[0] == result ? 0 : 1;
     const auto pattern = repetition(signature.inputs[1 - large], result);
-    if (signature.inputs[large] != result || !pattern) return reference_step(op);
+    if (result.dtype != DType::kF32 || signature.inputs[large] != result || !pattern ||
+        pattern->length < simd::kWidestLanes) {
+      return host_step(op, signature);
+    }
 
     return {name,
             [=, pattern = *pattern](const Operands& io) {
@@ -80,8 +83,7 @@ Kernel make_kernel(const Activate& op, const Site& site) {
       for (int64_t i = first; i < end; ++i) output[i] = activate(op.activation, input[i]);
     });
   };
-  return channels_last_kernel(
-      op, fixed_kernel({vector ? site.loops.name("activate") : "activate:scalar", run}));
+  return fixed_kernel({vector ? site.loops.name("activate") : "activate:scalar", run, 0, 0});
 }
 
 }  // namespace boxcar::cpu

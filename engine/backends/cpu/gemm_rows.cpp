@@ -93,7 +93,7 @@ void InputRows::fill(simd::GemmRows& job, int64_t row, int64_t end_row, int64_t 
 
 Residual::Residual(const Operands& io)
     : data_(io.inputs.size() > kResidual ? io.inputs[kResidual].as<const float>() : nullptr) {
-  if (io.outputs[0].type.rank() == 4) {
+  if (io.outputs[0].type.layout == Layout::kChannelsLast) {
     to_ = MapShape(io.outputs[0].shape());
     from_ = defined() ? MapShape(io.inputs[kResidual].shape()) : to_;
   } else {

@@ -1,24 +1,34 @@
 #include "engine/backends/cpu/kernels.h"
 
-#include <algorithm>
 #include <utility>
 
+#include "engine/backends/cpu/layouts.h"
 #include "engine/backends/reference/reference_backend.h"
 
 namespace boxcar::cpu {
+
+host::Spread on_threads() { return {parallel_ranges<host::Spread::Body>}; }
 
 Kernel plain_kernel(const Op& op) {
   return [op](const Signature&) { return reference_step(op); };
 }
 
+Step host_step(const Op& op, const Signature& signature) {
+  Step step = reference_step(op, on_threads());
+  step.kernel = "strided";
+  step.only_renames = only_renames(op, signature);
+  if (is_any_of<Add, Binary, Mul, ScatterElements, ScatterNd, Unary>(op)) step.may_overwrite = 0;
+  return step;
+}
+
+Kernel host_kernel(const Op& op) {
+  const Kernel kernel = [op](const Signature& signature) { return host_step(op, signature); };
+  const bool needs_plain = is_any_of<CumSum, Gather, GatherNd, NonZero, ScatterNd, TopK>(op);
+  return needs_plain ? in_layout(Layout::kPlain, op, kernel) : kernel;
+}
+
 Kernel channels_last_kernel(const Op& op, Kernel kernel) {
-  return [op, kernel = std::move(kernel)](const Signature& signature) {
-    const auto is_plain_map = [](const TensorType& type) {
-      return type.rank() == 4 && type.layout != Layout::kChannelsLast;
-    };
-    const bool plain = std::any_of(signature.inputs.begin(), signature.inputs.end(), is_plain_map);
-    return plain ? reference_step(op) : kernel(signature);
-  };
+  return in_layout(Layout::kChannelsLast, op, std::move(kernel));
 }
 
 Kernel fixed_kernel(Step step) {

@@ -7,7 +7,7 @@
 #include "engine/backends/cpu/simd/simd.h"
 #include "engine/backends/cpu/threading/parallel_for.h"
 #include "engine/backends/cpu/weight_store.h"
-#include "engine/backends/kernel.h"
+#include "engine/backends/host/kernels.h"
 #include "engine/base/arithmetic.h"
 #include "engine/graph/graph.h"
 
@@ -84,7 +84,12 @@ struct MapShape {
 /// The reference kernel.
 Kernel plain_kernel(const Op& op);
 
-/// `kernel`, unless a rank-4 input is not channels-last, as a constant is not.
+/// A kernel of host/, on this backend's threads.
+host::Spread on_threads();
+Step host_step(const Op& op, const Signature& signature);
+Kernel host_kernel(const Op& op);
+
+/// `kernel`, with a copy of any map that is not channels-last.
 Kernel channels_last_kernel(const Op& op, Kernel kernel);
 
 /// A kernel with nothing to prepare for a shape.
@@ -98,19 +103,30 @@ Kernel make_kernel(const Conv& op, const Site& site);
 Kernel make_kernel(const DecodeBoxes& op, const Site& site);
 Kernel make_kernel(const ExpandedDepthwise& op, const Site& site);
 Kernel make_kernel(const GlobalAveragePool& op, const Site& site);
+Kernel make_kernel(const IndexedRoiAlign& op, const Site& site);
 Kernel make_kernel(const LayerNorm& op, const Site& site);
 Kernel make_kernel(const Linear& op, const Site& site);
+Kernel make_kernel(const MatMul& op, const Site& site);
 Kernel make_kernel(const MaxPool& op, const Site& site);
 Kernel make_kernel(const Mul& op, const Site& site);
 Kernel make_kernel(const NmsAcrossClasses& op, const Site& site);
+Kernel make_kernel(const NonMaxSuppression& op, const Site& site);
 Kernel make_kernel(const Proposals& op, const Site& site);
 Kernel make_kernel(const RoiAlign& op, const Site& site);
 Kernel make_kernel(const RoiLinear& op, const Site& site);
+Kernel make_kernel(const ScaledAttention& op, const Site& site);
 Kernel make_kernel(const Softmax& op, const Site& site);
 
+template <host::HasKernel Known>
+Kernel make_kernel(const Known& op, const Site&) {
+  return host_kernel(op);
+}
+
+// The executor runs these itself.
+inline Kernel make_kernel(const If&, const Site&) { return {}; }
+inline Kernel make_kernel(const Loop&, const Site&) { return {}; }
+
 // These take well under a millisecond, or are gone after the passes.
-inline Kernel make_kernel(const BatchNorm& op, const Site&) { return plain_kernel(op); }
-inline Kernel make_kernel(const Flatten& op, const Site&) { return plain_kernel(op); }
 inline Kernel make_kernel(const ImageTokens& op, const Site&) { return plain_kernel(op); }
 inline Kernel make_kernel(const ResizeNearest& op, const Site&) { return plain_kernel(op); }
 inline Kernel make_kernel(const SelectQueries& op, const Site&) { return plain_kernel(op); }

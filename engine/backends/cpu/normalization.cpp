@@ -1,44 +1,58 @@
 #include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/layouts.h"
 
 namespace boxcar::cpu {
 namespace {
 
-/// Calls `body(input, length, output)` for each live row along the last axis.
+/// Calls `body(input, length, output)` for each live row of `length` floats.
 template <class Body>
-void each_row(const Operands& io, const Body& body) {
-  const int64_t length = io.inputs[0].dim(-1);
-  parallel_ranges(
-      io.live_elements() / length, kPieceFloats / 4 / length, [&](int64_t first, int64_t end) {
-        for (int64_t at = first * length; at < end * length; at += length) {
-          body(io.inputs[0].as<const float>() + at, length, io.outputs[0].as<float>() + at);
-        }
-      });
+void each_row(const Operands& io, int64_t length, const Body& body) {
+  parallel_ranges(io.live_elements() / length, kPieceFloats / 4 / length,
+                  [&](int64_t first, int64_t end) {
+                    for (int64_t at = first * length; at < end * length; at += length) {
+                      body(io.inputs[0].as<const float>() + at, io.outputs[0].as<float>() + at);
+                    }
+                  });
 }
 
-/// A map is channels-last, so its last axis is not a row in memory.
-bool is_map(const Site& site) { return site.input(0).type.rank() == 4; }
+/// Along an axis of `length` whose neighbours are `stride` apart.
+void softmax_of_columns(const simd::RowLoops& loops, const Operands& io, int64_t length,
+                        int64_t stride) {
+  constexpr int64_t kColumns = 512;
+  const int64_t across = ceil_div(stride, kColumns);
+  parallel_for(io.live_elements() / (length * stride) * across, [&](int64_t piece, int) {
+    const int64_t column = piece % across * kColumns;
+    const int64_t at = piece / across * length * stride + column;
+    loops.softmax_of_columns(io.inputs[0].as<float>() + at, length, stride,
+                             std::min(kColumns, stride - column), io.outputs[0].as<float>() + at);
+  });
+}
 
 }  // namespace
 
 Kernel make_kernel(const LayerNorm& op, const Site& site) {
-  if (is_map(site)) return plain_kernel(op);
   const auto run = [op, layer_norm = site.loops.rows.layer_norm](const Operands& io) {
-    each_row(io, [&](const float* input, int64_t length, float* output) {
+    const int64_t length = io.inputs[0].dim(-1);
+    each_row(io, length, [&](const float* input, float* output) {
       layer_norm(input, length, io.inputs[1].as<float>(), io.inputs[2].as<float>(), op.epsilon,
                  output);
     });
   };
-  return fixed_kernel({site.loops.name("layer_norm"), run});
+  return in_layout(Layout::kPlain, op, fixed_kernel({site.loops.name("layer_norm"), run}));
 }
 
 Kernel make_kernel(const Softmax& op, const Site& site) {
-  if (is_map(site)) return plain_kernel(op);
-  const auto run = [loops = site.loops.rows](const Operands& io) {
-    each_row(io, [&](const float* input, int64_t length, float* output) {
+  const auto run = [op, loops = site.loops.rows](const Operands& io) {
+    const Shape& shape = io.inputs[0].shape();
+    const size_t axis = axis_in(op.axis, shape.size());
+    const int64_t length = shape[axis];
+    const int64_t stride = extent_of(shape, axis + 1, shape.size());
+    if (stride > 1) return softmax_of_columns(loops, io, length, stride);
+    each_row(io, length, [&](const float* input, float* output) {
       loops.scale(output, length, 1 / loops.exponentials(input, length, 1, output), output);
     });
   };
-  return fixed_kernel({site.loops.name("softmax"), run});
+  return in_layout(Layout::kPlain, op, fixed_kernel({site.loops.name("softmax"), run}));
 }
 
 }  // namespace boxcar::cpu

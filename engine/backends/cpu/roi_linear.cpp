@@ -202,17 +202,12 @@ class RoiLinearStep {
 }  // namespace
 
 Kernel make_kernel(const RoiLinear& op, const Site& site) {
-  const auto is_constant = [&](ValueId id) { return site.graph.is_constant(id); };
-  const ValueIds& inputs = site.node.inputs;
-  if (!can_pack(site) ||
-      std::any_of(inputs.begin() + RoiLinear::kCounts + 1, inputs.end(), is_constant)) {
-    return plain_kernel(op);
-  }
+  if (!can_pack(site)) return plain_kernel(op);
   const Gemm gemm(site, site.input(kWeight).type.shape[1]);
-  return [op, gemm, loops = site.loops](const Signature& signature) {
+  return channels_last_kernel(op, [op, gemm, loops = site.loops](const Signature& signature) {
     const RoiLinearStep step(op.pool, gemm.layer(), loops, signature);
     return Step{loops.name("roi_linear"), step, step.scratch_bytes(signature.threads)};
-  };
+  });
 }
 
 }  // namespace boxcar::cpu

@@ -16,6 +16,8 @@ class WeightStore {
  public:
   explicit WeightStore(Graph& graph) : graph_(graph), uses_(graph.use_counts()) {}
 
+  bool has(ValueId id, const std::string& form) const { return packed_.contains({id, form}); }
+
   /// `pack(tensor)`'s result. The same `form` must mean the same packing.
   template <class Pack>
   auto packed(ValueId id, const std::string& form, const Pack& pack) {

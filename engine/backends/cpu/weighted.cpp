@@ -1,5 +1,6 @@
 #include "engine/backends/cpu/conv.h"
 #include "engine/backends/cpu/gemm.h"
+#include "engine/backends/cpu/layouts.h"
 
 namespace boxcar::cpu {
 namespace {
@@ -18,13 +19,8 @@ bool suits_winograd(const Conv& op, const Shape& filter) {
          filter[0] % simd::kWidestLanes == 0 && filter[1] % simd::kWidestLanes == 0;
 }
 
-}  // namespace
-
-Kernel make_kernel(const Conv& op, const Site& site) {
+Kernel make_packed_conv(const Conv& op, const Site& site) {
   const bool has_residual = site.node.inputs.size() > kResidual;
-  const bool has_plain_map = site.input(kInput).constant.defined() ||
-                             (has_residual && site.input(kResidual).constant.defined());
-  if (!can_pack(site) || has_plain_map) return plain_kernel(op);
   const Shape& filter = site.input(kWeight).type.shape;
   if (op.groups == 1) {
     const bool winograd = suits_winograd(op, filter) && !is_wide_after_relu(site);
@@ -34,9 +30,17 @@ Kernel make_kernel(const Conv& op, const Site& site) {
   return depthwise ? make_depthwise_conv(op, site) : make_onednn_conv(op, site);
 }
 
+}  // namespace
+
+Kernel make_kernel(const Conv& op, const Site& site) {
+  return can_pack(site) ? channels_last_kernel(op, make_packed_conv(op, site)) : plain_kernel(op);
+}
+
 Kernel make_kernel(const Linear& op, const Site& site) {
-  if (!can_pack(site) || site.input(kInput).type.rank() == 4) return plain_kernel(op);
-  return [gemm = Gemm(site)](const Signature& signature) { return gemm.step(signature); };
+  if (!can_pack(site)) return plain_kernel(op);
+  return in_layout(Layout::kPlain, op, [gemm = Gemm(site)](const Signature& signature) {
+    return gemm.step(signature);
+  });
 }
 
 }  // namespace boxcar::cpu

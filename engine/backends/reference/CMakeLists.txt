@@ -1,1 +1,1 @@
-boxcar_library(boxcar_reference USES boxcar_backend)
+boxcar_library(boxcar_reference USES boxcar_host)

@@ -35,8 +35,8 @@ Candidates best_of_level(const Proposals& op, const Operands& io, int64_t n, siz
     if (!(logit > -std::numeric_limits<float>::infinity())) continue;
     const int64_t d = per_cell + 4 * (index % per_cell);
     const Box box =
-        BoxCoder{}.decode(op.anchor(level, index, io.inputs[0].shape(), head.shape()),
-                          {at(d), at(d + 1), at(d + 2), at(d + 3)}, size.height, size.width);
+        op.coder.decode(op.anchor(level, index, io.inputs[0].shape(), head.shape()),
+                        {at(d), at(d + 1), at(d + 2), at(d + 3)}, size.height, size.width);
     all.push_back({box, logit, static_cast<int32_t>(level)});
   }
   sort_by_score(all);
@@ -67,9 +67,8 @@ void run(const Proposals& op, const Operands& io) {
     Candidates candidates;
     for (size_t level = 0; level < op.anchors.size(); ++level) {
       for (Candidate candidate : best_of_level(op, io, n, level)) {
-        candidate.score = activate(Activation::kSigmoid, candidate.score);
-        if (candidate.box.at_least(Proposals::kSmallestSide) &&
-            candidate.score >= op.score_threshold) {
+        candidate.score = activate(op.objectness, candidate.score);
+        if (candidate.box.at_least(op.smallest_side) && candidate.score >= op.score_threshold) {
           candidates.push_back(candidate);
         }
       }
@@ -128,8 +127,9 @@ void run(const DecodeBoxes& op, const Operands& io) {
 void run(const BatchedNms& op, const Operands& io) {
   const std::vector<int64_t> starts = region_starts(io.inputs[2]);
   for (int64_t n = 0; n < io.inputs[2].dim(0); ++n) {
-    const Candidates candidates = class_candidates(io, n, starts[n], starts[n + 1]);
-    write_detections(n, suppress(candidates, op.nms_threshold, op.capacity, Within::kGroup), io);
+    const Candidates candidates = class_candidates(op, io, n, starts[n], starts[n + 1]);
+    const Candidates kept = suppress(candidates, op.nms_threshold, op.capacity, Within::kGroup);
+    write_detections(n, without_empty(kept), io);
   }
 }
 

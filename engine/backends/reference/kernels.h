@@ -6,25 +6,25 @@
 namespace boxcar::reference {
 
 void run(const Activate& op, const Operands& io);
-void run(const Add& op, const Operands& io);
 void run(const Attention& op, const Operands& io);
 void run(const BatchedNms& op, const Operands& io);
-void run(const BatchNorm& op, const Operands& io);
 void run(const Conv& op, const Operands& io);
 void run(const DecodeBoxes& op, const Operands& io);
 void run(const ExpandedDepthwise& op, const Operands& io);
-void run(const Flatten& op, const Operands& io);
 void run(const GlobalAveragePool& op, const Operands& io);
 void run(const ImageTokens& op, const Operands& io);
+void run(const IndexedRoiAlign& op, const Operands& io);
 void run(const LayerNorm& op, const Operands& io);
 void run(const Linear& op, const Operands& io);
+void run(const MatMul& op, const Operands& io);
 void run(const MaxPool& op, const Operands& io);
-void run(const Mul& op, const Operands& io);
 void run(const NmsAcrossClasses& op, const Operands& io);
+void run(const NonMaxSuppression& op, const Operands& io);
 void run(const Proposals& op, const Operands& io);
 void run(const ResizeNearest& op, const Operands& io);
 void run(const RoiAlign& op, const Operands& io);
 void run(const RoiLinear& op, const Operands& io);
+void run(const ScaledAttention& op, const Operands& io);
 void run(const SelectQueries& op, const Operands& io);
 void run(const Softmax& op, const Operands& io);
 

@@ -5,30 +5,28 @@
 namespace boxcar::reference {
 namespace {
 
-/// The output is the input with `change` done to each row along the last axis.
+/// The output is the input with `change` done to each line along `axis`.
 template <class Change>
-void change_rows(const Operands& io, const Change& change) {
-  const Tensor rows(f32(io.inputs[0].shape()));
-  copy_elements(io.inputs[0], rows);
-  const auto values = rows.values<float>();
-  for (size_t first = 0; first < values.size(); first += rows.dim(-1)) {
-    change(values.subspan(first, rows.dim(-1)));
+void change_lines(const Operands& io, int64_t axis, const Change& change) {
+  const Tensor all(f32(io.inputs[0].shape()));
+  copy_elements(io.inputs[0], all);
+  const size_t along = axis_in(axis, all.shape().size());
+  const int64_t length = all.shape()[along];
+  const int64_t step = all.type.strides()[along];
+  std::vector<float> line(length);
+  for (int64_t index = 0; index < all.type.elements() / length; ++index) {
+    float* first = all.as<float>() + index / step * length * step + index % step;
+    for (int64_t i = 0; i < length; ++i) line[i] = first[i * step];
+    change(std::span(line));
+    for (int64_t i = 0; i < length; ++i) first[i * step] = line[i];
   }
-  copy_elements(rows, io.outputs[0]);
+  copy_elements(all, io.outputs[0]);
 }
 
 }  // namespace
 
-void run(const BatchNorm& op, const Operands& io) {
-  const Maps input(io.inputs[0]);
-  fill_maps(io.outputs[0], [&](int64_t n, int64_t c, int64_t y, int64_t x) {
-    const auto of = [&](size_t parameter) { return double{io.inputs[parameter].as<float>()[c]}; };
-    return (input(n, c, y, x) - of(3)) / std::sqrt(of(4) + op.epsilon) * of(1) + of(2);
-  });
-}
-
 void run(const LayerNorm& op, const Operands& io) {
-  change_rows(io, [&](std::span<float> row) {
+  change_lines(io, -1, [&](std::span<float> row) {
     const auto count = static_cast<double>(row.size());
     double mean = 0;
     double variance = 0;
@@ -42,8 +40,8 @@ void run(const LayerNorm& op, const Operands& io) {
   });
 }
 
-void run(const Softmax& /*op*/, const Operands& io) {
-  change_rows(io, [](std::span<float> row) {
+void run(const Softmax& op, const Operands& io) {
+  change_lines(io, op.axis, [](std::span<float> row) {
     const double largest = *std::max_element(row.begin(), row.end());
     double sum = 0;
     for (const float value : row) sum += std::exp(value - largest);

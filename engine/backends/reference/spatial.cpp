@@ -43,8 +43,4 @@ void run(const ResizeNearest& /*op*/, const Operands& io) {
   });
 }
 
-void run(const Flatten& /*op*/, const Operands& io) {
-  copy_elements(io.inputs[0], {f32(io.inputs[0].shape()), io.outputs[0].data});
-}
-
 }  // namespace boxcar::reference

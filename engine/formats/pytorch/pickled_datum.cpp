@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "engine/base/error.h"
+#include "engine/formats/pytorch/pickled_array.h"
 #include "engine/formats/pytorch/pickled_tensor.h"
 #include "engine/formats/text/datum_builder.h"
 
@@ -26,17 +27,10 @@ double widened(float value) {
   return result;
 }
 
-/// Protocol 2 has no bytes, so it calls encode(text, "latin1").
-std::string bytes_of(const Pickled& object) {
-  const std::string& text = object.class_name() == "encode" ? object.argument(0).text : object.text;
-  require(text.size() <= kMaxArrayBytes, "an array is too large for a setting");
-  if (object.kind != Kind::kObject) return text;
-  std::string bytes;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const auto lead = static_cast<unsigned char>(text[i]);
-    bytes += static_cast<char>(lead < 0x80 ? lead : lead << 6U | (text[++i] & 0x3f));
-  }
-  return bytes;
+std::string small_bytes_of(const Pickled& data) {
+  require(std::max(data.text.size(), data.argument(0).text.size()) <= kMaxArrayBytes,
+          "an array is too large for a setting");
+  return bytes_of(data);
 }
 
 template <class Number>
@@ -55,13 +49,11 @@ std::vector<double> numbers_in(const std::string& bytes) {
 }
 
 std::vector<double> numpy_values(const Pickled& dtype, const Pickled& data) {
-  const std::string& code = dtype.argument(0).text;
-  if (dtype.attributes().kind == Kind::kInt && dtype.state->item(1).text != ">") {
-    if (code == "f8") return numbers_in<double>(bytes_of(data));
-    if (code == "f4") return numbers_in<float>(bytes_of(data));
-    if (code == "i8") return numbers_in<int64_t>(bytes_of(data));
-    if (code == "i4") return numbers_in<int32_t>(bytes_of(data));
-  }
+  const std::string code = dtype_code(dtype);
+  if (code == "f8") return numbers_in<double>(small_bytes_of(data));
+  if (code == "f4") return numbers_in<float>(small_bytes_of(data));
+  if (code == "i8") return numbers_in<int64_t>(small_bytes_of(data));
+  if (code == "i4") return numbers_in<int32_t>(small_bytes_of(data));
   fail(Code::kUnsupported, "it holds NumPy's type ", quote(code));
 }
 
@@ -116,21 +108,13 @@ class Converter {
   void add_numpy(const Pickled& object) {
     if (object.class_name() == "scalar") {  // (dtype, bytes)
       const std::string& code = object.argument(0).argument(0).text;
-      if (code.starts_with('U')) return add_numpy_string(bytes_of(object.argument(1)));
+      if (code.starts_with('U')) return add_numpy_string(small_bytes_of(object.argument(1)));
       return add_array({}, numpy_values(object.argument(0), object.argument(1)));
     }
-    // Either _frombuffer(bytes, dtype, shape, order), or the state
-    // (version, shape, dtype, is_fortran, bytes).
-    const bool buffer = object.class_name() == "_frombuffer";
-    require(buffer || object.state != nullptr, "it holds NumPy's ", quote(object.class_name()));
-    const Pickled& sizes = buffer ? object.argument(2) : object.state->item(1);
-    require(buffer ? object.argument(3).text == "C" : object.state->item(3).integer == 0,
-            "an array is in Fortran order");
-    require(sizes.items.size() <= 4, "an array has too many axes for a setting");
-    Shape shape;
-    for (const Pickled* size : sizes.items) shape.push_back(size->integer);
-    add_array(shape, buffer ? numpy_values(object.argument(1), object.argument(0))
-                            : numpy_values(object.state->item(2), object.state->item(4)));
+    const PickledArray array = describe_array(object);
+    require(array.is_row_major, "an array is in Fortran order");
+    require(array.shape.size() <= 4, "an array has too many axes for a setting");
+    add_array(array.shape, numpy_values(*array.dtype, *array.data));
   }
 
   /// Labels from np.unique or pandas are numpy.str_, which is UTF-32.

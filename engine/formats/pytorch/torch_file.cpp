@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "engine/base/error.h"
+#include "engine/formats/file_stream.h"
 #include "engine/formats/pytorch/pickled_tensor.h"
 
 namespace boxcar {
@@ -12,26 +13,6 @@ namespace {
 
 constexpr std::string_view kBigEndian =
     "it was saved on a big-endian machine; save it as safetensors there";
-
-/// Reads a file from its start, for pickles whose length is not known beforehand.
-class FileStream final : public std::streambuf {
- public:
-  explicit FileStream(const InputFile& file) : file_(file) {}
-
-  uint64_t position() const { return next_ - (egptr() - gptr()); }
-
- private:
-  int_type underflow() override {
-    block_ = file_.text(next_, size_t{64} << 10U);
-    next_ += block_.size();
-    setg(block_.data(), block_.data(), block_.data() + block_.size());
-    return block_.empty() ? traits_type::eof() : traits_type::to_int_type(block_[0]);
-  }
-
-  const InputFile& file_;
-  uint64_t next_ = 0;
-  std::string block_;
-};
 
 /// The folder that holds data.pkl, with its slash. Other zip files are refused as what they are.
 std::string checkpoint_folder(const std::vector<std::string>& names) {
@@ -43,7 +24,8 @@ std::string checkpoint_folder(const std::vector<std::string>& names) {
   if (find("constants.pkl") != names.end() || find("archive_format") != names.end()) {
     fail(Code::kUnsupported, "this is ",
          find("constants.pkl") != names.end() ? "a TorchScript archive" : "a torch.export archive",
-         ", but Boxcar needs no export; give it torch.save(model.state_dict(), PATH)");
+         ", but Boxcar needs no export; give it torch.save(model.state_dict(), PATH). A YOLO, "
+         "RetinaNet, FCOS or SSD is served from an ONNX export instead (docs/onnx.md)");
   }
   const auto pickle = find("data.pkl");
   if (pickle == names.end()) {

@@ -23,8 +23,8 @@ Box Proposals::anchor(size_t level, int64_t index, const Shape& images, const Sh
   const int64_t cell = index / per_cell;
   // torchvision's strides are these quotients, which on the coarsest level are not always the
   // nominal power of two.
-  const int64_t top = cell / head[3] * (images[2] / head[2]);
-  const int64_t left = cell % head[3] * (images[3] / head[3]);
+  const int64_t top = cell / head[3] * (strides.empty() ? images[2] / head[2] : strides[level]);
+  const int64_t left = cell % head[3] * (strides.empty() ? images[3] / head[3] : strides[level]);
   const auto y = static_cast<float>(top);
   const auto x = static_cast<float>(left);
   const Box& box = anchors[level][index % per_cell];
@@ -40,6 +40,7 @@ Types Proposals::infer(const Types& inputs) const {
     expect("head", inputs[kFirstLevel + level],
            {images, 5 * std::ssize(anchors[level]), kAny, kAny});
   }
+  require(strides.empty() || strides.size() == anchors.size(), "it needs a stride for each level");
   require(pre_nms_top_n > 0 && post_nms_top_n > 0, "it has no room for a proposal");
   return {f32({images * post_nms_top_n, 4}), i32({images}), i32({1})};
 }
@@ -56,8 +57,9 @@ RoiAlign::Bins RoiAlign::bins(float from, float to, size_t level) const {
 size_t RoiAlign::level_of(const Box& box) const {
   const float finest = -std::log2(scales.front());
   const float coarsest = -std::log2(scales.back());
-  const float level = std::floor(static_cast<float>(canonical_level) +
-                                 std::log2(std::sqrt(box.area()) / canonical_scale) + 1e-6F);
+  const float level =
+      std::floor(static_cast<float>(canonical_level) +
+                 std::log2(std::sqrt(box.area()) / canonical_scale) + level_epsilon);
   return level > finest ? static_cast<size_t>(std::min(level, coarsest) - finest) : 0;
 }
 
@@ -95,7 +97,11 @@ Types DecodeBoxes::infer(const Types& inputs) const {
 Types BatchedNms::infer(const Types& inputs) const {
   expect_inputs(inputs, 4);
   expect("scores", inputs[1], {kAny, kAny});
-  expect("boxes", inputs[0], {inputs[1].shape[0], inputs[1].shape[1], 4});
+  const Shape& scores = inputs[1].shape;
+  expect("boxes", inputs[0], {scores[0], kAny, 4});
+  if (!background_last || inputs[0].shape[1] != 1) {
+    expect("boxes", inputs[0], {scores[0], scores[1] - (background_last ? 1 : 0), 4});
+  }
   const int64_t images = expect_counts(inputs[2]);
   expect("thresholds", inputs[3], {images});
   return detections(images, capacity);

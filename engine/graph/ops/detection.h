@@ -25,13 +25,18 @@ namespace boxcar {
 struct Proposals {
   static constexpr const char* kName = "Proposals";
   static constexpr size_t kFirstLevel = 2;
-  static constexpr float kSmallestSide = 1e-3F;
 
   std::vector<std::vector<Box>> anchors;  ///< For each level, A boxes around the origin.
   int pre_nms_top_n = 1000;               ///< For each level.
   int post_nms_top_n = 1000;
   float nms_threshold = 0.7F;
   float score_threshold = 0;
+  /// Makes a score of a logit. A sigmoid rounds the best logits to a tie.
+  Activation objectness = Activation::kSigmoid;
+  float smallest_side = 1e-3F;
+  BoxCoder coder;
+  /// For each level, the pixels from cell to cell. If empty, they follow from the shapes.
+  std::vector<int> strides;
 
   /// Anchor `index` of a level, counted over rows, columns, then A.
   Box anchor(size_t level, int64_t index, const Shape& images, const Shape& head) const;
@@ -51,6 +56,7 @@ struct RoiAlign {
   bool aligned = false;    ///< Cell centres at half pixels, as in detectron2.
   float canonical_scale = 224;
   int canonical_level = 4;
+  float level_epsilon = 1e-6F;  ///< Added to a region's level before that is rounded down.
 
   /// Where a region's bins lie along one axis of its level.
   struct Bins {
@@ -99,15 +105,18 @@ struct DecodeBoxes {
 };
 
 /// Keeps what scores above its image's threshold, and suppresses overlaps within each class.
-/// Class 0 is the background.
+/// Class 0 is the background, unless the last one is. A box without area is dropped at the end,
+/// after it has counted against the capacity.
 ///
 /// boxes [R, classes, 4], scores [R, classes], region counts, thresholds [N] -> detections.
+/// A background that is last has no boxes, and the other classes may then share one: [R, 1, 4].
 struct BatchedNms {
   static constexpr const char* kName = "BatchedNms";
-  static constexpr float kSmallestSide = 1e-2F;
 
   float nms_threshold = 0.5F;
   int capacity = 100;
+  float smallest_side = 1e-2F;
+  bool background_last = false;
 
   Types infer(const Types& inputs) const;
 };

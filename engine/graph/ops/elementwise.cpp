@@ -2,30 +2,9 @@
 
 #include <array>
 
-#include "engine/base/error.h"
+#include "engine/graph/ops/arithmetic.h"
 
 namespace boxcar {
-namespace {
-
-TensorType broadcast(const Types& inputs) {
-  expect_inputs(inputs, 2);
-  Shape shape(std::max(inputs[0].rank(), inputs[1].rank()), 1);
-  for (const TensorType& input : inputs) {
-    expect("input", input, input.shape);
-    auto extent = shape.end() - input.rank();
-    for (const int64_t own : input.shape) {
-      if (own != 1 && *extent != 1 && own != *extent) {
-        fail(Code::kInvalidArgument, "cannot broadcast ", to_string(inputs[0].shape), " with ",
-             to_string(inputs[1].shape));
-      }
-      if (own != 1) *extent = own;
-      ++extent;
-    }
-  }
-  return f32(shape);
-}
-
-}  // namespace
 
 const char* to_string(Activation activation) {
   constexpr std::array kNames = {"Identity", "Relu", "HardSigmoid", "HardSwish",
@@ -40,11 +19,11 @@ Types Activate::infer(const Types& inputs) const {
 }
 
 Types Add::infer(const Types& inputs) const {
-  const TensorType sum = broadcast(inputs);
+  Types sum = Binary{}.infer(inputs);
   if (same_shape) expect("second input", inputs[1], inputs[0].shape);
-  return {sum};
+  return sum;
 }
 
-Types Mul::infer(const Types& inputs) const { return {broadcast(inputs)}; }
+Types Mul::infer(const Types& inputs) const { return Binary{}.infer(inputs); }
 
 }  // namespace boxcar

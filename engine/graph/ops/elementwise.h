@@ -37,6 +37,7 @@ struct Activate {
   static constexpr const char* kName = "Activate";
   Activation activation = Activation::kNone;
 
+  const char* name() const { return to_string(activation); }
   Types infer(const Types& inputs) const;
 };
 

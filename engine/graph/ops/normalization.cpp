@@ -1,10 +1,14 @@
 #include "engine/graph/ops/normalization.h"
 
+#include <algorithm>
+
+#include "engine/graph/ops/axes.h"
+
 namespace boxcar {
 
 Types BatchNorm::infer(const Types& inputs) const {
   expect_inputs(inputs, 5);
-  expect("input", inputs[0], {kAny, kAny, kAny, kAny});
+  expect("input", inputs[0], Shape(std::max(inputs[0].rank(), 2), kAny));
   const Shape channels = {inputs[0].shape[1]};
   expect("weight", inputs[1], channels);
   expect("bias", inputs[2], channels);
@@ -23,7 +27,8 @@ Types LayerNorm::infer(const Types& inputs) const {
 
 Types Softmax::infer(const Types& inputs) const {
   expect_inputs(inputs, 1);
-  expect_rows("input", inputs[0]);
+  expect_dtype("input", inputs[0], DType::kF32);
+  axis_in(axis, inputs[0].shape.size());
   return {f32(inputs[0].shape)};
 }
 

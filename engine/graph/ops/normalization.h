@@ -4,7 +4,7 @@
 
 namespace boxcar {
 
-/// x [N, C, H, W], then scale, bias, mean and variance, each [C] -> as x.
+/// x [N, C, ...], then scale, bias, mean and variance, each [C] -> as x.
 struct BatchNorm {
   static constexpr const char* kName = "BatchNorm";
   float epsilon = 1e-5F;
@@ -20,9 +20,9 @@ struct LayerNorm {
   Types infer(const Types& inputs) const;
 };
 
-/// Over the last axis.
 struct Softmax {
   static constexpr const char* kName = "Softmax";
+  int64_t axis = -1;
 
   Types infer(const Types& inputs) const;
 };

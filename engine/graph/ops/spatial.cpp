@@ -22,6 +22,7 @@ Types MaxPool::infer(const Types& inputs) const {
 Types GlobalAveragePool::infer(const Types& inputs) const {
   expect_inputs(inputs, 1);
   expect("input", inputs[0], {kAny, kAny, kAny, kAny});
+  require(inputs[0].shape[2] > 0 && inputs[0].shape[3] > 0, "its input has no pixels");
   return {f32({inputs[0].shape[0], inputs[0].shape[1], 1, 1})};
 }
 
@@ -29,13 +30,6 @@ Types ResizeNearest::infer(const Types& inputs) const {
   expect_inputs(inputs, 2);
   for (const TensorType& input : inputs) expect("input", input, {kAny, kAny, kAny, kAny});
   return {f32({inputs[0].shape[0], inputs[0].shape[1], inputs[1].shape[2], inputs[1].shape[3]})};
-}
-
-Types Flatten::infer(const Types& inputs) const {
-  expect_inputs(inputs, 1);
-  expect_rows("input", inputs[0]);
-  const Shape& x = inputs[0].shape;
-  return {f32({x[0], element_count({x.begin() + 1, x.end()})})};
 }
 
 }  // namespace boxcar

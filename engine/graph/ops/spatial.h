@@ -60,11 +60,4 @@ inline int64_t nearest_source(int64_t index, int64_t from, int64_t to) {
   return std::min(static_cast<int64_t>(static_cast<float>(index) * scale), from - 1);
 }
 
-/// x [N, ...] -> [N, the rest].
-struct Flatten {
-  static constexpr const char* kName = "Flatten";
-
-  Types infer(const Types& inputs) const;
-};
-
 }  // namespace boxcar

@@ -56,6 +56,22 @@ TEST_F(Detection, NoProposalSurvivesInOneImageAndItsNeighbourKeepsItsOwn) {
   EXPECT_THAT(list<int32_t>(check(proposals, inputs)[1]), ElementsAre(0, before));
 }
 
+TEST_F(Detection, ProposalsWithTheirOwnStridesAndScalesAreRankedByLogit) {
+  // One row of three cells, whose sigmoids all round to 1. The last cell's box is too narrow.
+  const Proposals op{.anchors = {{{0, 0, 4, 4}}},
+                     .score_threshold = -INFINITY,
+                     .objectness = Activation::kNone,
+                     .smallest_side = 3,
+                     .coder = {{2, 2, 1, 1}},
+                     .strides = {8}};
+  const Tensor head = floats({1, 5, 1, 3}, {20, 30, 40, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0});
+  const std::vector<Tensor> found =
+      check(op, {Tensor::zeros({1, 3, 8, 18}), ints({1, 2}, {8, 18}), head});
+  EXPECT_THAT(list<int32_t>(found[1]), ElementsAre(2));
+  EXPECT_THAT(std::vector(found[0].as<float>(), found[0].as<float>() + 8),
+              ElementsAre(8, 0, 12, 4, 2, 0, 6, 4));
+}
+
 TEST_F(Detection, RoiAlignInBothModesOnEveryLevel) {
   for (const int64_t channels : {3, 150}) {
     for (const int ratio : {0, 2}) {
@@ -99,6 +115,21 @@ TEST_F(Detection, OfEqualScoresTheFirstSurvivesAndHugeBoxesDoNotOverflow) {
       check(BatchedNms{0.5F, 2},
             {pair, floats({2, 2}, {0.1F, 0.9F, 0.1F, 0.9F}), ints({1}, {2}), floats({1}, {0})}, 0);
   EXPECT_THAT(list<float>(found[0]), ElementsAre(0, 0, 30000, 30000, 0, 0, 0, 0));
+}
+
+TEST_F(Detection, WithTheBackgroundLastClassesMayShareABoxAndAnEmptyOneTakesAPlace) {
+  const BatchedNms op{.capacity = 3, .smallest_side = 0, .background_last = true};
+  const auto with = [&](const Tensor& boxes) {
+    const Tensor scores = floats({2, 3}, {0.3F, 0.2F, 0.5F, 0.1F, 0.8F, 0.1F});
+    return check(op, {boxes, scores, ints({1}, {2}), floats({1}, {0})}, 0);
+  };
+  const std::vector<Tensor> shared = with(floats({2, 1, 4}, {1, 2, 3, 4, 5, 5, 5, 9}));
+  EXPECT_THAT(list<float>(shared[0]), ElementsAre(1, 2, 3, 4, 1, 2, 3, 4, 0, 0, 0, 0));
+  EXPECT_THAT(list<int32_t>(shared[2]), ElementsAre(0, 1, 0));
+  EXPECT_THAT(list<int32_t>(shared[3]), ElementsAre(2));
+  const std::vector<Tensor> own =
+      with(floats({2, 2, 4}, {1, 2, 3, 4, 2, 3, 4, 5, 6, 6, 7, 7, 8, 8, 9, 9}));
+  EXPECT_THAT(list<float>(own[0]), ElementsAre(8, 8, 9, 9, 1, 2, 3, 4, 2, 3, 4, 5));
 }
 
 TEST_F(Detection, QueriesAreNeitherSuppressedNorClippedAndIdZeroIsAClass) {

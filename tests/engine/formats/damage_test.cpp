@@ -1,5 +1,6 @@
 // Whatever a file's bytes, reading it gives weights or an Error. The sanitizers watch for the rest.
 
+#include "engine/formats/detectron2/config_settings.h"
 #include "engine/formats/model_yaml.h"
 #include "engine/formats/text/json.h"
 #include "engine/formats/transformers/detr_config.h"
@@ -36,6 +37,17 @@ std::string whole_model() {
       {{"w", tensor()}});
 }
 
+/// As in detectron2's model zoo, with an array in each of NumPy's two forms.
+std::string array_pickle() {
+  const std::string dtype = "cnumpy\ndtype\n" + text("f4") + "\x85R(K\x03" + text("<") + "tb";
+  const std::string data = "C\x18" + six_floats();
+  const std::string state =
+      "cnumpy\n_reconstruct\n)R(K\x01" + integers({2, 3}) + dtype + "\x89" + data + "tb";
+  const std::string buffer = "cnumpy\n_frombuffer\n(" + data + dtype + integers({2, 3}) +
+                             text("K") + integers({1, 0}) + "tR";
+  return "\x80\x04" + dict({{"model", dict({{"w", state}, {"t", buffer}})}}) + ".";
+}
+
 /// How many mutants `read` refuses. Anything but an Error that blames the input fails the test.
 template <class Read>
 int refusals(const std::string& sound, const Read& read) {
@@ -55,7 +67,7 @@ int refusals(const std::string& sound, const Read& read) {
 
 TEST(CutOffFile, IsRefusedAtEveryLength) {
   for (const std::string& file :
-       {zip_file(state_dict()), legacy_file(state_dict()), safetensors_file()}) {
+       {zip_file(state_dict()), legacy_file(state_dict()), safetensors_file(), array_pickle()}) {
     for (size_t length = 0; length < file.size(); ++length) {
       EXPECT_THAT([&] { read_bytes(file.substr(0, length)); },
                   FailsWith(length < 16 ? "" : "copy or download it again"))
@@ -78,6 +90,34 @@ TEST(DamagedFile, WithoutAChecksumIsReadOrRefused) {
   for (const std::string& file : {legacy_file(state_dict()), safetensors_file()}) {
     EXPECT_GT(refusals(file, read_bytes), kMutants / 2);
   }
+}
+
+TEST(DamagedFile, OfArraysIsReadOrRefused) {
+  EXPECT_THAT(values_of(read_bytes(array_pickle())), ElementsAre(0, 1, 2, 3, 4, 5));
+  EXPECT_THAT(values_of(read_bytes(array_pickle()), "t"), ElementsAre(0, 3, 1, 4, 2, 5));
+  EXPECT_GT(refusals(array_pickle(), read_bytes), kMutants / 4);
+}
+
+TEST(DamagedFile, OfADetectron2ConfigIsReadOrRefused) {
+  struct OneFile final : ModelFolder {
+    std::optional<std::filesystem::path> find(const std::string&) override { return file.path(); }
+    std::string default_weights() override { return ""; }
+    ScratchFile file;
+  } folder;
+  const std::string yaml = R"(MODEL:
+  BACKBONE: {NAME: build_resnet_fpn_backbone}
+  ANCHOR_GENERATOR:
+    SIZES: ((32,), (64,))
+  RPN: {IN_FEATURES: [p2, p3]}
+  ROI_HEADS: {NAME: StandardROIHeads}
+  ROI_BOX_HEAD: {NAME: FastRCNNConvFCHead}
+)";
+  const auto read_config = [&](const std::string& bytes) {
+    folder.file.write(bytes);
+    Checkpoint checkpoint{{{"rpn_head.objectness_logits.weight", Tensor::zeros({1})}}};
+    read_detectron2_config(folder, {}, checkpoint);
+  };
+  EXPECT_GT(refusals(yaml, read_config), kMutants / 4);
 }
 
 TEST(DamagedFile, OfAWholeModelIsReadOrRefused) {

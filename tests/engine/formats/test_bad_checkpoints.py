@@ -75,6 +75,7 @@ OTHER_FILES = {
     "zip": (lambda: zipped("best.pth", saved(WEIGHTS)), "(it holds 'best.pth'); unpack it"),
     "pickle": (lambda: pickle.dumps(WEIGHTS), "plain Python pickle"),
     "script": (lambda: zipped("model/constants.pkl", b""), "TorchScript archive, but Boxcar"),
+    "script's route": (lambda: zipped("model/constants.pkl", b""), "ONNX export instead"),
     "no weights": (lambda: saved({"epoch": 3}), "no model weights; save them"),
     "uncalled": (lambda: saved(nn.Linear(2, 2).state_dict), "torch.save(model.state_dict(), PATH)"),
     "meta": (lambda: saved(nn.Linear(2, 2, device="meta").state_dict()), "meta device"),

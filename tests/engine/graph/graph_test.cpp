@@ -1,4 +1,5 @@
 #include "engine/graph/builder.h"
+#include "engine/graph/inference.h"
 #include "engine/graph/printer.h"
 #include "engine/graph/verifier.h"
 #include "tests/support/errors.h"
@@ -22,13 +23,11 @@ TEST(Graph, PrintsALineForEachNode) {
 }
 
 TEST(Graph, TakesAnotherBatchAndSize) {
-  const Graph graph = conv_relu();
-  EXPECT_EQ(infer_types(graph, {{5, 3, 21, 4}})[graph.outputs[0]], f32({5, 8, 10, 1}));
-  EXPECT_THAT(
-      [&] {
-        infer_types(graph, {{1, 3, 2, 9}});
-      },
-      FailsWith("conv (Conv): an extent of 2"));
+  const auto output_for = [graph = conv_relu()](const Shape& input) {
+    return infer_values(graph, {{f32(input)}}, nullptr)[graph.outputs[0]].type;
+  };
+  EXPECT_EQ(output_for({5, 3, 21, 4}), f32({5, 8, 10, 1}));
+  EXPECT_THAT([&] { output_for({1, 3, 2, 9}); }, FailsWith("conv (Conv): an extent of 2"));
 }
 
 TEST(Graph, AWrongWeightFailsAtItsLayer) {

@@ -95,7 +95,8 @@ TEST_F(Architecture, EveryMissingWeightIsAnError) {
   const Given heads = {{"encoder_attention_heads", Datum::number(2)},
                        {"decoder_attention_heads", Datum::number(2)}};
   for (const auto& [whole, given] :
-       {std::pair{weights, Given{}}, std::pair{TinyModels::detr(), heads}}) {
+       {std::pair{weights, Given{}}, std::pair{TinyModels::detectron2(), Given{}},
+        std::pair{TinyModels::detr(), heads}}) {
     for (const auto& entry : whole) {
       NamedTensors rest = whole;
       rest.erase(entry.first);
@@ -116,11 +117,11 @@ TEST_F(Architecture, AWeightThatIsNotFiniteOrHasAnotherShapeIsNamed) {
 }
 
 TEST_F(Architecture, AnUnusedWeightIsAWarningUnderItsNameInTheFile) {
-  weights["roi_heads.mask_head.0.0.weight"] = Tensor::zeros({1});
+  weights["roi_heads.depth_head.0.0.weight"] = Tensor::zeros({1});
   weights["backbone.body.bn1.num_batches_tracked"] = Tensor::zeros({});
   EXPECT_THAT(
       build(renamed(weights, [](const std::string& name) { return "module." + name; })).warnings,
-      ElementsAre(testing::EndsWith(": 'module.roi_heads.mask_head.0.0.weight'")));
+      ElementsAre(testing::EndsWith(": 'module.roi_heads.depth_head.0.0.weight'")));
 }
 
 TEST_F(Architecture, WrappersPrefixesComeOffInAnyOrder) {

@@ -28,7 +28,9 @@ Detector load(const std::string& family, const std::shared_ptr<const Backend>& b
   }
   give("rpn_post_nms_top_n_test", 40);
   give("rpn_nms_thresh", 0.1);  // So that counts fall short of the capacity.
-  return {TinyModels::faster_rcnn(), settings, backend, {}};
+  if (family == "faster_rcnn") return {TinyModels::faster_rcnn(), settings, backend, {}};
+  settings.set("fpn_fuse_type", Datum::string("avg"), Source::kGiven);
+  return {TinyModels::detectron2(), settings, backend, {}};
 }
 
 std::vector<Tensor> detect(const Detector& detector, const std::vector<Picture>& pictures,
@@ -96,13 +98,13 @@ TEST_P(WholeDetector, GivesEachImageInABatchWhatItGetsAlone) {
 
 TEST_P(WholeDetector, RunsNoHeavyOperatorOnAPlainKernel) {
   for (const OperatorInfo& info : load(GetParam(), make_cpu_backend()).operators(kPadded, 2)) {
-    const bool light =
-        info.op == "Flatten" || info.op == "ImageTokens" || info.op == "SelectQueries";
+    const bool light = info.op == "ImageTokens" || info.op == "SelectQueries";
     EXPECT_EQ(info.kernel == "reference", light) << info.name << " " << info.op;
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(Models, WholeDetector, testing::Values("faster_rcnn", "detr"),
+INSTANTIATE_TEST_SUITE_P(Models, WholeDetector,
+                         testing::Values("faster_rcnn", "detectron2", "detr"),
                          [](const auto& test) { return test.param; });
 
 TEST(FasterRcnn, WithNoProposalsFindsNothing) {

@@ -25,6 +25,30 @@ class TinyModels {
     return m.weights_;
   }
 
+  static NamedTensors detectron2() {
+    TinyModels m;
+    const auto conv = [&](const std::string& name, const Shape& shape) {
+      m.conv_norm("backbone.bottom_up." + name, "backbone.bottom_up." + name + ".norm", shape);
+    };
+    conv("stem.conv1", {16, 3, 7, 7});
+    for (int64_t i = 1; i <= 4; ++i) {
+      const int64_t from = 16 * std::max<int64_t>(i - 1, 1);
+      conv(cat("res", i + 1, ".0.conv1"), {16 * i, from, 3, 3});
+      conv(cat("res", i + 1, ".0.conv2"), {16 * i, 16 * i, 3, 3});
+      if (i > 1) conv(cat("res", i + 1, ".0.shortcut"), {16 * i, from, 1, 1});
+      m.layer(cat("backbone.fpn_lateral", i + 1), {16, 16 * i, 1, 1});
+      m.layer(cat("backbone.fpn_output", i + 1), {16, 16, 3, 3});
+    }
+    m.layer("proposal_generator.rpn_head.conv", {16, 16, 3, 3});
+    m.layer("proposal_generator.rpn_head.objectness_logits", {3, 16, 1, 1});
+    m.layer("proposal_generator.rpn_head.anchor_deltas", {12, 16, 1, 1}, 0.2F);
+    m.layer("roi_heads.box_head.fc1", {24, 16 * 7 * 7});
+    m.layer("roi_heads.box_head.fc2", {24, 24});
+    m.layer("roi_heads.box_predictor.cls_score", {4, 24}, 2);
+    m.layer("roi_heads.box_predictor.bbox_pred", {12, 24});
+    return m.weights_;
+  }
+
   static NamedTensors detr() {
     TinyModels m;
     m.resnet("model.backbone.model.");

@@ -18,7 +18,8 @@ class Passes : public testing::Test, protected SeededGraph {
     optimize(graph, {[](const Op& op, const std::vector<Tensor>& inputs) {
                        return evaluate(*make_reference_backend(), op, inputs);
                      },
-                     [](Activation activation) { return activation != Activation::kGelu; }});
+                     [](Activation activation) { return activation != Activation::kGelu; },
+                     compute_on_host});
     const std::vector<Tensor> after = interpret(graph, {data});
     for (size_t i = 0; i < before.size(); ++i) EXPECT_TRUE(are_close(after[i], before[i]));
 
@@ -91,6 +92,30 @@ TEST_F(Passes, ASharedWeightKeepsItsValueForItsOtherUser) {
   const ValueId first = norm(node("a", Conv{}, inputs));
   EXPECT_EQ(optimized({first, norm(node("b", Conv{}, inputs)), node("c", Conv{}, inputs)}),
             "Conv Conv Conv");
+}
+
+TEST_F(Passes, AnExportedNormAndSiluJoinTheirConvolution) {
+  const ValueId y = sum(node("scale", Mul{}, {conv(x, 16), values({1, 16, 1, 1})}), x);
+  const ValueId gate = node("sigmoid", Activate{Activation::kSigmoid}, {y});
+  EXPECT_EQ(optimized({node("silu", Mul{}, {gate, y})}), "Conv+Add+Silu");
+}
+
+TEST_F(Passes, AProductWithAConstantIsALinearLayer) {
+  const ValueId y = node("product", MatMul{}, {x, values({9, 5})});
+  EXPECT_EQ(optimized({relu(node("bias", Add{}, {y, values({5})}))}), "Linear+Relu");
+}
+
+TEST_F(Passes, AttentionIsFoundOnlyWithASoftmaxOverItsKeys) {
+  const auto attend = [&](int64_t axis) {
+    const ValueId keys = node("keys", Transpose{{0, 1, 3, 2}}, {x});
+    const ValueId scores =
+        node("scale", Mul{}, {node("scores", MatMul{}, {x, keys}), values({}, 0.2F, 0.4F)});
+    const ValueId weights =
+        node("softmax", Softmax{axis}, {node("mask", Add{}, {values({7}), scores})});
+    return node("mix", MatMul{}, {weights, x});
+  };
+  EXPECT_EQ(optimized({attend(3), attend(2)}),
+            "Transpose ScaledAttention Transpose MatMul Mul Add Softmax MatMul");
 }
 
 TEST_F(Passes, ANegativeVarianceIsNamed) {

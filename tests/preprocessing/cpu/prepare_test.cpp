@@ -10,6 +10,7 @@
 
 #include "engine/backends/cpu/threading/parallel_for.h"
 #include "preprocessing/recipe/filter.h"
+#include "preprocessing/recipe/recipe_maker.h"
 #include "tests/support/errors.h"
 
 namespace boxcar {
@@ -35,8 +36,8 @@ double filtered(const Image& image, const Filter<Weight>& across, const Filter<W
 }
 
 template <class Weight>
-void expect_plain_loops_result(Filter<Weight> (*make)(Resize, int, int), DType dtype,
-                               double error) {
+void expect_plain_loops_result(Filter<Weight> (*make)(Resize, int, int), DType dtype, double error,
+                               ByteArithmetic arithmetic = ByteArithmetic::kTorch) {
   std::mt19937 random(2);
   const auto below = [&](int limit) { return static_cast<int>(random() % limit); };
   const ThreadScope threads(2);
@@ -44,7 +45,8 @@ void expect_plain_loops_result(Filter<Weight> (*make)(Resize, int, int), DType d
     const Image image({1 + below(80), 1 + below(80)});
     std::generate_n(image.data(), Image::bytes_for(image.size()), [&] { return below(256); });
     const Size size{1 + below(80), round % 4 == 0 ? 64 : 1 + below(80)};
-    const Resize resize{static_cast<Interpolation>(round % 5), round % 5 == 4 || round % 2 == 0};
+    const Resize resize{static_cast<Interpolation>(round % 5), round % 5 == 4 || round % 2 == 0,
+                        arithmetic};
     // The resized image, mirrored out by a pixel so that it passes through a buffer.
     const Size framed{size.height + 2, size.width + 2};
     const Recipe recipe{image.size(),
@@ -83,9 +85,32 @@ TEST(PrepareImage, MatchesPlainLoopsAtEveryVectorWidth) {
     SCOPED_TRACE(hwy::TargetName(target));
     hwy::SetSupportedTargetsForTest(target);
     expect_plain_loops_result(fixed_point_filter, DType::kU8, 0);
+    expect_plain_loops_result(pillow_filter, DType::kU8, 0, ByteArithmetic::kPillow);
     expect_plain_loops_result(float_filter, DType::kF32, 255 * 1e-6);
   }
   hwy::SetSupportedTargetsForTest(0);
+}
+
+TEST(PrepareImage, ALetterboxKeepsAPlainColourUpToItsBorder) {
+  const RecipeMaker maker({.framework = InputSpec::Framework::kLetterbox,
+                           .fixed_size = Size{64, 64},
+                           .mean = {0, 0, 0},
+                           .deviation = {1, 1, 1},
+                           .size_divisible = 1,
+                           .interpolation = "opencv-linear",
+                           .rescale_factor = 1,
+                           .bgr = true});
+  for (const Size size : {Size{1, 2}, Size{3, 6}, Size{32, 64}, Size{101, 202}}) {
+    const Image image(size);
+    for (size_t i = 0; i < Image::bytes_for(size); ++i) image.data()[i] = 10 + i % 3 * 100;
+    const Tensor batch = Tensor::zeros({1, 3, 64, 64});
+    prepare_image(maker.make(size), image, batch, 0);
+    for (int i = 0; i < 3 * 64 * 64; ++i) {
+      const int y = i / 64 % 64;
+      const int channel = i / (64 * 64);
+      ASSERT_EQ(batch.as<float>()[i], y < 16 || y >= 48 ? 114 : 210 - 100 * channel) << i;
+    }
+  }
 }
 
 TEST(PrepareImage, RefusesAnImageOrABatchThatTheRecipeIsNotFor) {

@@ -52,6 +52,10 @@ TEST(RecipeMaker, WrongSettingsAreRefusedAtLoad) {
   EXPECT_THAT(loading({.deviation = {1, 0, 1}}), FailsWith("image_std"));
   EXPECT_THAT(loading({.size_divisible = 0}), FailsWith("size_divisible"));
   EXPECT_THAT(loading({.interpolation = "box"}), FailsWith("unknown interpolation 'box'"));
+  constexpr auto kLetterbox = InputSpec::Framework::kLetterbox;
+  EXPECT_THAT(loading({.framework = kLetterbox}), FailsWith("give fixed_size"));
+  EXPECT_THAT(loading({.framework = kLetterbox, .fixed_size = Size{64, 64}, .pad_value = 256}),
+              FailsWith("pad_value"));
 }
 
 }  // namespace

@@ -127,6 +127,10 @@ void multiply(const GemmRows& job) {
     multiply_panel<kPanelVectors>(job, column, Whole{}, fetch);
   }
   if (column < job.columns) multiply_rest<kPanelVectors>(job, column, job.columns - column, fetch);
+  for (int r = 0; is_smooth(job.activation) && r < kTileRows; ++r) {
+    if (r == 0 || job.c[r] != job.c[r - 1])
+      activate_if_smooth(job.activation, job.c[r], job.columns);
+  }
 }
 
 GemmLoops loops() { return {kLanes, kPanelWidth, multiply}; }

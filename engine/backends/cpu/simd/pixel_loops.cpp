@@ -103,6 +103,7 @@ void depthwise(const DepthwiseRow& row) {
     for (; first + 1 < end; first += kRun) run(row, std::min(first, end - kRun));
   }
   while (first < end) depthwise_pixel(row, first++);
+  activate_if_smooth(row.activation, row.output, row.output_width * row.channels);
 }
 
 void maximum(Pixels pixels, int64_t channels, float* output) {

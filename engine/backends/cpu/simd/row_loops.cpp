@@ -30,6 +30,7 @@ void activate_row(Activation activation, const float* input, int64_t count, floa
   each_vector(0, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA {
     part.store(activated(activation, part.load(input + i)), output + i);
   });
+  activate_if_smooth(activation, output, count);
 }
 
 /// 2^x for x up to 0, within three parts in ten million. Like exponential(), it stops short of the
@@ -87,6 +88,24 @@ void scale_row(const float* input, int64_t count, float factor, float* output) {
   });
 }
 
+void softmax_of_columns(const float* input, int64_t rows, int64_t stride, int64_t count,
+                        float* output) {
+  each_vector(0, count, [&](int64_t first, auto part) BOXCAR_INLINE_LAMBDA {
+    const int64_t end = first + rows * stride;
+    V largest = all(std::numeric_limits<float>::lowest());
+    for (int64_t i = first; i < end; i += stride) largest = hn::Max(largest, part.load(input + i));
+    V total = all(0);
+    for (int64_t i = first; i < end; i += stride) {
+      const V weight = exponential(part.load(input + i) - largest);
+      total = total + weight;
+      part.store(weight, output + i);
+    }
+    const V share = all(1) / total;
+    for (int64_t i = first; i < end; i += stride)
+      part.store(part.load(output + i) * share, output + i);
+  });
+}
+
 void layer_norm(const float* input, int64_t count, const float* scale, const float* bias,
                 float epsilon, float* output) {
   V total = all(0);
@@ -106,7 +125,9 @@ void layer_norm(const float* input, int64_t count, const float* scale, const flo
   });
 }
 
-RowLoops loops() { return {add, multiply, scale_row, activate_row, exponentials, layer_norm}; }
+RowLoops loops() {
+  return {add, multiply, scale_row, activate_row, exponentials, softmax_of_columns, layer_norm};
+}
 
 }  // namespace
 }  // namespace boxcar::simd::HWY_NAMESPACE

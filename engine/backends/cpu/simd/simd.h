@@ -18,10 +18,7 @@ namespace boxcar::simd {
 inline constexpr int64_t kWidestLanes = 16;
 
 /// Whether the loops below can apply this activation.
-constexpr bool has_activation(Activation activation) {
-  return activation == Activation::kNone || activation == Activation::kRelu ||
-         activation == Activation::kHardSigmoid || activation == Activation::kHardSwish;
-}
+constexpr bool has_activation(Activation activation) { return activation != Activation::kGelu; }
 
 /// Six rows of two vectors take 12 of AVX2's 16 registers, and of four, 24 of AVX-512's 32.
 inline constexpr int kTileRows = 6;
@@ -153,6 +150,9 @@ struct RowLoops {
   /// The softmax of `scale` * input, for a positive scale, before it is divided by what is
   /// returned.
   float (*exponentials)(const float* input, int64_t count, float scale, float* output);
+  /// The softmax down each of `count` columns, whose rows are `stride` apart.
+  void (*softmax_of_columns)(const float* input, int64_t rows, int64_t stride, int64_t count,
+                             float* output);
   void (*layer_norm)(const float* input, int64_t count, const float* scale, const float* bias,
                      float epsilon, float* output);
 };

@@ -116,6 +116,7 @@ HWY_NOINLINE void multiply_rows(const SparseBlock& shared) {
           [&](int v) BOXCAR_INLINE_LAMBDA { sums[v] = activated(job.activation, sums[v]); });
     }
     each_sum<kVectors>([&](int v) BOXCAR_INLINE_LAMBDA { store(sums[v], c + v * kLanes); });
+    if (job.last) activate_if_smooth(job.activation, c, kVectors * kLanes);
   }
 }
 

@@ -96,9 +96,16 @@ HWY_INLINE V clamp(V x, float least, float most) {
   return hn::Min(all(most), hn::Max(all(least), x));
 }
 
+constexpr bool is_smooth(Activation activation) {
+  return activation == Activation::kSigmoid || activation == Activation::kSilu;
+}
+
+/// A smooth activation is too long to repeat for each register of a tile. This leaves it out, and
+/// activate_if_smooth() follows while the results are still in L1.
 HWY_INLINE V activated(Activation activation, V x) {
   if (activation == Activation::kNone) return x;
   if (activation == Activation::kRelu) return hn::Max(all(0), x);
+  if (is_smooth(activation)) return x;
   const V gate = clamp(x + all(3), 0, 6) * all(1.0F / 6);
   return activation == Activation::kHardSwish ? x * gate : gate;
 }
@@ -119,6 +126,15 @@ HWY_INLINE V exponential(V x) {
   series = hn::MulAdd(series, r, all(1));
   const auto bias = hn::Set(hn::RebindToSigned<Floats>(), 127);
   return series * hn::BitCast(Floats(), hn::ShiftLeft<23>(exponent + bias));
+}
+
+HWY_INLINE void activate_if_smooth(Activation activation, float* values, int64_t count) {
+  if (!is_smooth(activation)) return;
+  each_vector(0, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA {
+    const V x = part.load(values + i);
+    const V divisor = all(1) + exponential(hn::Min(all(80), hn::Neg(x)));
+    part.store((activation == Activation::kSilu ? x : all(1)) / divisor, values + i);
+  });
 }
 
 }  // namespace boxcar::simd::HWY_NAMESPACE

@@ -158,6 +158,9 @@ void transform_output(const float* tile, int64_t stride, int64_t channels,
           store(activated(activation, value + bias), output.pixels[i] + c);
         });
   }
+  for (int i = 0; is_smooth(activation) && i < kSide * kSide; ++i) {
+    if (output.pixels[i] != nullptr) activate_if_smooth(activation, output.pixels[i], channels);
+  }
 }
 
 template <int kSide>

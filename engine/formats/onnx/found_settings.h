@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/formats/checkpoint.h"
+#include "engine/formats/model_folder.h"
+
+namespace boxcar {
+
+/// What Ultralytics writes into its exports: labels, size, stride and the kind of output.
+void read_onnx_metadata(Checkpoint& checkpoint);
+
+/// What config.json and preprocessor_config.json say, if transformers wrote them.
+void read_transformers_files(ModelFolder& folder, Checkpoint& checkpoint);
+
+}  // namespace boxcar

@@ -1,0 +1,53 @@
+#include "engine/models/built_driver.h"
+
+#include "engine/runtime/executor.h"
+
+namespace boxcar {
+namespace {
+
+std::vector<std::vector<Detection>> unpack(const std::vector<Tensor>& outputs) {
+  std::vector<std::vector<Detection>> images;
+  for (const int32_t count : outputs[3].values<int32_t>()) {
+    const int64_t first = std::ssize(images) * outputs[1].dim(1);
+    std::vector<Detection>& found = images.emplace_back();
+    for (int64_t i = first; i < first + count; ++i) {
+      const float* box = outputs[0].as<float>() + 4 * i;
+      found.push_back({{box[0], box[1], box[2], box[3]},
+                       outputs[1].as<float>()[i],
+                       outputs[2].as<int32_t>()[i]});
+    }
+  }
+  return images;
+}
+
+class BuiltDriver final : public GraphDriver {
+ public:
+  std::vector<Shape> input_shapes(int64_t images, Size padded) const override {
+    return {{images, 3, padded.height, padded.width}, {images, 2}, {images}};
+  }
+
+  std::vector<std::vector<Detection>> detect(const CompiledModel& model, const DetectorBatch& batch,
+                                             const Detector::FillImages& fill, Arena& arena,
+                                             Profiler* profiler) const override {
+    const auto sizes = [&](const TensorView& view) {
+      auto* next = view.as<int32_t>();
+      for (const DetectorBatch::Image& image : batch.images) {
+        *next++ = image.size.height;
+        *next++ = image.size.width;
+      }
+    };
+    const auto thresholds = [&](const TensorView& view) {
+      auto* next = view.as<float>();
+      for (const DetectorBatch::Image& image : batch.images) *next++ = image.score_threshold;
+    };
+    const auto plan =
+        model.plan(input_shapes(std::ssize(batch.images), batch.padded), batch.threads);
+    return unpack(execute(model, *plan, {fill, sizes, thresholds}, arena, profiler));
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<const GraphDriver> make_built_driver() { return std::make_unique<BuiltDriver>(); }
+
+}  // namespace boxcar

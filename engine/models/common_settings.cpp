@@ -1,0 +1,93 @@
+#include "engine/models/common_settings.h"
+
+#include <algorithm>
+
+#include "engine/models/coco_labels.h"
+
+namespace boxcar {
+namespace {
+
+/// One number for all channels, or one for each.
+std::array<float, 3> parse_channels(const Datum& value, double least) {
+  const std::vector<Datum> items = value.is_list() ? value.as_list() : std::vector{value};
+  require(items.size() == 1 || items.size() == 3, "expected a number for each of R, G and B");
+  std::array<float, 3> channels{};
+  for (size_t c = 0; c < 3; ++c) {
+    channels[c] = static_cast<float>(items[c % items.size()].as_number(least, 1e6));
+  }
+  return channels;
+}
+
+}  // namespace
+
+void refuse_foreign_settings(const Settings& settings, Family family) {
+  constexpr std::array kModels = {"Faster R-CNN", "detectron2's Faster R-CNN", "DETR",
+                                  "an ONNX graph"};
+  for (const SettingKey& key : setting_keys()) {
+    if (key.families.empty() || settings.find(key.name) == nullptr) continue;
+    require(std::ranges::count(key.families, family) > 0, key.name, " is not a setting of ",
+            kModels[static_cast<size_t>(family)], ", which this model is; remove it");
+  }
+}
+
+void read_input(SettingsReader& settings, InputSpec& input) {
+  input.fixed_size = settings.size("fixed_size");
+  if (!input.fixed_size && !input.fit_size && input.do_resize) {
+    // Given several sizes to train at, torchvision tests at the last.
+    input.min_size =
+        settings.read("min_size", Datum::number(input.min_size), [](const Datum& value) {
+          const bool several = value.is_list() && !value.as_list().empty();
+          return static_cast<int>(
+              (several ? value.as_list().back() : value).as_int(1, kLongestSide));
+        });
+    input.max_size = settings.integer("max_size", input.max_size, 1, 1 << 30);
+  }
+  input.mean = settings.read("image_mean", Datum::numbers({0.485, 0.456, 0.406}),
+                             [](const Datum& value) { return parse_channels(value, -1e6); });
+  input.deviation = settings.read("image_std", Datum::numbers({0.229, 0.224, 0.225}),
+                                  [](const Datum& value) { return parse_channels(value, 1e-6); });
+  input.transforms =
+      settings.optional("transforms", [](const Datum& steps) { return steps; }).value_or(Datum());
+  input.apply_exif_orientation = !settings.has("exif_orientation") ||
+                                 settings.choice("exif_orientation", {"apply", "ignore"}) == 0;
+  input.bgr =
+      settings.has("channel_order") && settings.choice("channel_order", {"rgb", "bgr"}) == 1;
+}
+
+std::vector<std::string> read_labels(SettingsReader& settings, Family family, int64_t classes) {
+  const std::vector<std::string>& coco =
+      family == Family::kDetectron2 ||
+              (family == Family::kOnnx && classes < std::ssize(coco_labels()))
+          ? contiguous_coco_labels()
+          : coco_labels();
+  if (!settings.has("labels") && classes == std::ssize(coco)) {
+    settings.record("labels", Datum::strings(coco), Source::kAssumed);
+  }
+  std::vector<std::string> labels;
+  if (!settings.has("labels")) {
+    for (int64_t id = 0; id < classes; ++id) labels.push_back(cat(id));
+    return labels;
+  }
+  settings.read("labels", {}, [&](const Datum& value) {
+    for (const Datum& label : value.as_list()) labels.push_back(label.as_string());
+    require(std::ssize(labels) == classes, "the model has ", classes, " classes, but there are ",
+            labels.size(), " labels; give one for each id",
+            family == Family::kFasterRcnn ? ", starting with the background" : "",
+            family == Family::kDetectron2 ? ", and none for the background" : "");
+  });
+  return labels;
+}
+
+void refuse_assumptions(const Settings& settings, const std::string& architecture) {
+  std::vector<std::string> assumed;
+  for (const auto& [key, setting] : settings.all()) {
+    if (setting.source == Source::kAssumed) assumed.push_back(key);
+  }
+  require(assumed.empty(), "--strict refuses to assume ", join(assumed),
+          "; give them in model.yaml or with --set",
+          architecture.empty() || settings.find("architecture") != nullptr
+              ? ""
+              : cat(", or take the stock ones with --set architecture=", architecture));
+}
+
+}  // namespace boxcar

@@ -1,0 +1,78 @@
+#include "engine/models/onnx/onnx_driver.h"
+
+#include <algorithm>
+
+namespace boxcar {
+namespace {
+
+TensorView image_of(const TensorView& batch, int64_t index) {
+  TensorView image = batch;
+  image.type.shape[0] = 1;
+  image.data = batch.as<float>() + index * image.type.elements();
+  return image;
+}
+
+}  // namespace
+
+std::vector<Shape> OnnxDriver::input_shapes(int64_t images, Size padded) const {
+  std::vector<Shape> shapes;
+  for (const TensorType& type : inputs_.types(slots(images), padded)) shapes.push_back(type.shape);
+  if (options_.takes_threshold) shapes.emplace_back();
+  return shapes;
+}
+
+size_t OnnxDriver::staging_bytes(int64_t images, Size padded) const {
+  return f32({images, 3, padded.height, padded.width}).bytes();
+}
+
+std::vector<std::vector<Detection>> OnnxDriver::detect(const CompiledModel& model,
+                                                       const DetectorBatch& batch,
+                                                       const Detector::FillImages& fill,
+                                                       Arena& arena, Profiler* profiler) const {
+  const auto count = std::ssize(batch.images);
+  const int64_t room = slots(count);
+  const int64_t each_run = options_.answers_each ? room : 1;
+  const auto plan = model.plan(input_shapes(count, batch.padded), batch.threads);
+
+  Tensor staged;
+  std::vector<std::vector<Detection>> found;
+  for (int64_t first = 0, last = 0; first < count; first = ++last) {
+    // No neighbour may change a result. So a graph's one threshold is that of all its images, and a
+    // slot that is left over repeats the last of them.
+    const float threshold = batch.images[first].score_threshold;
+    while (last + 1 < std::min(first + each_run, count) &&
+           (!options_.takes_threshold || batch.images[last + 1].score_threshold == threshold)) {
+      ++last;
+    }
+    std::vector<Size> sizes;
+    for (int64_t slot = 0; slot < room; ++slot)
+      sizes.push_back(batch.images[std::min(first + slot, last)].size);
+    const auto fill_run = [&](const TensorView& images) {
+      if (room == count && last - first + 1 == count) return fill(images);
+      if (!staged.defined()) {
+        staged =
+            Tensor({DType::kF32, {count, 3, images.dim(2), images.dim(3)}, images.type.layout});
+        fill(staged);
+      }
+      for (int64_t slot = 0; slot < room; ++slot) {
+        copy_elements(image_of(staged, std::min(first + slot, last)), image_of(images, slot));
+      }
+    };
+    std::vector<WriteInput> writers = inputs_.writers(fill_run, sizes, batch.padded);
+    if (options_.takes_threshold) {
+      writers.emplace_back([threshold](const TensorView& view) { *view.as<float>() = threshold; });
+    }
+    const std::vector<Tensor> outputs = execute(model, *plan, writers, arena, profiler);
+    for (int64_t image = first; image <= last; ++image) {
+      found.push_back(decoder_.decode(outputs, image - first, batch.images[image]));
+      for (const Detection& detection : found.back()) {
+        require(static_cast<size_t>(detection.label_id) < options_.labels,
+                "the model gave label id ", detection.label_id, ", but has ", options_.labels,
+                " labels; set `labels`, with one for each id");
+      }
+    }
+  }
+  return found;
+}
+
+}  // namespace boxcar

@@ -1,0 +1,37 @@
+#pragma once
+
+#include "engine/models/graph_driver.h"
+#include "engine/models/onnx/onnx_inputs.h"
+#include "engine/models/onnx/output_decoder.h"
+
+namespace boxcar {
+
+/// Runs a batch through an ONNX graph, in as many runs as the graph's own batch size takes.
+class OnnxDriver final : public GraphDriver {
+ public:
+  struct Options {
+    int64_t batch = kAny;  ///< The first axis of the graph's inputs, or kAny.
+    /// Whether the outputs have that axis. If not, they are the first image's.
+    bool answers_each = true;
+    bool takes_threshold = false;
+    size_t labels = 0;
+  };
+
+  OnnxDriver(OnnxInputs inputs, const OutputDecoder& decoder, const Options& options)
+      : inputs_(std::move(inputs)), decoder_(decoder), options_(options) {}
+
+  std::vector<Shape> input_shapes(int64_t images, Size padded) const override;
+  size_t staging_bytes(int64_t images, Size padded) const override;
+  std::vector<std::vector<Detection>> detect(const CompiledModel& model, const DetectorBatch& batch,
+                                             const Detector::FillImages& fill, Arena& arena,
+                                             Profiler* profiler) const override;
+
+ private:
+  int64_t slots(int64_t images) const { return options_.batch == kAny ? images : options_.batch; }
+
+  OnnxInputs inputs_;
+  OutputDecoder decoder_;
+  Options options_;
+};
+
+}  // namespace boxcar

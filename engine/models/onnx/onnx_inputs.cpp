@@ -1,0 +1,150 @@
+#include "engine/models/onnx/onnx_inputs.h"
+
+#include <algorithm>
+
+#include "engine/backends/host/block.h"
+#include "engine/backends/host/kernels.h"
+
+namespace boxcar {
+namespace {
+
+constexpr int64_t kMostFixedBatch = 256;
+
+size_t rank_of(const Port& port) { return port.shape ? port.shape->size() : 0; }
+
+bool mentions(const Port& port, std::string_view word) {
+  return port.name.find(word) != std::string::npos;
+}
+
+bool is_image(const Port& port) {
+  if (rank_of(port) != 3 && rank_of(port) != 4) return false;
+  const Shape& shape = *port.shape;
+  const int64_t first = shape[shape.size() - 3];
+  return (port.dtype == DType::kF32 || port.dtype == DType::kU8) && !mentions(port, "mask") &&
+         (first == 3 || first == kAny || shape.back() == 3);
+}
+
+void convert(const TensorView& from, const TensorView& to) {
+  host::run(Cast{to.type.dtype}, {{from}, {to}}, {});
+}
+
+/// True on each image, and false on its padding.
+void write_mask(const std::vector<Size>& sizes, Size padded, const TensorView& input) {
+  const Tensor mask({DType::kBool, input.shape()});
+  uint8_t* next = mask.as<uint8_t>();
+  for (const Size size : sizes) {
+    for (int64_t y = 0; y < mask.dim(1); ++y) {
+      for (int64_t x = 0; x < mask.dim(2); ++x) {
+        *next++ = y * padded.height < size.height * mask.dim(1) &&
+                  x * padded.width < size.width * mask.dim(2);
+      }
+    }
+  }
+  convert(mask, input);
+}
+
+/// Width and height, so that boxes come in pixels of the network's input.
+void write_sizes(const std::vector<Size>& sizes, const TensorView& input) {
+  Shape both;
+  for (const Size size : sizes) both.insert(both.end(), {size.width, size.height});
+  convert(Tensor::list(both).reshaped(input.shape()), input);
+}
+
+}  // namespace
+
+OnnxInputs::OnnxInputs(const std::vector<Port>& ports, SettingsReader& settings) : ports_(ports) {
+  image_ = std::ranges::find_if(ports, is_image) - ports.begin();
+  require(image_ < ports.size(), "none of the graph's inputs (", to_string(ports),
+          ") is an image with three channels; for a graph of plain tensors, use `boxcar run`");
+  const Port& image = ports[image_];
+  for (const Port& port : ports) {
+    // torchvision's export of a list of images has an input for each.
+    if (is_image(port) && port.shape == image.shape && port.dtype == image.dtype) {
+      roles_.push_back(Role::kImage);
+    } else if (mentions(port, "mask") && rank_of(port) == 3) {
+      roles_.push_back(Role::kMask);
+    } else {
+      require(port.name == "orig_target_sizes" && rank_of(port) == 2,
+              "Boxcar cannot tell what to give the input ", to_string(port),
+              "; export the model with the image alone, or with pixel_mask or orig_target_sizes");
+      roles_.push_back(Role::kSizes);
+    }
+  }
+
+  Shape shape = *image.shape;
+  has_batch_axis_ = shape.size() == 4;
+  if (!has_batch_axis_) shape.insert(shape.begin(), 1);
+  const auto found = [&](const char* key, const char* value) {
+    settings.record(key, Datum::string(value), Source::kFound);
+  };
+  found("input_layout", shape[1] != 3 && shape[3] == 3 ? "nhwc" : "nchw");
+  found("input_type", takes_bytes() ? "uint8" : "float32");
+  channels_last_ = settings.choice("input_layout", {"nchw", "nhwc"}) == 1;
+  const int64_t channels = shape[channels_last_ ? 3 : 1];
+  require((channels == 3 || channels == kAny) &&
+              settings.choice("input_type", {"float32", "uint8"}) == (takes_bytes() ? 1 : 0),
+          "input_layout or input_type does not fit the input ", to_string(image),
+          "; leave them out");
+  batch_ = shape[0];
+  height_ = shape[channels_last_ ? 1 : 2];
+  width_ = shape[channels_last_ ? 2 : 3];
+  require(batch_ != 0 && batch_ <= kMostFixedBatch && height_ != 0 && width_ != 0 &&
+              std::max(height_, width_) <= kLongestSide && (height_ == kAny) == (width_ == kAny),
+          "the input ", to_string(image),
+          " has a shape that Boxcar does not serve; export it with ", "a batch of at most ",
+          kMostFixedBatch, ", and both sides fixed or both free");
+}
+
+std::optional<Size> OnnxInputs::fixed_size() const {
+  if (height_ == kAny) return std::nullopt;
+  return Size{static_cast<int>(height_), static_cast<int>(width_)};
+}
+
+Shape OnnxInputs::image_shape(int64_t batch, Size size) const {
+  Shape shape = {size.height, size.width};
+  shape.insert(channels_last_ ? shape.end() : shape.begin(), 3);
+  if (has_batch_axis_) shape.insert(shape.begin(), batch);
+  return shape;
+}
+
+Types OnnxInputs::types(int64_t batch, Size size) const {
+  Types types;
+  for (size_t i = 0; i < ports_.size(); ++i) {
+    Shape shape = roles_[i] == Role::kImage ? image_shape(batch, size) : Shape{batch, 2};
+    if (roles_[i] == Role::kMask) {
+      const Shape& declared = *ports_[i].shape;
+      shape = {batch, declared[1] == kAny ? size.height : declared[1],
+               declared[2] == kAny ? size.width : declared[2]};
+    }
+    types.push_back({ports_[i].dtype, shape});
+  }
+  return types;
+}
+
+void OnnxInputs::write_image(const Detector::FillImages& fill, const TensorView& input) const {
+  if (!channels_last_ && has_batch_axis_ && !takes_bytes()) return fill(input);
+  Shape shape = input.shape();
+  if (!has_batch_axis_) shape.insert(shape.begin(), 1);
+  const TensorType maps =
+      channels_last_
+          ? TensorType{DType::kF32, {shape[0], 3, shape[1], shape[2]}, Layout::kChannelsLast}
+          : f32(shape);
+  if (!has_batch_axis_ && !takes_bytes()) return fill({maps, input.data});
+  const Tensor pixels(maps);
+  fill(pixels);
+  convert({f32(input.shape()), pixels.data}, input);
+}
+
+std::vector<WriteInput> OnnxInputs::writers(const Detector::FillImages& fill,
+                                            const std::vector<Size>& sizes, Size padded) const {
+  std::vector<WriteInput> writers;
+  for (const Role role : roles_) {
+    writers.emplace_back([=, this](const TensorView& input) {
+      if (role == Role::kImage) return write_image(fill, input);
+      role == Role::kMask ? write_mask(sizes, padded, input) : write_sizes(sizes, input);
+    });
+  }
+  return writers;
+}
+
+}  // namespace boxcar

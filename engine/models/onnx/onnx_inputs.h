@@ -1,0 +1,46 @@
+#pragma once
+
+#include "engine/models/detector.h"
+#include "engine/models/onnx/onnx_model.h"
+#include "engine/models/settings_reader.h"
+#include "engine/runtime/executor.h"
+
+namespace boxcar {
+
+/// What an ONNX detector's inputs are for, and how to fill them.
+class OnnxInputs {
+ public:
+  /// Fails unless it can tell what each input is.
+  OnnxInputs(const std::vector<Port>& ports, SettingsReader& settings);
+
+  /// The size that the file fixes, if it does.
+  std::optional<Size> fixed_size() const;
+  /// The batch size that the file fixes, or kAny.
+  int64_t fixed_batch() const { return batch_; }
+  bool takes_bytes() const { return ports_[image_].dtype == DType::kU8; }
+  size_t image_index() const { return image_; }
+
+  Types types(int64_t batch, Size size) const;
+
+  /// One for each input. `fill` writes f32 [batch, 3, height, width], and `sizes` has each image's
+  /// before padding.
+  std::vector<WriteInput> writers(const Detector::FillImages& fill, const std::vector<Size>& sizes,
+                                  Size padded) const;
+
+ private:
+  enum class Role { kImage, kMask, kSizes };
+
+  Shape image_shape(int64_t batch, Size size) const;
+  void write_image(const Detector::FillImages& fill, const TensorView& input) const;
+
+  std::vector<Port> ports_;
+  std::vector<Role> roles_;
+  size_t image_ = 0;
+  bool has_batch_axis_ = true;
+  bool channels_last_ = false;
+  int64_t batch_ = 1;
+  int64_t height_ = kAny;
+  int64_t width_ = kAny;
+};
+
+}  // namespace boxcar

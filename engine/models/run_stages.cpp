@@ -1,0 +1,41 @@
+#include "engine/models/run_stages.h"
+
+#include "engine/runtime/executor.h"
+
+namespace boxcar {
+
+NamedTensors run_stages(DetectorGraph built, std::shared_ptr<const Backend> backend, int threads,
+                        Size size, Size padded, const Detector::FillImages& fill) {
+  const auto& [features, regions] = built.stages;
+  ValueIds& wanted = built.graph.outputs;
+  wanted = {built.graph.inputs[0]};
+  wanted.insert(wanted.end(), features.begin(), features.end());
+  wanted.insert(wanted.end(), regions.begin(), regions.end());
+
+  const CompiledModel model(std::move(built.graph), std::move(backend), threads);
+  const auto sizes = [&](const TensorView& view) {
+    view.as<int32_t>()[0] = size.height;
+    view.as<int32_t>()[1] = size.width;
+  };
+  const auto threshold = [](const TensorView& view) { *view.as<float>() = 0; };
+  Arena arena;
+  const std::vector<Tensor> outputs =
+      execute(model, *model.plan(built.driver->input_shapes(1, padded), threads),
+              {fill, sizes, threshold}, arena);
+
+  NamedTensors stages;
+  for (size_t i = 0; i <= features.size(); ++i) {
+    const Shape& shape = outputs[i].shape();
+    stages[i == 0 ? "input" : cat("features.", i - 1)] =
+        outputs[i].reshaped({shape.begin() + 1, shape.end()});
+  }
+  if (!regions.empty()) {
+    const Tensor& boxes = outputs[1 + features.size()];
+    const int32_t count = *outputs[2 + features.size()].as<int32_t>();
+    stages["proposals"] =
+        Tensor::floats({count, 4}, boxes.values<float>().first(4 * static_cast<size_t>(count)));
+  }
+  return stages;
+}
+
+}  // namespace boxcar

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "engine/backends/kernel.h"
+#include "engine/graph/graph.h"
+
+namespace boxcar {
+
+class CompiledModel;
+
+/// Where a value is during a run.
+enum class Place : uint8_t {
+  kConstant,  ///< With the model.
+  kPlan,      ///< With the plan, since it follows from the inputs' shapes alone.
+  kArena,
+  kHeap,  ///< In memory of its own, since its shape depends on data.
+};
+
+struct PlannedStep : Step {
+  size_t node = 0;
+  size_t scratch_offset = 0;
+  /// Its shapes, and so its Step, are worked out when the run reaches it.
+  bool late = false;
+  /// The values on the heap that no later step reads.
+  ValueIds last_reads;
+};
+
+/// All that is worked out once for a set of input shapes and a thread count. Immutable.
+struct Plan {
+  int threads = 1;
+  size_t arena_bytes = 0;
+  // For each value.
+  Types types;
+  std::vector<Place> places;
+  std::vector<size_t> offsets;
+
+  std::map<ValueId, Buffer> known;
+  /// Only the nodes that are left to run.
+  std::vector<PlannedStep> steps;
+};
+
+Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shapes, int threads);
+
+/// For a subgraph, whose inputs change from one call to the next: every step is late.
+Plan make_late_plan(const CompiledModel& model);
+
+}  // namespace boxcar

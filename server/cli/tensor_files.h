@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "engine/tensor/tensor.h"
+
+namespace boxcar {
+
+/// Writes each to `folder`/NAME.npy, and prints a line with that file, its dtype and its shape.
+void write_tensors(const std::filesystem::path& folder,
+                   const std::vector<std::pair<std::string, Tensor>>& tensors);
+
+}  // namespace boxcar

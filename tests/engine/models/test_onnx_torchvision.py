@@ -1,0 +1,146 @@
+"""torchvision's exports, which resize, normalise and threshold in the graph."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from support.command import boxcar, detect
+from support.onnx_files import export, session
+from support.oracles import as_floats, upright
+from support.parity import assert_parity, records
+from support.seeded import seed_weights
+from support.server import as_dicts, serve
+from torch import nn
+from torchvision.models import detection
+from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+from torchvision.ops.feature_pyramid_network import LastLevelP6P7
+from torchvision.transforms.v2 import functional
+
+QUICK = {"min_size": 400, "rpn_post_nms_top_n_test": 100}
+FREE = {"image": [1, 2]}
+
+
+class OneImage(nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, image):
+        found = self.model([image])[0]
+        return found["boxes"], found["scores"], found["labels"]
+
+
+def exported(model, photo, path, free=FREE, **options):
+    names = ["boxes", "scores", "labels"]
+    example = {"image": as_floats(photo)}
+    return export(OneImage(model), example, path, free, output_names=names, **options)
+
+
+def onnx_runtime_detections(path, photos):
+    runtime = session(path)
+    names = [output.name for output in runtime.get_outputs()]
+    outputs = (runtime.run(None, {"image": as_floats(photo).numpy()}) for photo in photos)
+    return [records(dict(zip(names, arrays, strict=True))) for arrays in outputs]
+
+
+@pytest.fixture(scope="module")
+def cells(bccd_photos, tmp_path_factory):
+    """Photos of blood cells in three shapes."""
+    folder = tmp_path_factory.mktemp("cells")
+    upright(bccd_photos[1]).resize((701, 433)).save(folder / "wide.png")
+    upright(bccd_photos[2]).rotate(90, expand=True).save(folder / "tall.png")
+    return [bccd_photos[0], folder / "wide.png", folder / "tall.png"]
+
+
+@pytest.fixture(scope="module")
+def mobilenet(trained, cells, tmp_path_factory):
+    path = tmp_path_factory.mktemp("onnx") / "cells.onnx"
+    return exported(trained("mobilenet", **QUICK), cells[0], path, opset_version=11)
+
+
+def test_a_faster_rcnn_needs_no_settings(mobilenet, cells, tmp_path):
+    upright(cells[0]).point(lambda _: 0).save(tmp_path / "blank.png")
+    photos = [*cells, tmp_path / "blank.png"]
+    found = detect(mobilenet, photos, "--strict")
+    assert_parity(found, onnx_runtime_detections(mobilenet, photos), 0.05)
+    report = json.loads(boxcar("inspect", mobilenet, "--json").stdout)
+    assert report["labels"] == ["0", "1", "2", "3"]
+    assert report["settings"]["box_score_thresh"] == {"source": "found", "value": 0.05}
+
+
+@pytest.mark.parametrize("threshold", [0.01, 0.1])
+def test_a_request_replaces_the_threshold_in_the_graph(
+    mobilenet, trained, cells, threshold, tmp_path
+):
+    model = trained("mobilenet", **QUICK, box_score_thresh=threshold)
+    expected = onnx_runtime_detections(exported(model, cells[0], tmp_path / "a.onnx"), cells)
+    assert_parity(detect(mobilenet, cells, "--threshold", threshold), expected, threshold)
+
+
+@pytest.mark.long
+def test_the_trained_resnet_50(trained, cells, bccd_photos, tmp_path):
+    path = exported(trained("resnet50"), cells[0], tmp_path / "a.onnx", opset_version=17)
+    photos = cells + bccd_photos[3:8]
+    assert_parity(detect(path, photos), onnx_runtime_detections(path, photos), 0.05)
+
+
+def test_a_baked_size_gives_boxes_in_the_originals_pixels(trained, cells, tmp_path):
+    path = exported(trained("mobilenet", **QUICK), cells[0], tmp_path / "a.onnx", free={})
+    runtime, expected = session(path), []
+    for image in map(upright, cells):
+        stretched = functional.resize(functional.pil_to_tensor(image), [480, 640]) / 255
+        boxes, scores, labels = runtime.run(None, {"image": stretched.numpy()})
+        boxes *= [image.width / 640, image.height / 480] * 2
+        expected.append(records({"boxes": boxes, "scores": scores, "labels": labels}))
+    assert_parity(detect(path, cells), expected, 0.05)
+
+
+def with_pyramid(kind):
+    backbone = resnet_fpn_backbone(
+        backbone_name="resnet18",
+        weights=None,
+        returned_layers=[2, 3, 4],
+        extra_blocks=LastLevelP6P7(256, 256),
+    )
+    return kind(backbone, 5, min_size=200, max_size=320, score_thresh=0.6, detections_per_img=50)
+
+
+def ssd(builder):
+    return builder(weights=None, weights_backbone=None, num_classes=5, score_thresh=0.6)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        pytest.param(lambda: with_pyramid(detection.RetinaNet), id="retinanet"),
+        pytest.param(lambda: with_pyramid(detection.FCOS), id="fcos", marks=pytest.mark.long),
+        pytest.param(lambda: ssd(detection.ssdlite320_mobilenet_v3_large), id="ssdlite"),
+        pytest.param(lambda: ssd(detection.ssd300_vgg16), id="ssd", marks=pytest.mark.long),
+    ],
+)
+def test_a_one_stage_detector(build, mixed_photos, tmp_path):
+    batch = [as_floats(photo) for photo in mixed_photos]
+    model = seed_weights(build(), lambda model: model(batch))
+    path = exported(model, mixed_photos[0], tmp_path / "a.onnx")
+    found = detect(path, mixed_photos, "--strict")
+    assert_parity(found, onnx_runtime_detections(path, mixed_photos), 0.6)
+
+
+def test_a_list_of_two_images_serves_concurrent_clients(trained, bccd_photos, tmp_path):
+    photos = bccd_photos[:5]
+    model = trained("mobilenet", **QUICK)
+    with torch.no_grad(), pytest.warns(Warning):
+        torch.onnx.export(
+            model, ([as_floats(p) for p in photos[:2]],), tmp_path / "a.onnx", dynamo=False
+        )
+    runtime, expected = session(tmp_path / "a.onnx"), []
+    for photo in photos:
+        outputs = runtime.run(
+            None, {i.name: as_floats(photo).numpy() for i in runtime.get_inputs()}
+        )
+        expected.append(records(dict(zip(["boxes", "labels", "scores"], outputs[:3], strict=True))))
+    with serve(tmp_path / "a.onnx") as server, ThreadPoolExecutor(5) as pool:
+        assert_parity(
+            [as_dicts(reply) for reply in pool.map(server.detect, photos)], expected, 0.05
+        )

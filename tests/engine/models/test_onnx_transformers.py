@@ -1,0 +1,124 @@
+"""Exports of transformers' DETR and RT-DETR, against its processors around ONNX Runtime."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+import transformers
+from support.command import detect
+from support.onnx_files import export, session
+from support.oracles import upright
+from support.parity import assert_parity, records
+from support.seeded import seed_weights
+from torch import nn
+
+HUB_MODEL = "facebook/detr-resnet-50"
+SMALL = {"shortest_edge": 300, "longest_edge": 450}
+LABELS = dict(enumerate(["zero", "猫", "two", "three"]))
+
+
+class Outputs(nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixel_values, pixel_mask=None):
+        outputs = self.model(pixel_values=pixel_values, pixel_mask=pixel_mask)
+        return outputs.logits, outputs.pred_boxes
+
+
+def exported(model, processor, photo, folder, free, masked=False, **options):
+    """A folder as Optimum leaves one, with the graph beside the two configs."""
+    inputs = processor(images=[upright(photo)] * 2, return_tensors="pt")
+    example = {name: inputs[name] for name in ["pixel_values", "pixel_mask"][: 1 + masked]}
+    axes = {"pixel_values": free} | ({"pixel_mask": [0, 1, 2]} if masked else {})
+    names = ["logits", "pred_boxes"]
+    export(Outputs(model), example, folder / "model.onnx", axes, output_names=names, **options)
+    model.config.save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return folder
+
+
+def onnx_runtime_detections(folder, processor, photos, threshold):
+    runtime, found = session(folder / "model.onnx"), []
+    for image in map(upright, photos):
+        inputs = processor(images=image, return_tensors="pt")
+        arrays = runtime.run(None, {i.name: inputs[i.name].numpy() for i in runtime.get_inputs()})
+        logits, boxes = map(torch.from_numpy, arrays)
+        (result,) = processor.post_process_object_detection(
+            SimpleNamespace(logits=logits, pred_boxes=boxes), threshold, [image.size[::-1]]
+        )
+        found.append(records(result))
+    return found
+
+
+def test_the_hubs_detr(coco_photos, long_run, tmp_path):
+    model = transformers.DetrForObjectDetection.from_pretrained(HUB_MODEL)
+    processor = transformers.DetrImageProcessor(**{} if long_run else {"size": SMALL})
+    photos = coco_photos[:8]
+    folder = exported(model, processor, photos[0], tmp_path, [0, 2, 3], opset_version=17)
+    found = detect(folder, photos, "--strict")
+    assert_parity(found, onnx_runtime_detections(folder, processor, photos, 0.5), 0.5)
+    assert all(d["label"] == model.config.id2label[d["label_id"]] for f in found for d in f)
+
+
+def seeded(model, processor, photo, **options):
+    inputs = processor(images=upright(photo), return_tensors="pt")
+    return seed_weights(model, lambda model: model(**inputs), **options)
+
+
+@pytest.mark.parametrize("dynamo", [False, pytest.param(True, marks=pytest.mark.long)])
+def test_a_detr_with_its_mask(dynamo, mixed_photos, tmp_path):
+    backbone = transformers.ResNetConfig(
+        embedding_size=32, hidden_sizes=[32, 64, 96, 128], depths=[1] * 4, out_features=["stage4"]
+    )
+    small = {"d_model": 96, "encoder_ffn_dim": 200, "decoder_ffn_dim": 120, "num_queries": 37}
+    config = transformers.DetrConfig(
+        backbone_config=backbone, id2label=LABELS, encoder_layers=2, decoder_layers=2, **small
+    )
+    processor = transformers.DetrImageProcessor(size=SMALL, pad_size={"height": 460, "width": 480})
+    model = seeded(transformers.DetrForObjectDetection(config), processor, mixed_photos[0])
+    folder = exported(model, processor, mixed_photos[0], tmp_path, [0, 2, 3], True, dynamo=dynamo)
+    found = detect(folder, mixed_photos, "--threshold", 0.1, "--strict")
+    assert_parity(found, onnx_runtime_detections(folder, processor, mixed_photos, 0.1), 0.1)
+
+
+@pytest.mark.parametrize(
+    ("family", "dynamo"),
+    [
+        ("RTDetr", False),
+        pytest.param("RTDetr", True, marks=pytest.mark.long),
+        pytest.param("RTDetrV2", False, marks=pytest.mark.long),
+    ],
+)
+def test_an_rt_detr(family, dynamo, mixed_photos, tmp_path):
+    widths = [32, 64, 96, 128]
+    backbone = transformers.RTDetrResNetConfig(
+        embedding_size=32,
+        hidden_sizes=widths,
+        depths=[1] * 4,
+        layer_type="basic",
+        out_indices=[2, 3, 4],
+    )
+    config = getattr(transformers, f"{family}Config")(
+        backbone_config=backbone,
+        encoder_in_channels=widths[1:],
+        encoder_hidden_dim=64,
+        encoder_ffn_dim=128,
+        d_model=64,
+        decoder_in_channels=[64] * 3,
+        decoder_ffn_dim=128,
+        decoder_layers=2,
+        num_queries=40,
+        id2label=LABELS,
+    )
+    model = getattr(transformers, f"{family}ForObjectDetection")(config)
+    processor = transformers.RTDetrImageProcessor(size={"height": 256, "width": 320})
+    # Each layer samples where the last put its boxes, so large moves would amplify rounding.
+    small_moves = {"sampling_offsets": 0.3, "layers.2": 0.1}
+    seeded(model, processor, mixed_photos[0], spreads=small_moves, spare_layers=True)
+    free = [0] if dynamo else [0, 2, 3]
+    folder = exported(model, processor, mixed_photos[0], tmp_path, free, dynamo=dynamo)
+    found = detect(folder, mixed_photos, "--strict")
+    assert_parity(found, onnx_runtime_detections(folder, processor, mixed_photos, 0.5), 0.5)
+    assert {(d["label_id"], d["label"]) for f in found for d in f} <= set(LABELS.items())

@@ -1,0 +1,94 @@
+"""A detector that Boxcar does not build is called what it is, with the way to serve it."""
+
+import json
+import pickle
+
+import numpy as np
+import pytest
+import torch
+from support.command import boxcar
+from support.oracles import as_floats, torchvision_detections
+from support.parity import assert_parity
+from support.seeded import seed_weights
+from support.yolo import import_ultralytics
+from torchvision.models import detection
+from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+
+TORCH_EXPORT = "torch.onnx.export(..., dynamo=False)"
+NO_ROUTE = "there is no export"
+
+
+def error_for(checkpoint, tmp_path):
+    torch.save(checkpoint, tmp_path / "best.pt")
+    return boxcar("inspect", tmp_path / "best.pt", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("builder", "name"),
+    [
+        ("retinanet_resnet50_fpn", "RetinaNet"),
+        ("retinanet_resnet50_fpn_v2", "RetinaNet"),
+        ("fcos_resnet50_fpn", "FCOS"),
+        ("ssd300_vgg16", "SSD"),
+        ("ssdlite320_mobilenet_v3_large", "SSD"),
+    ],
+)
+def test_torchvisions_single_stage_detectors(builder, name, tmp_path):
+    with torch.device("meta" if builder.startswith(("retinanet", "fcos")) else "cpu"):
+        model = getattr(detection, builder)(weights=None, weights_backbone=None)
+    error = error_for({f"module.{key}": torch.zeros(1) for key in model.state_dict()}, tmp_path)
+    assert f"torchvision's {name}" in error
+    assert TORCH_EXPORT in error
+    assert "docs/onnx.md" in error
+
+
+@pytest.mark.parametrize("config", ["yolov8n.yaml", "yolo11n.yaml"])
+def test_an_ultralytics_checkpoint(config, tmp_path):
+    ultralytics = import_ultralytics()
+    model = ultralytics.nn.tasks.DetectionModel(config, verbose=False).half()
+    for checkpoint in [{"model": model, "ema": None}, {"model": None, "ema": model, "epoch": 3}]:
+        error = error_for(checkpoint, tmp_path)
+        assert "an Ultralytics YOLO" in error
+        assert "yolo export model=PATH format=onnx" in error
+
+
+@pytest.mark.parametrize(
+    ("modules", "name", "route"),
+    [
+        (["model.0.conv", "model.24.anchors", "model.24.m.0"], "YOLOv5", "export.py"),
+        (["model.0.stem1.conv", "model.28.dec_score_head.0"], "RT-DETR", "no export of it"),
+        (["backbone.conv1", "rpn_head.rpn_conv", "roi_head.bbox_head.fc_cls"], "MMDet", NO_ROUTE),
+        (["backbone.conv1", "bbox_head.retina_cls"], "MMDetection", NO_ROUTE),
+        (["class_embed.0", "transformer.encoder.layers.0.attentions.0"], "detrex", NO_ROUTE),
+        (["backbone.fpn_lateral3", "head.cls_subnet.0"], "detectron2's RetinaNet", NO_ROUTE),
+    ],
+)
+def test_other_frameworks_by_their_names(modules, name, route, tmp_path):
+    weights = {f"{module}.weight": torch.zeros(1) for module in modules}
+    error = error_for({"meta": {"epoch": 1}, "state_dict": weights}, tmp_path)
+    assert name in error
+    assert route in error
+
+
+def test_a_pickle_of_the_first_detectron(tmp_path):
+    path = tmp_path / "model_final.pkl"
+    path.write_bytes(pickle.dumps({"blobs": {"res2_0_branch2a_w": np.ones(1)}}, 2))
+    assert "Caffe2" in boxcar("inspect", path, status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("build", "more"), [(detection.MaskRCNN, "masks"), (detection.KeypointRCNN, "keypoints")]
+)
+def test_torchvisions_mask_and_keypoint_models_serve_their_boxes(
+    build, more, mixed_photos, tmp_path
+):
+    backbone = resnet_fpn_backbone(backbone_name="resnet18", weights=None)
+    sizes = {"min_size": 128, "max_size": 200, "rpn_post_nms_top_n_test": 50}
+    model = build(backbone, num_classes=2, box_detections_per_img=10, **sizes)
+    seed_weights(model, lambda model: model([as_floats(mixed_photos[0])]))
+    torch.save(model, tmp_path / "model.pth")
+    result = boxcar("detect", "--model", tmp_path / "model.pth", *mixed_photos)
+    found = [json.loads(line)["detections"] for line in result.stdout.splitlines()]
+    assert_parity(found, torchvision_detections(model, mixed_photos), 0.05)
+    (warning,) = [line for line in result.stderr.splitlines() if "warning" in line]
+    assert f"also predicts {more}; Boxcar serves its boxes only" in warning
