@@ -1,0 +1,129 @@
+"""The asyncio client."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable
+from typing import Literal, overload
+
+import grpc
+
+from boxcar._client.aio_calls import Stream, call
+from boxcar._client.aio_sources import frames_of
+from boxcar._client.connection import Connection, check_address
+from boxcar._client.frames import FrameMaker, check_stream
+from boxcar._client.images import ImageLike
+from boxcar._client.results import Detections, ModelInfo, read_detections, read_models
+from boxcar._client.retries import Attempts, Patience
+
+
+class AsyncClient:
+    """`Client` for asyncio, with the same arguments. The tasks of one event loop may share one."""
+
+    def __init__(
+        self,
+        address: str = "localhost:8001",
+        *,
+        timeout: float | None = None,
+        retries: int = 8,
+        credentials: grpc.ChannelCredentials | None = None,
+    ) -> None:
+        self._address = check_address(address)
+        self._patience = Patience(retries, timeout)
+        self._credentials = credentials
+        self._connection: Connection | None = None
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._closed = False
+
+    def _connect(self) -> Connection:
+        """A channel belongs to one loop, and a client may be made before its loop is."""
+        if self._closed:
+            raise ValueError("the client is closed")
+        loop = asyncio.get_running_loop()
+        if self._connection is None or self._loop is not loop:
+            self._connection = Connection(grpc.aio, self._address, self._credentials)
+            self._loop = loop
+        return self._connection
+
+    async def detect(
+        self,
+        image: ImageLike,
+        *,
+        model: str | None = None,
+        threshold: float | None = None,
+        labels: Iterable[str | int] | None = None,
+        max_detections: int | None = None,
+        bgr: bool = False,
+        keep_image: bool = True,
+    ) -> Detections:
+        """Finds the objects in one image. See `Client.detect`."""
+        maker = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image)
+        frame = await asyncio.to_thread(maker.make, image)
+        reply = await call(self._connect().detect, frame.request, Attempts(self._patience))
+        return read_detections(reply, frame.source)
+
+    @overload
+    def stream(
+        self,
+        images: Iterable[ImageLike] | AsyncIterable[ImageLike],
+        *,
+        model: str | None = None,
+        threshold: float | None = None,
+        labels: Iterable[str | int] | None = None,
+        max_detections: int | None = None,
+        bgr: bool = False,
+        keep_image: bool = False,
+        max_in_flight: int = 8,
+        return_exceptions: Literal[False] = False,
+    ) -> AsyncGenerator[Detections, None]: ...
+
+    @overload
+    def stream(
+        self,
+        images: Iterable[ImageLike] | AsyncIterable[ImageLike],
+        *,
+        model: str | None = None,
+        threshold: float | None = None,
+        labels: Iterable[str | int] | None = None,
+        max_detections: int | None = None,
+        bgr: bool = False,
+        keep_image: bool = False,
+        max_in_flight: int = 8,
+        return_exceptions: bool,
+    ) -> AsyncGenerator[Detections | Exception, None]: ...
+
+    def stream(
+        self,
+        images: Iterable[ImageLike] | AsyncIterable[ImageLike],
+        *,
+        model: str | None = None,
+        threshold: float | None = None,
+        labels: Iterable[str | int] | None = None,
+        max_detections: int | None = None,
+        bgr: bool = False,
+        keep_image: bool = False,
+        max_in_flight: int = 8,
+        return_exceptions: bool = False,
+    ) -> AsyncGenerator[Detections | Exception, None]:
+        """Yields one result for each image, in order. See `Client.stream`."""
+        check_stream(images, max_in_flight)
+        maker = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image)
+        stream = Stream(self._connect, self._patience, max_in_flight)
+        return stream.results(frames_of(images, maker), return_exceptions)
+
+    async def list_models(self) -> list[ModelInfo]:
+        """The models that the server has."""
+        return read_models(await call(self._connect().list_models, b"", Attempts(self._patience)))
+
+    async def close(self) -> None:
+        """Closes the connection, and cancels the calls that are on it."""
+        self._closed = True
+        if self._connection is not None and self._loop is asyncio.get_running_loop():
+            await self._connection.channel.close()
+        self._connection = None
+
+    async def __aenter__(self) -> AsyncClient:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()

@@ -1,0 +1,54 @@
+"""Reads a stream's images without holding up the event loop."""
+
+import asyncio
+import queue
+import threading
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Iterator
+from concurrent.futures import Future
+
+from boxcar._client.frames import Frame, FrameMaker
+from boxcar._client.images import ImageLike
+from boxcar._client.window import SOURCE_GRACE
+
+
+def frames_of(
+    images: Iterable[ImageLike] | AsyncIterable[ImageLike], maker: FrameMaker
+) -> AsyncGenerator[Frame | Exception, None]:
+    if isinstance(images, AsyncIterable):
+        return _from_async(images, maker)
+    return _from_blocking(map(maker.try_make, images))
+
+
+async def _from_async(
+    images: AsyncIterable[ImageLike], maker: FrameMaker
+) -> AsyncGenerator[Frame | Exception, None]:
+    async for image in images:
+        yield await asyncio.to_thread(maker.try_make, image)
+
+
+async def _from_blocking(
+    frames: Iterator[Frame | Exception],
+) -> AsyncGenerator[Frame | Exception, None]:
+    # Not an executor, whose threads Python waits for at exit: a source may never return.
+    asks: queue.SimpleQueue[Future[Frame | Exception | None] | None] = queue.SimpleQueue()
+
+    def work() -> None:
+        while (ask := asks.get()) is not None and ask.set_running_or_notify_cancel():
+            try:
+                ask.set_result(next(frames, None))
+            except BaseException as error:
+                ask.set_exception(error)
+
+    reader = threading.Thread(target=work, name="boxcar", daemon=True)
+    reader.start()
+    try:
+        while True:
+            ask: Future[Frame | Exception | None] = Future()
+            asks.put(ask)
+            if (frame := await asyncio.wrap_future(ask)) is None:
+                return
+            yield frame
+    finally:
+        asks.put(None)
+        if ask.running():
+            await asyncio.to_thread(reader.join, SOURCE_GRACE)

@@ -1,0 +1,137 @@
+"""The blocking client."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Iterable
+from typing import Literal, overload
+
+import grpc
+
+from boxcar._client.blocking_calls import Stream, call
+from boxcar._client.connection import Connection, check_address
+from boxcar._client.frames import FrameMaker, check_stream
+from boxcar._client.images import ImageLike
+from boxcar._client.results import Detections, ModelInfo, read_detections, read_models
+from boxcar._client.retries import Attempts, Patience
+
+
+class Client:
+    """A connection to a Boxcar server's gRPC port. Threads may share one.
+
+    Args:
+        address: `HOST:PORT`.
+        timeout: The most seconds to wait for one result, retries included.
+        retries: How often to try again for one result while the server is away or full.
+        credentials: For a server behind a proxy with TLS.
+    """
+
+    def __init__(
+        self,
+        address: str = "localhost:8001",
+        *,
+        timeout: float | None = None,
+        retries: int = 8,
+        credentials: grpc.ChannelCredentials | None = None,
+    ) -> None:
+        self._patience = Patience(retries, timeout)
+        self._connection = Connection(grpc, check_address(address), credentials)
+
+    def detect(
+        self,
+        image: ImageLike,
+        *,
+        model: str | None = None,
+        threshold: float | None = None,
+        labels: Iterable[str | int] | None = None,
+        max_detections: int | None = None,
+        bgr: bool = False,
+        keep_image: bool = True,
+    ) -> Detections:
+        """Finds the objects in one image.
+
+        Args:
+            image: A path, a file's bytes, a Pillow image, an array or a tensor.
+            model: The model's name, if the server has several.
+            threshold: The score to beat, in place of the model's.
+            labels: Keeps only these classes, by name or id.
+            max_detections: Keeps only the best few.
+            bgr: Whether an array or a tensor has blue first, as OpenCV's do.
+            keep_image: Whether the result holds on to the image, to draw itself.
+
+        Raises:
+            RequestError: The server refused the request, or could not be reached.
+        """
+        frame = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image).make(image)
+        reply = call(self._connection.detect, frame.request, Attempts(self._patience))
+        return read_detections(reply, frame.source)
+
+    @overload
+    def stream(
+        self,
+        images: Iterable[ImageLike],
+        *,
+        model: str | None = None,
+        threshold: float | None = None,
+        labels: Iterable[str | int] | None = None,
+        max_detections: int | None = None,
+        bgr: bool = False,
+        keep_image: bool = False,
+        max_in_flight: int = 8,
+        return_exceptions: Literal[False] = False,
+    ) -> Generator[Detections, None, None]: ...
+
+    @overload
+    def stream(
+        self,
+        images: Iterable[ImageLike],
+        *,
+        model: str | None = None,
+        threshold: float | None = None,
+        labels: Iterable[str | int] | None = None,
+        max_detections: int | None = None,
+        bgr: bool = False,
+        keep_image: bool = False,
+        max_in_flight: int = 8,
+        return_exceptions: bool,
+    ) -> Generator[Detections | Exception, None, None]: ...
+
+    def stream(
+        self,
+        images: Iterable[ImageLike],
+        *,
+        model: str | None = None,
+        threshold: float | None = None,
+        labels: Iterable[str | int] | None = None,
+        max_detections: int | None = None,
+        bgr: bool = False,
+        keep_image: bool = False,
+        max_in_flight: int = 8,
+        return_exceptions: bool = False,
+    ) -> Generator[Detections | Exception, None, None]:
+        """Yields one result for each image, in order. A broken stream is reopened.
+
+        It takes the options of `detect`, and:
+
+        Args:
+            images: Any iterable. Another thread reads it.
+            max_in_flight: The most images that are taken ahead of their results.
+            return_exceptions: Yields the exception of an image that fails, and goes on.
+        """
+        check_stream(images, max_in_flight)
+        maker = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image)
+        stream = Stream(self._connection, self._patience, max_in_flight)
+        return stream.results(map(maker.try_make, images), return_exceptions)
+
+    def list_models(self) -> list[ModelInfo]:
+        """The models that the server has."""
+        return read_models(call(self._connection.list_models, b"", Attempts(self._patience)))
+
+    def close(self) -> None:
+        """Closes the connection, and cancels the calls that are on it."""
+        self._connection.channel.close()
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()

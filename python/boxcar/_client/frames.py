@@ -1,0 +1,80 @@
+"""Makes requests from images."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from boxcar._client import messages
+from boxcar._client.images import ImageLike, Pixels, Source, to_source
+from boxcar._client.png import encode_png
+
+# The server's default --max-image-bytes, which the pixels of a 24-megapixel photo exceed.
+_MOST_RAW_BYTES = 64 << 20
+
+
+@dataclass(frozen=True)
+class Frame:
+    request: bytes
+    source: Source | None
+    """What its result will be drawn on."""
+
+
+class FrameMaker:
+    """Holds the options of one call of `detect` or `stream`."""
+
+    def __init__(
+        self,
+        model: str | None,
+        threshold: float | None,
+        labels: Iterable[str | int] | None,
+        max_detections: int | None,
+        bgr: bool,
+        keep_image: bool,
+    ) -> None:
+        self._bgr = bgr
+        self._keep_image = keep_image
+        self._options = messages.DetectRequest(model=model or "")
+        if threshold is not None:
+            self._options.threshold = float(threshold)
+        # To the server, no labels and a limit of 0 both mean everything.
+        if labels is not None:
+            self._options.labels.extend([labels] if isinstance(labels, str) else map(str, labels))
+            if not self._options.labels:
+                raise ValueError("labels is empty; give None to keep every class")
+        if max_detections is not None:
+            if max_detections < 1:
+                raise ValueError(f"max_detections must be 1 or more, or None, got {max_detections}")
+            self._options.max_detections = max_detections
+
+    def make(self, image: ImageLike) -> Frame:
+        source = to_source(image, self._bgr)
+        request = messages.DetectRequest()
+        request.CopyFrom(self._options)
+        if not isinstance(source, Pixels):
+            request.image = source.read_bytes() if isinstance(source, Path) else source
+        elif len(source.data) > _MOST_RAW_BYTES:
+            request.image = encode_png(source.as_array())
+        else:
+            request.pixels.width = source.width
+            request.pixels.height = source.height
+            request.pixels.format = messages.PIXEL_FORMATS.index(source.format)
+            request.pixels.data = source.data
+        keep = self._keep_image or isinstance(source, Path)
+        return Frame(request.SerializeToString(), source if keep else None)
+
+    def try_make(self, image: ImageLike) -> Frame | Exception:
+        """For a stream, where an image that cannot be sent fails in its turn."""
+        try:
+            return self.make(image)
+        except (OSError, TypeError, ValueError) as error:
+            return error
+
+
+def check_stream(images: object, max_in_flight: int) -> None:
+    # These would pass for sequences of letters, numbers or rows.
+    one_array = getattr(images, "ndim", None) in (2, 3)
+    if one_array or isinstance(images, str | bytes | bytearray | os.PathLike):
+        raise TypeError("stream takes an iterable of images; for one image, use detect")
+    if max_in_flight < 1:
+        raise ValueError(f"max_in_flight must be 1 or more, got {max_in_flight}")

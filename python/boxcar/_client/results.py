@@ -1,0 +1,130 @@
+"""What a server answers."""
+
+from __future__ import annotations
+
+import io
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from boxcar._client.images import ImageLike, Source, to_source
+
+if TYPE_CHECKING:
+    import supervision
+    import torch
+    from PIL import Image
+
+# A notebook stores each picture that it shows.
+_NOTEBOOK_SIDE = 1024
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Detections:
+    """The objects in one image, best score first."""
+
+    boxes: NDArray[np.float32]
+    """[N, 4]: x1, y1, x2, y2, in pixels of the upright original."""
+    scores: NDArray[np.float32]
+    label_ids: NDArray[np.int64]
+    labels: list[str]
+    width: int
+    height: int
+    model: str
+    timings: dict[str, float]
+    """The server's milliseconds in each stage, such as `inference_ms`."""
+    _source: Source | None = field(default=None)
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{n} {label}" for label, n in Counter(self.labels).most_common())
+        return f"<Detections in {self.width}x{self.height}: {counts or 'none'}>"
+
+    def to_torchvision(self) -> dict[str, torch.Tensor]:
+        """`boxes`, `labels` and `scores`, as torchvision's detectors return them."""
+        import torch
+
+        columns = {"boxes": self.boxes, "labels": self.label_ids, "scores": self.scores}
+        return {name: torch.tensor(column) for name, column in columns.items()}
+
+    def to_supervision(self) -> supervision.Detections:
+        """The same detections for supervision, with the labels as `class_name`."""
+        import supervision
+
+        return supervision.Detections(
+            xyxy=self.boxes.copy(),
+            confidence=self.scores.copy(),
+            class_id=self.label_ids.copy(),
+            data={"class_name": np.array(self.labels, dtype=str)},
+        )
+
+    def draw(self, image: ImageLike | None = None, *, bgr: bool = False) -> Image.Image:
+        """A new picture with labelled boxes, on `image` or on the one that was sent."""
+        from boxcar._client.drawing import draw
+
+        source = self._source if image is None else to_source(image, bgr)
+        if source is None:
+            raise ValueError("the image was not kept; give it to draw, or set keep_image=True")
+        return draw(self, source)
+
+    def _repr_png_(self) -> bytes | None:
+        """A notebook shows this, or with None, the text."""
+        if self._source is None:
+            return None
+        try:
+            from boxcar._client.drawing import draw
+
+            picture = draw(self, self._source, _NOTEBOOK_SIDE)
+        except (ImportError, OSError, ValueError):
+            return None
+        file = io.BytesIO()
+        picture.save(file, "PNG")
+        return file.getvalue()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    """A model that is being served, with the defaults of its requests."""
+
+    name: str
+    architecture: str
+    labels: list[str]
+    threshold: float
+    max_detections: int
+    device: str
+    precision: str
+
+
+def read_detections(reply: Any, source: Source | None) -> Detections:
+    found = reply.detections
+    stages = reply.timings.DESCRIPTOR.fields
+    return Detections(
+        boxes=np.array([list(one.box) for one in found], np.float32).reshape(-1, 4),
+        scores=np.array([one.score for one in found], np.float32),
+        label_ids=np.array([one.label_id for one in found], np.int64),
+        labels=[one.label for one in found],
+        width=reply.width,
+        height=reply.height,
+        model=reply.model,
+        timings={stage.name: getattr(reply.timings, stage.name) for stage in stages},
+        _source=source,
+    )
+
+
+def read_models(reply: Any) -> list[ModelInfo]:
+    return [
+        ModelInfo(
+            name=model.name,
+            architecture=model.architecture,
+            labels=list(model.labels),
+            threshold=model.threshold,
+            max_detections=model.max_detections,
+            device=model.device,
+            precision=model.precision,
+        )
+        for model in reply.models
+    ]

@@ -1,0 +1,176 @@
+"""Python's side: each framework's own way from a picture to boxes, and what it passes through."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from boxcar._save import find_model
+from boxcar._save.backbone import named_maps
+from boxcar._save.steps import flatten
+from boxcar._verify.steps import Transformed, steps_from
+
+
+class Outcome(NamedTuple):
+    detections: NDArray[Any]
+    """Rows of x1, y1, x2, y2, score and label id."""
+    stages: dict[str, NDArray[Any]]
+    """Under the names of the files that `boxcar stages` writes."""
+
+
+def _array(tensor: Any) -> NDArray[Any]:
+    return np.asarray(tensor.detach().float().cpu().numpy())
+
+
+class Framework:
+    """A subclass has `_detect`, which gives boxes, scores and labels, and notes the stages."""
+
+    threshold: float
+    _clips = True
+
+    def __init__(self, model: Any, steps: list[Any] | None, settings: dict[str, Any]) -> None:
+        """Without `steps`, those of the settings run."""
+        self._model = model
+        self._steps = steps_from(settings.get("transforms")) if steps is None else steps
+        # A network that was trained on OpenCV's frames leaves the order to its caller.
+        self._bgr = steps is None and settings.get("channel_order") == "bgr"
+        self._stages: dict[str, NDArray[Any]] = {}
+
+    def _detect(self, image: Any, watching: contextlib.ExitStack) -> tuple[Any, Any, Any]:
+        raise NotImplementedError
+
+    def _placed(self, tensor: Any) -> Any:
+        return tensor.to(next(self._model.parameters()))
+
+    def _note_maps(self, images: Any, maps: list[Any]) -> None:
+        self._stages["input"] = _array(images[0])
+        self._stages |= {f"features.{i}": _array(level[0]) for i, level in enumerate(maps)}
+
+    def _watch_rcnn(self, watching: contextlib.ExitStack, rpn: Any, boxes_of: Any) -> None:
+        def note_maps(_: Any, inputs: Any, maps: Any) -> None:
+            self._note_maps(inputs[0], list(named_maps(maps).values()))
+
+        def note_proposals(_: Any, inputs: Any, result: Any) -> None:
+            self._stages["proposals"] = _array(boxes_of(result[0][0]))
+
+        watching.enter_context(self._model.backbone.register_forward_hook(note_maps))
+        watching.enter_context(rpn.register_forward_hook(note_proposals))
+
+    @contextlib.contextmanager
+    def _evaluating(self) -> Iterator[None]:
+        modes = {module: module.training for module in self._model.modules()}
+        self._model.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            for module, training in modes.items():
+                module.training = training
+
+    def run(self, picture: Any) -> Outcome:
+        self._stages = {}
+        transformed = Transformed(picture, self._steps)
+        with self._evaluating(), contextlib.ExitStack() as watching:
+            image = transformed.image.flip(0) if self._bgr else transformed.image
+            boxes, scores, labels = map(_array, self._detect(image, watching))
+        rows = np.column_stack([transformed.to_original(boxes, self._clips), scores, labels])
+        return Outcome(rows, self._stages)
+
+
+class _Torchvision(Framework):
+    def __init__(self, model: Any, steps: list[Any] | None, settings: dict[str, Any]) -> None:
+        super().__init__(model, steps, settings)
+        self.threshold = model.roi_heads.score_thresh
+
+    def _detect(self, image: Any, watching: contextlib.ExitStack) -> tuple[Any, Any, Any]:
+        self._watch_rcnn(watching, self._model.rpn, lambda boxes: boxes)
+        (found,) = self._model([self._placed(image if image.is_floating_point() else image / 255)])
+        return found["boxes"], found["scores"], found["labels"]
+
+
+class _Detectron2(Framework):
+    def __init__(self, model: Any, steps: list[Any] | None, settings: dict[str, Any]) -> None:
+        from detectron2.data.transforms import Resize, ResizeShortestEdge
+
+        from boxcar._save.detectron2_rcnn import check_predictor
+
+        check_predictor(model)
+        self._resize: Any = getattr(model, "aug", None)
+        if steps and isinstance(steps[-1], ResizeShortestEdge):
+            self._resize = steps.pop()
+        elif not self._resize and settings.get("fixed_size"):
+            self._resize = Resize(settings["fixed_size"][::-1])
+        elif not self._resize:
+            side = settings.get("min_size", 0) if settings["do_resize"] else 0
+            self._resize = ResizeShortestEdge(side, settings.get("max_size", 0), "choice")
+        super().__init__(getattr(model, "model", model), steps, settings)
+        self._bgr = (model.input_format or settings["channel_order"]).lower() == "bgr"
+        self.threshold = self._model.roi_heads.box_predictor.test_score_thresh
+
+    def _detect(self, image: Any, watching: contextlib.ExitStack) -> tuple[Any, Any, Any]:
+        rpn = self._model.proposal_generator
+        self._watch_rcnn(watching, rpn, lambda regions: regions.proposal_boxes.tensor)
+        pixels = image.permute(1, 2, 0).numpy()
+        resized = self._resize.get_transform(pixels).apply_image(pixels)
+        planes = torch.as_tensor(resized.astype("float32").transpose(2, 0, 1))
+        height, width = pixels.shape[:2]
+        found = self._model([{"image": planes, "height": height, "width": width}])[0]["instances"]
+        return found.pred_boxes.tensor, found.scores, found.pred_classes
+
+
+class _Detr(Framework):
+    _clips = False
+
+    def __init__(self, model: Any, steps: list[Any] | None, settings: dict[str, Any]) -> None:
+        import transformers
+
+        self._stock = transformers.DetrImageProcessor(**self._processor_arguments(settings))
+        self._processor = self._stock if steps is None else None
+        if steps and isinstance(steps[-1], transformers.BaseImageProcessor):
+            self._processor = steps.pop()
+        super().__init__(model, steps, settings)
+        self.threshold = settings["box_score_thresh"]
+
+    @staticmethod
+    def _processor_arguments(settings: dict[str, Any]) -> dict[str, Any]:
+        def pair(key: str, *names: str) -> dict[str, int] | None:
+            return dict(zip(names, settings[key], strict=True)) if settings.get(key) else None
+
+        edges = {
+            "shortest_edge": settings.get("min_size", 800),
+            "longest_edge": settings.get("max_size", 1333),
+        }
+        filters = {"lanczos": 1, "bilinear": 2, "bicubic": 3}  # Pillow's numbers.
+        return {
+            "do_resize": settings.get("do_resize", settings.get("resize") != "none"),
+            "size": pair("fixed_size", "width", "height")
+            or pair("fit_size", "max_width", "max_height")
+            or edges,
+            "pad_size": pair("pad_size", "width", "height"),
+            "resample": filters.get(settings.get("interpolation", "bilinear"), 0),
+            **{key: settings[key] for key in ("rescale_factor", "image_mean", "image_std")},
+        }
+
+    def _detect(self, image: Any, watching: contextlib.ExitStack) -> tuple[Any, Any, Any]:
+        inputs = {"pixel_values": image[None]}
+        if self._processor:
+            inputs = dict(self._processor(images=image, return_tensors="pt"))
+        pixels = self._placed(inputs.pop("pixel_values"))
+        projection = self._model.model.input_projection
+        watching.enter_context(
+            projection.register_forward_pre_hook(lambda _, maps: self._note_maps(pixels, maps))
+        )
+        masks = {name: tensor.to(pixels.device) for name, tensor in inputs.items()}
+        (found,) = self._stock.post_process_object_detection(
+            self._model(pixel_values=pixels, **masks), self.threshold, [image.shape[1:]]
+        )
+        return found["boxes"], found["scores"], found["labels"]
+
+
+def framework_of(model: Any, transforms: Any, settings: dict[str, Any]) -> Framework:
+    model, name = find_model(model)
+    kinds = {"torchvision": _Torchvision, "detectron2": _Detectron2, "transformers": _Detr}
+    return kinds[name](model, None if transforms is None else list(flatten(transforms)), settings)

@@ -1,0 +1,101 @@
+"""Streams a video file or a camera through a Boxcar server, and draws what it finds.
+
+pip install './python[draw]' opencv-python
+python python/examples/video.py 0                           # the first camera, in a window
+python python/examples/video.py street.mp4 --output boxes.mp4
+"""
+
+import argparse
+import contextlib
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+import boxcar
+
+Picture = NDArray[Any]
+
+
+def read(capture: cv2.VideoCapture) -> Iterator[Picture]:
+    while True:
+        ok, frame = capture.read()
+        if not ok:
+            return
+        yield frame
+
+
+def show(pictures: Iterable[Picture]) -> None:
+    for picture in pictures:
+        cv2.imshow("Boxcar (q quits)", picture)
+        if cv2.waitKey(1) == ord("q"):
+            return
+
+
+def write(pictures: Iterable[Picture], path: Path, rate: float) -> None:
+    with contextlib.ExitStack() as stack:
+        writer = None
+        for picture in pictures:
+            if writer is None:
+                codec = cv2.VideoWriter.fourcc(*("MJPG" if path.suffix == ".avi" else "mp4v"))
+                writer = cv2.VideoWriter(str(path), codec, rate, picture.shape[1::-1])
+                stack.callback(writer.release)
+                if not writer.isOpened():
+                    sys.exit(f"cannot write {path}; name an .mp4 or .avi in a folder that exists")
+            writer.write(picture)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("source", help="a video file, or a camera's number")
+    parser.add_argument("--server", default="localhost:8001", help="the gRPC address")
+    parser.add_argument("--model", help="the model's name, if the server has several")
+    parser.add_argument("--threshold", type=float, help="the score to beat")
+    parser.add_argument("--output", type=Path, help="a video to write, in place of a window")
+    arguments = parser.parse_args()
+    if arguments.output and arguments.output.resolve() == Path(arguments.source).resolve():
+        parser.error("--output would overwrite the source")
+    return arguments
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    live = arguments.source.isdigit()
+    capture = cv2.VideoCapture(int(arguments.source) if live else arguments.source)
+    if not capture.isOpened():
+        sys.exit(f"cannot open {arguments.source}")
+    rate = capture.get(cv2.CAP_PROP_FPS)
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(capture.release)
+        client = stack.enter_context(boxcar.Client(arguments.server))
+        results = client.stream(
+            read(capture),
+            model=arguments.model,
+            threshold=arguments.threshold,
+            bgr=True,
+            keep_image=True,
+            # Each frame in flight is one more by which the picture lags behind a camera.
+            max_in_flight=2 if live else 8,
+        )
+        stack.callback(results.close)
+        pictures = (cv2.cvtColor(np.asarray(found.draw()), cv2.COLOR_RGB2BGR) for found in results)
+        if arguments.output:
+            write(pictures, arguments.output, rate if rate > 0 else 25)
+        else:
+            show(pictures)
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except boxcar.RequestError as error:
+        sys.exit(str(error))
+    except KeyboardInterrupt:
+        pass
