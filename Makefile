@@ -3,7 +3,7 @@
 MODEL ?= hf:facebook/detr-resnet-50
 VENV := build/venv/bin
 
-.PHONY: run build test test-all bench format test-tools
+.PHONY: run build test test-all test-detectron2 bench fuzz format test-tools
 .NOTPARALLEL:
 
 run: build
@@ -31,12 +31,21 @@ test-all: test-tools
 	scripts/sanitize tsan scheduler server
 	$(VENV)/python scripts/tidy.py
 
+test-detectron2: test-tools
+	@scripts/detectron2-env
+	$(VENV)/pytest tests/engine/models/compare_detectron2.py $(FLAGS)
+
 bench:
 	@scripts/install-packages test
 	@scripts/python-env tests/requirements.txt bench/requirements.txt
 	cmake --preset release -DBOXCAR_TESTS=ON
 	cmake --build --preset release --target boxcar kernels
 	PYTHONPATH=tests $(VENV)/python -m bench $(FLAGS)
+
+fuzz:
+	@scripts/install-packages fuzz
+	@scripts/python-env tests/requirements.txt
+	scripts/fuzz $(or $(FLAGS),600)
 
 format:
 	@scripts/install-packages test

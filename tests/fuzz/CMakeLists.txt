@@ -1,0 +1,12 @@
+# Any build compiles these, so that they stay sound. Only the fuzz preset has libFuzzer to link.
+add_custom_target(fuzzers)
+foreach(name checkpoint image_header onnx safetensors)
+  if(BOXCAR_SANITIZE MATCHES "fuzzer")
+    add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
+    target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name}_fuzzer OBJECT ${name}_fuzzer.cpp)
+  endif()
+  target_link_libraries(${name}_fuzzer PRIVATE boxcar_cpu boxcar_decode boxcar_formats)
+  add_dependencies(fuzzers ${name}_fuzzer)
+endforeach()
