@@ -52,7 +52,7 @@ def boxes_fault(result: Result) -> str | None:
     if result.reference_detections < LEAST_DETECTIONS:
         return f"{result.title} found too few boxes to compare; give busier or more --photos."
     if differing := [name for name, share in result.agreement.items() if share < LEAST_SHARE]:
-        return f"{result.title}: {' and '.join(differing)} found other boxes than PyTorch."
+        return f"{result.title}: {' and '.join(differing)} found other boxes than the reference."
     return None
 
 

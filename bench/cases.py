@@ -16,7 +16,14 @@ WORK = ROOT / "build/bench"
 RESNET = "Faster R-CNN ResNet-50 FPN"
 MOBILENET = "Faster R-CNN MobileNetV3 FPN"
 DETR = "DETR ResNet-50"
-STOCK = {"resnet50": RESNET, "mobilenet": MOBILENET, "detr": DETR}
+STOCK = {
+    "resnet50": RESNET,
+    "mobilenet": MOBILENET,
+    "detr": DETR,
+    "resnet50-onnx": f"{RESNET}, ONNX",
+    "detr-onnx": f"{DETR}, ONNX",
+    "yolo-onnx": "YOLO11n, ONNX",
+}
 
 
 @dataclass(frozen=True)
@@ -24,6 +31,8 @@ class Case:
     title: str
     model: str
     photos: list[Path]
+    # Boxcar then runs the file that the peers do, one image at a time, and without PyTorch.
+    as_onnx: bool = False
 
 
 def _sample_photos() -> list[Path]:
@@ -61,12 +70,23 @@ def _faster_rcnn(family: str) -> tuple[str, list[Path]]:
     return str(checkpoint), [SHARED / f"data/bccd/JPEGImages/{name}.jpg" for name in names]
 
 
+def _yolo(photos: list[Path]) -> tuple[str, list[Path]]:
+    """Its weights are seeded. It has no ReLU, so their values do not change its work."""
+    from support.yolo import export_yolo
+
+    return str(export_yolo("yolo11n", photos, WORK / "yolo11n.onnx")), photos
+
+
 def find_case(name: str, photos: list[Path]) -> Case:
     """`name` is a key of STOCK, or any MODEL. Without `photos` it gets three that suit it."""
     WORK.mkdir(parents=True, exist_ok=True)
     if name not in STOCK:
         return Case(Path(name).name, name, photos or _everyday_photos())
-    model, usual = (
-        ("hf:facebook/detr-resnet-50", _everyday_photos()) if name == "detr" else _faster_rcnn(name)
-    )
-    return Case(STOCK[name], model, photos or usual)
+    family = name.removesuffix("-onnx")
+    if family == "yolo":
+        model, usual = _yolo(photos or _everyday_photos())
+    elif family == "detr":
+        model, usual = "hf:facebook/detr-resnet-50", _everyday_photos()
+    else:
+        model, usual = _faster_rcnn(family)
+    return Case(STOCK[name], model, photos or usual, as_onnx=family != name)

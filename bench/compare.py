@@ -15,12 +15,13 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
+from PIL import Image, ImageOps
 from support.command import boxcar as run_boxcar
 from support.parity import agreement
 
 from bench import machine, sides
 from bench.cases import WORK, Case
-from bench.peers import DETR_THRESHOLD, Setup
+from bench.peers import YOLO, Setup, threshold_of
 from bench.sides import BOXCAR, LIGHT_VARIANTS, VARIANTS, Side
 
 # Long enough for a side's idle threads to stop spinning before the next side starts.
@@ -69,6 +70,8 @@ def _log(message: str) -> None:
 
 
 def _exported(case: Case, architecture: str) -> Path:
+    if architecture == YOLO:
+        return Path(case.model)
     files = [path for path in [Path(case.model), *case.photos] if path.exists()]
     key = str([case.model, *((path, path.stat().st_mtime) for path in files)])
     onnx = WORK / f"{architecture}-{hashlib.sha256(key.encode()).hexdigest()[:12]}.onnx"
@@ -77,6 +80,23 @@ def _exported(case: Case, architecture: str) -> Path:
         command = [sys.executable, "-m", "bench.frameworks", case.model, architecture, str(onnx)]
         subprocess.run([*command, *case.photos], check=True, stdout=sys.stderr)
     return onnx
+
+
+def _for_checking(photos: list[Path], onnx: Path) -> list[Path]:
+    """A DETR's are resized beforehand.
+
+    The peers without PyTorch resize with Pillow. It rounds some pixels unlike transformers, which
+    is enough to move a few scores past the tolerance.
+    """
+    recipe = onnx.with_suffix(".json")
+    if not recipe.exists():
+        return photos
+    sizes = json.loads(recipe.read_text())["sizes"]
+    copies = [WORK / f"resized-{number}.png" for number in range(len(photos))]
+    for photo, copy in zip(photos, copies, strict=True):
+        image = (ImageOps.exif_transpose(opened := Image.open(photo)) or opened).convert("RGB")
+        image.resize(sizes[f"{image.width}x{image.height}"]).save(copy)
+    return copies
 
 
 def _interleaved(running: list[Side], loads: list[list[Path]]) -> list[Timing]:
@@ -130,34 +150,44 @@ def _time_starts(starts: list[Start], photo: Path, result: Result) -> None:
 
 def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Result:
     _log(case.title)
+    architecture = json.loads(run_boxcar("inspect", case.model, "--json").stdout)["architecture"]
+    onnx = str(_exported(case, architecture))
+    served = onnx if case.as_onnx else case.model
     flags = ["--threads", threads, "--runs", 2, "--profile", "--json"]
-    profile = json.loads(run_boxcar("bench", case.model, *case.photos, *flags).stdout)
+    profile = json.loads(run_boxcar("bench", served, *case.photos, *flags).stdout)
     result = Result(case.title, profile, machine.peak_rate(profile["instruction_set"], threads))
-    architecture = profile["architecture"]
-    base = Setup("", "", case.model, architecture, str(_exported(case, architecture)), threads, 1)
+    base = Setup("", "", case.model, architecture, onnx, threads, 1)
+    peers = [name for name in VARIANTS if name != "PyTorch" or not case.as_onnx]
     setups, light = (
-        [replace(base, engine=name, variant=variant) for name in table for variant in table[name]]
+        [replace(base, engine=name, variant=variant) for name in peers for variant in table[name]]
         for table in (VARIANTS, LIGHT_VARIANTS)
     )
 
-    def starts(peers: list[Setup]) -> list[Start]:
+    def starts(chosen: list[Setup]) -> list[Start]:
         return [
-            partial(sides.boxcar, case.model, threads),
-            *(partial(sides.peer, p) for p in peers),
+            partial(sides.boxcar, served, threads),
+            *(partial(sides.peer, p) for p in chosen),
         ]
 
     found = {}
+    checked = _for_checking(case.photos, Path(onnx))
 
     def check(side: Side) -> None:
-        found[side.engine, side.settings] = side.detect(case.photos).found
+        found[side.engine, side.settings] = side.detect(checked).found
 
     _log("  one image at a time")
     loads = [[photo] for photo in islice(cycle(case.photos), rounds)]
     result.latency = _race(starts(setups), check, case.photos[:1], loads)
-    threshold = DETR_THRESHOLD if architecture.startswith("detr") else 0.05
+    threshold = threshold_of(architecture)
+    reference = (
+        found["ONNX Runtime", "all optimisations"] if case.as_onnx else found["PyTorch", "eager"]
+    )
     for engine, timing in result.latency.items():
-        pair = found[engine, timing.settings], found["PyTorch", "eager"]
+        pair = found[engine, timing.settings], reference
         result.agreement[engine], result.reference_detections = agreement(*pair, threshold)
+
+    if case.as_onnx:
+        return result
 
     chosen = [s for s in setups if s.variant == result.latency[s.engine].settings]
     if "saturated" in measures:
@@ -171,7 +201,12 @@ def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Resul
         def warm(side: Side) -> None:
             side.detect(wave)
 
-        result.saturated = _race(starts(streamed), warm, wave, [2 * wave] * max(rounds // 2, 1))
+        race = partial(_race, starts(streamed), warm, wave, [2 * wave] * max(rounds // 2, 1))
+        try:
+            result.saturated = race()
+        except sides.PeerHungError as hung:
+            _log(f"  {hung}; starting these rounds again")
+            result.saturated = race()
     if "start" in measures:
         _log("  from start to the first answer")
         _time_starts(starts(light), case.photos[0], result)

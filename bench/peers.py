@@ -18,6 +18,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 DETR_THRESHOLD = 0.5
+YOLO = "onnx:yolo"
 
 # From an upright RGB image to arrays of boxes, scores and labels. Threads may share one.
 Detect = Callable[[Any], dict[str, Any]]
@@ -33,6 +34,16 @@ class Setup:
     onnx: str
     threads: int
     streams: int  # Images at once, which share the threads.
+
+
+def threshold_of(architecture: str) -> float:
+    return (
+        DETR_THRESHOLD
+        if architecture.startswith("detr")
+        else 0.25
+        if architecture == YOLO
+        else 0.05
+    )
 
 
 def pytorch(setup: Setup) -> Detect:
@@ -70,13 +81,14 @@ def onnx_runtime(setup: Setup) -> Run:
     options.enable_cpu_mem_arena = setup.variant != "no arena"
     options.log_severity_level = 3
     shared = setup.streams == setup.threads  # With a pool, each stream needs a session of its own.
+    name = "images" if setup.architecture == YOLO else "image"
     sessions: dict[int, Any] = {}
 
     def run(image: Any) -> list[Any]:
         key = 0 if shared else threading.get_ident()
         if key not in sessions:
             sessions[key] = onnxruntime.InferenceSession(setup.onnx, options)
-        return list(sessions[key].run(None, {"image": image}))
+        return list(sessions[key].run(None, {name: image}))
 
     return run
 
@@ -135,7 +147,7 @@ def around_detr(run: Run, recipe: dict[str, Any]) -> Detect:
     mean, std = (255 * np.array(recipe[key], np.float32)[:, None, None] for key in ("mean", "std"))
 
     def detect(image: Any) -> dict[str, Any]:
-        size = recipe["sizes"][f"{image.width}x{image.height}"]
+        size = recipe["sizes"].get(f"{image.width}x{image.height}", image.size)
         pixels = _planes(image.resize(size, Image.Resampling.BILINEAR))
         pixels -= mean
         pixels /= std
@@ -148,10 +160,40 @@ def around_detr(run: Run, recipe: dict[str, Any]) -> Detect:
     return detect
 
 
+def around_yolo(run: Run) -> Detect:
+    """Ultralytics' steps for an export of 640x640, without the cost of its own wrappers."""
+    import cv2
+
+    cv2.setNumThreads(1)  # Its idle threads would spin beside the engine's.
+    threshold = threshold_of(YOLO)
+
+    def detect(image: Any) -> dict[str, Any]:
+        gain = 640 / max(image.size)
+        width, height = (round(side * gain) for side in image.size)
+        left, top = (640 - width) // 2, (640 - height) // 2
+        canvas: Any = np.full((640, 640, 3), 114, np.uint8)
+        canvas[top : top + height, left : left + width] = cv2.resize(
+            np.asarray(image), (width, height)
+        )
+        pixels = _planes(canvas)
+        pixels /= 255
+        grid = run(pixels[None])[0][0]
+        cells = grid[:, grid[4:].max(axis=0) > threshold].T
+        scores, labels = cells[:, 4:].max(axis=1), cells[:, 4:].argmax(axis=1)
+        boxes = np.hstack([cells[:, :2] - cells[:, 2:4] / 2 - (left, top), cells[:, 2:4]]) / gain
+        kept = list(cv2.dnn.NMSBoxesBatched(boxes, scores, labels, threshold, 0.7))[:300]
+        corners = np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]]).clip(0, image.size * 2)
+        return {"boxes": corners[kept], "scores": scores[kept], "labels": labels[kept]}
+
+    return detect
+
+
 def load(setup: Setup) -> Detect:
     if setup.engine == "PyTorch":
         return pytorch(setup)
     run = onnx_runtime(setup) if setup.engine == "ONNX Runtime" else openvino(setup)
+    if setup.architecture == YOLO:
+        return around_yolo(run)
     recipe = Path(setup.onnx).with_suffix(".json")
     if recipe.exists():
         return around_detr(run, json.loads(recipe.read_text()))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from bench.compare import Result, Timing, lead
 from bench.sides import BOXCAR, VARIANTS
@@ -10,6 +11,8 @@ from bench.sides import BOXCAR, VARIANTS
 ENGINES = [BOXCAR, *VARIANTS]
 # A kernel that takes less of a run's time is left out of the profile.
 HEAVY = 0.02
+
+T = TypeVar("T")
 
 
 def table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
@@ -19,6 +22,10 @@ def table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> str
     return "\n".join([f"## {title}\n", lines[0], "|---" * len(head) + "|", *lines[1:], "\n"])
 
 
+def _by_engine(values: dict[str, T], cell: Callable[[T], str]) -> list[str]:
+    return [cell(values[engine]) if engine in values else "" for engine in ENGINES]
+
+
 def _timings(
     title: str,
     results: list[Result],
@@ -26,7 +33,7 @@ def _timings(
     cell: Callable[[float], str],
 ) -> str:
     rows = [
-        [result.title, *(cell(timings[e].median) for e in ENGINES), f"{lead(timings)[1]:.2f}x"]
+        [result.title, *_by_engine(timings, lambda t: cell(t.median)), f"{lead(timings)[1]:.2f}x"]
         for result in results
         if (timings := timings_of(result))
     ]
@@ -52,18 +59,18 @@ def markdown(results: list[Result], machine: str, peak: float) -> str:
     memory = [
         [
             result.title,
-            *(f"{peaks[engine] >> 20:,}" for engine in ENGINES),
-            f"{peaks[BOXCAR] / min(peaks[peer] for peer in VARIANTS):.0%}",
+            *_by_engine(peaks, lambda peak: f"{peak >> 20:,}"),
+            f"{peaks[BOXCAR] / min(peaks[peer] for peer in peaks if peer != BOXCAR):.0%}",
         ]
         for result in results
         if (peaks := result.peak_memory)
     ]
     boxes = [
-        [r.title, *(f"{r.agreement[e]:.1%}" for e in ENGINES), str(r.reference_detections)]
+        [r.title, *_by_engine(r.agreement, "{:.1%}".format), str(r.reference_detections)]
         for r in results
     ]
     settings = [
-        [f"{result.title}, {mode}", *(timings[engine].settings for engine in VARIANTS)]
+        [f"{result.title}, {mode}", *_by_engine(timings, lambda t: t.settings)[1:]]
         for result in results
         for mode, timings in (("alone", result.latency), ("saturated", result.saturated))
         if timings
@@ -81,7 +88,7 @@ def markdown(results: list[Result], machine: str, peak: float) -> str:
                 "Start to first answer, s", results, lambda r: r.first_answer, "{:.2f}".format
             ),
             table("Peak memory, MiB", ["", *ENGINES, "Of the leanest"], memory),
-            table("The same boxes as PyTorch", ["", *ENGINES, "Detections"], boxes),
+            table("The same boxes as the reference", ["", *ENGINES, "Detections"], boxes),
             table("Each peer's best settings", ["", *VARIANTS], settings),
             table(
                 "Boxcar's heavy kernels",
@@ -100,7 +107,7 @@ def chart(results: list[Result], machine: str, path: Path) -> None:
     figure = Figure(figsize=(7, 0.5 + 1.3 * len(results)), layout="constrained")
     figure.suptitle(f"Milliseconds from JPEG to boxes, float32\n{machine}", fontsize=9)
     for result, (axes,) in zip(results, figure.subplots(len(results), squeeze=False), strict=True):
-        engines = sorted(ENGINES, key=lambda engine: -result.latency[engine].median)
+        engines = sorted(result.latency, key=lambda engine: -result.latency[engine].median)
         bars = axes.barh(
             engines,
             [1000 * result.latency[engine].median for engine in engines],

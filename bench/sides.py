@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import select
 import subprocess
 import sys
 import time
@@ -31,7 +32,14 @@ LIGHT_VARIANTS = {
     "OpenVINO": ["static shapes", "cached"],
 }
 
+# The slowest peer takes a tenth of this on one core.
+PATIENCE = 90
+
 Detections = list[dict[str, Any]]
+
+
+class PeerHungError(Exception):
+    """OpenVINO with several streams now and then deadlocks."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +74,9 @@ class Peer:
         assert self._process.stdin and self._process.stdout
         print(json.dumps([str(photo.resolve()) for photo in photos]), file=self._process.stdin)
         self._process.stdin.flush()
+        if not select.select([self._process.stdout], [], [], PATIENCE + 10 * len(photos))[0]:
+            self._process.kill()
+            raise PeerHungError(f"{self.engine} ({self.settings}) stopped answering")
         line = self._process.stdout.readline()
         if not line:
             sys.exit(f"{self.engine} ({self.settings}) failed; its error is above")
