@@ -22,6 +22,10 @@ bool is_weights_name(std::string name) {
 
 bool is_export(const std::string& name) { return name.ends_with(".onnx"); }
 
+bool are_exports(const std::vector<std::string>& names) {
+  return !names.empty() && std::all_of(names.begin(), names.end(), is_export);
+}
+
 /// Scripts pickle all sorts of things, so the name is not enough. A model's weights start early.
 bool is_detectron2_pickle(const fs::path& path) {
   if (path.extension() != ".pkl") return false;
@@ -53,7 +57,7 @@ std::string LocalFolder::default_weights() {
     if ((is_shard_index(name) || find(kConfigJson)) && find(name)) return name;
   }
   std::vector<std::string> names = weights_files();
-  if (!has_only_onnx()) std::erase_if(names, is_export);
+  if (!are_exports(names)) std::erase_if(names, is_export);
   if (names.size() == 1) return names[0];
   if (names.empty()) {
     fail(Code::kNotFound, quote_path(path_), " has no weights file (.pth, .pt, .ckpt, .bin, ",
@@ -65,10 +69,7 @@ std::string LocalFolder::default_weights() {
        "); choose one with `weights: FILE` in model.yaml, or --set weights=FILE");
 }
 
-bool LocalFolder::has_only_onnx() const {
-  const std::vector<std::string> names = weights_files();
-  return !names.empty() && std::all_of(names.begin(), names.end(), is_export);
-}
+bool LocalFolder::has_only_onnx() const { return are_exports(weights_files()); }
 
 std::vector<std::string> LocalFolder::weights_files() const {
   const std::vector<fs::path> entries = list_folder(path_);
