@@ -15,7 +15,6 @@ from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
-from PIL import Image, ImageOps
 from support.command import boxcar as run_boxcar
 from support.parity import agreement
 
@@ -91,10 +90,12 @@ def _for_checking(photos: list[Path], onnx: Path) -> list[Path]:
     recipe = onnx.with_suffix(".json")
     if not recipe.exists():
         return photos
+    from support.oracles import upright
+
     sizes = json.loads(recipe.read_text())["sizes"]
     copies = [WORK / f"resized-{number}.png" for number in range(len(photos))]
     for photo, copy in zip(photos, copies, strict=True):
-        image = (ImageOps.exif_transpose(opened := Image.open(photo)) or opened).convert("RGB")
+        image = upright(photo)
         image.resize(sizes[f"{image.width}x{image.height}"]).save(copy)
     return copies
 

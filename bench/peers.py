@@ -37,13 +37,9 @@ class Setup:
 
 
 def threshold_of(architecture: str) -> float:
-    return (
-        DETR_THRESHOLD
-        if architecture.startswith("detr")
-        else 0.25
-        if architecture == YOLO
-        else 0.05
-    )
+    if architecture.startswith("detr"):
+        return DETR_THRESHOLD
+    return 0.25 if architecture == YOLO else 0.05
 
 
 def pytorch(setup: Setup) -> Detect:
