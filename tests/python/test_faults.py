@@ -53,6 +53,7 @@ class Scripted(pb_grpc.DetectorServicer):
     def DetectStream(self, requests, context):
         self.streams.append(seen := [])
         self.contexts.append(context)
+        self.unread = requests
         for request in requests:
             seen.append(int(request.image))
             if (reply := self.on_frame(request, context)) is None:
@@ -119,14 +120,14 @@ def test_a_broken_stream_resends_from_its_first_unanswered_frame(connect, script
 def test_all_the_frames_in_flight_are_resent_in_order(connect, script):
     def on_frame(request, context):
         if len(script.streams) == 1 and request.image == b"5":
-            wait_until(lambda: len(taken) == 5 + 4)
+            in_flight.extend(next(script.unread).image for _ in range(3))
             context.abort(Code.UNAVAILABLE, "stopping")
         return echo(request)
 
     script.on_frame = on_frame
-    taken = []
-    source = (taken.append(frame) or frame for frame in frames(20))
-    assert numbers(connect(script.address).stream(source, max_in_flight=4)) == list(range(20))
+    in_flight = []
+    assert numbers(connect(script.address).stream(frames(20), max_in_flight=4)) == list(range(20))
+    assert in_flight == [b"6", b"7", b"8"]
     assert script.streams == [list(range(6)), list(range(5, 20))]
 
 
@@ -140,8 +141,14 @@ def test_retries_are_bounded(connect, script):
     assert (len(script.streams), len(script.calls)) == (3, 3)
 
 
-def test_a_refusal_that_will_not_pass_is_not_retried(connect, script):
-    script.on_frame = lambda _, context: context.abort(Code.PERMISSION_DENIED, "no")
+@pytest.mark.parametrize(
+    "status",
+    [(Code.PERMISSION_DENIED, "no"), (Code.INTERNAL, "Internal error from Core")],
+    ids=["as sent", "as grpc.aio may garble it"],
+)
+def test_a_refusal_that_will_not_pass_is_not_retried(connect, script, status):
+    script.on_frame = lambda _, context: context.abort(*status)
+    script.on_detect = lambda _, context: context.abort(Code.PERMISSION_DENIED, "no")
     with pytest.raises(boxcar.RequestError, match="PERMISSION_DENIED: no"):
         list(connect(script.address).stream(frames(50)))
     assert len(script.streams) == 1

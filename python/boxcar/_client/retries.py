@@ -86,9 +86,11 @@ def needs_own_call(error: RequestError) -> bool:
     """Whether a stream's oldest frame should go through Detect.
 
     A stream does not tell a full queue from an image that is too large, nor which frame was too
-    large when gRPC ends it. Detect does.
+    large when gRPC ends it. And if a write meets the stream's end, grpc.aio puts a status of its
+    own in place of the server's. Detect has none of these faults.
     """
-    return bool(error.code == Code.RESOURCE_EXHAUSTED)
+    status_is_lost = (error.code, error.message) == (Code.INTERNAL, "Internal error from Core")
+    return status_is_lost or bool(error.code == Code.RESOURCE_EXHAUSTED)
 
 
 def is_about_frame(error: RequestError) -> bool:
