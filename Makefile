@@ -1,9 +1,10 @@
 # The front door. docs/development.md says what each target runs.
 
 MODEL ?= hf:facebook/detr-resnet-50
+CUDA_ARCHITECTURES ?= all
 VENV := build/venv/bin
 
-.PHONY: run build test test-all test-detectron2 bench fuzz format test-tools
+.PHONY: run build test test-all test-detectron2 gpu-check bench fuzz format test-tools
 .NOTPARALLEL:
 
 run: build
@@ -11,9 +12,10 @@ run: build
 
 build:
 	@scripts/install-packages
-	cmake --preset release
+	cmake --preset release -DBOXCAR_CUDA_ARCHITECTURES="$(CUDA_ARCHITECTURES)"
 	cmake --build --preset release --target boxcar
 
+test: CUDA_ARCHITECTURES = 75
 test: test-tools
 	scripts/lint
 	ctest --preset release
@@ -35,6 +37,9 @@ test-detectron2: test-tools
 	@scripts/detectron2-env
 	$(VENV)/pytest tests/engine/models/compare_detectron2.py $(FLAGS)
 
+gpu-check:
+	scripts/gpu-check $(FLAGS)
+
 bench:
 	@scripts/install-packages test
 	@scripts/python-env tests/requirements.txt bench/requirements.txt
@@ -55,5 +60,6 @@ format:
 test-tools:
 	@scripts/install-packages test
 	@scripts/python-env tests/requirements.txt
-	cmake --preset release -DBOXCAR_TESTS=ON -DBOXCAR_WERROR=ON
+	cmake --preset release -DBOXCAR_TESTS=ON -DBOXCAR_WERROR=ON \
+	  -DBOXCAR_CUDA_ARCHITECTURES="$(CUDA_ARCHITECTURES)"
 	cmake --build --preset release

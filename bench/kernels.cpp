@@ -11,7 +11,7 @@
 #include "engine/backends/cpu/threading/parallel_for.h"
 #include "engine/graph/builder.h"
 #include "engine/runtime/executor.h"
-#include "tests/engine/backends/hot_kernels.h"
+#include "tests/cases/hot_kernels.h"
 
 namespace boxcar {
 namespace {
@@ -43,7 +43,7 @@ void time_kernel(benchmark::State& state, const HotKernel& kernel, InstructionSe
     }
     ids.push_back(builder.input("input", input.type));
     shapes.push_back(input.shape());
-    const Tensor laid_out({input.type.dtype, input.shape(), backend->layout_for(input.type)});
+    const Tensor laid_out(backend->input_type(input.type));
     copy_elements(input, laid_out);
     writers.emplace_back([laid_out](const TensorView& view) { copy_elements(laid_out, view); });
   }

@@ -1,14 +1,21 @@
-# boxcar_library(NAME [RECURSE] [USES boxcar_library...] [PUBLIC library...] [PRIVATE library...])
+# boxcar_library(NAME [RECURSE] [HEADERS_IN folder...] [USES boxcar_library...]
+#                [PUBLIC library...] [PRIVATE library...])
 #
 # Makes the current folder a static library. Its files may include only their own folder and
-# what USES reaches; the build checks that. With RECURSE, subfolders belong to it too.
+# what USES reaches; the build checks that. With RECURSE, subfolders belong to it too, and with
+# HEADERS_IN, the headers of some.
 function(boxcar_library name)
-  cmake_parse_arguments(arg "RECURSE" "" "USES;PUBLIC;PRIVATE" ${ARGN})
+  cmake_parse_arguments(arg "RECURSE" "" "HEADERS_IN;USES;PUBLIC;PRIVATE" ${ARGN})
   if(arg_RECURSE)
     file(GLOB_RECURSE files CONFIGURE_DEPENDS *.cpp *.h)
   else()
     file(GLOB files CONFIGURE_DEPENDS *.cpp *.h)
   endif()
+
+  foreach(folder IN LISTS arg_HEADERS_IN)
+    file(GLOB headers CONFIGURE_DEPENDS ${folder}/*.h)
+    list(APPEND files ${headers})
+  endforeach()
 
   set(visible "")
   foreach(file IN LISTS files)
@@ -38,6 +45,17 @@ function(boxcar_library name)
   target_link_libraries(${name} PUBLIC ${arg_USES} ${arg_PUBLIC} PRIVATE ${arg_PRIVATE})
 endfunction()
 
+# boxcar_optimize(TARGET...)
+#
+# Under the sanitizers, only these are optimised: the ones whose loops the tests spend their time in.
+function(boxcar_optimize)
+  foreach(target IN LISTS ARGN)
+    if(BOXCAR_SANITIZE AND TARGET ${target})
+      target_compile_options(${target} PRIVATE -O1 -fno-omit-frame-pointer)
+    endif()
+  endforeach()
+endfunction()
+
 # boxcar_test(NAME LABELS label... LINK library...)
 #
 # One GoogleTest program from the current folder's *_test.cpp files. Each label has a target,
@@ -46,6 +64,7 @@ function(boxcar_test name)
   cmake_parse_arguments(arg "" "" "LABELS;LINK" ${ARGN})
   file(GLOB files CONFIGURE_DEPENDS *_test.cpp)
   add_executable(${name} ${files})
+  target_compile_options(${name} PRIVATE -O0)  # It halves their time to build.
   target_link_libraries(${name} PRIVATE ${arg_LINK} GTest::gmock GTest::gtest_main)
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}")

@@ -10,17 +10,22 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
-set(CMAKE_CXX_FLAGS_SANITIZE "-O1 -g1 -fno-omit-frame-pointer")
+# Optimising instrumented code takes longer than running it, but see boxcar_optimize().
+set(CMAKE_CXX_FLAGS_SANITIZE "-O0 -g1")
 
 # Parity depends on where rounding happens, so a multiply and an add fuse only where the code says.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
+set(flags -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off)
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 reports overlapping copies inside std::string's operator+ where there are none.
-  add_compile_options(-Wno-restrict)
+  list(APPEND flags -Wno-restrict)
 endif()
 if(BOXCAR_WERROR)
-  add_compile_options(-Werror)
+  list(APPEND flags -Werror)
 endif()
+# The CUDA backend, a shared library, has its own copy of the engine.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+list(APPEND flags -fno-semantic-interposition)
+add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${flags}>")
 
 if(BOXCAR_SANITIZE)
   add_compile_options(-fsanitize=${BOXCAR_SANITIZE} -fno-sanitize-recover=all)
@@ -33,4 +38,3 @@ if(BOXCAR_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)

@@ -35,17 +35,17 @@ def translation_units() -> dict[Path, set[Path]]:
 
 
 def changed_files() -> set[Path] | None:
-    """What a branch changed, or on main itself, the day's work. None if git cannot tell."""
+    """What a branch changed, or on main, its last four hours did. None if git cannot tell."""
     head = output_of("git", "rev-parse", "HEAD")
     base = output_of("git", "merge-base", "HEAD", "origin/main")
     if head and base in ("", head):
         committed = int(output_of("git", "show", "--no-patch", "--format=%ct"))
-        base = output_of("git", "rev-list", "-1", f"--before={committed - 24 * 3600}", "HEAD")
+        base = output_of("git", "rev-list", "-1", f"--before={committed - 4 * 3600}", "HEAD")
     if not base:
         return None
     names = output_of("git", "diff", "--name-only", base).splitlines()
     names += output_of("git", "ls-files", "--others", "--exclude-standard").splitlines()
-    return None if ".clang-tidy" in names else {ROOT / name for name in names}
+    return {ROOT / name for name in names}
 
 
 def covering(units: dict[Path, set[Path]], files: set[Path]) -> list[Path]:

@@ -1,4 +1,5 @@
 add_subdirectory(repository)
+add_subdirectory(devices)
 add_subdirectory(pipeline)
 add_subdirectory(listener)
 add_subdirectory(metrics)

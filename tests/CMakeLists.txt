@@ -12,7 +12,7 @@ endforeach()
 # header in one file, the compiler refuses them.
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/engine/*.h
      ${PROJECT_SOURCE_DIR}/preprocessing/*.h ${PROJECT_SOURCE_DIR}/server/*.h)
-list(FILTER headers EXCLUDE REGEX "-inl\\.h$")
+list(FILTER headers EXCLUDE REGEX "-inl\\.h$|/nvidia/")
 list(TRANSFORM headers REPLACE "(.+)" "#include \"\\1\"\n")
 string(JOIN "" includes ${headers})
 file(CONFIGURE OUTPUT every_header.cpp CONTENT "${includes}")

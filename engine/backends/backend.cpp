@@ -5,12 +5,6 @@
 
 namespace boxcar {
 
-Tensor Queue::download(const TensorView& source) {
-  Tensor copy({source.type.dtype, source.shape()});
-  copy_elements(source, copy);
-  return copy;
-}
-
 std::vector<Tensor> evaluate(const Backend& backend, const Op& op,
                              const std::vector<Tensor>& inputs, int threads,
                              std::atomic<int64_t>* multiply_adds) {
@@ -39,22 +33,24 @@ std::vector<Tensor> evaluate(const Backend& backend, const Op& op,
   const auto allocate = [&](const TensorType& type) {
     return TensorView{type, memory.emplace_back(backend.allocate(type.bytes())).data()};
   };
-  const auto queue = backend.open_queue(threads);
+  std::shared_ptr<void> kept;
+  const auto queue = backend.open_queue(threads, kept);
   Operands operands{.multiply_adds = multiply_adds};
   for (size_t i = 0; i < inputs.size(); ++i) {
-    signature.inputs[i].layout = backend.layout_for(signature.inputs[i]);
+    if (shapes_from(op, i)) {
+      operands.inputs.push_back(inputs[i]);
+      continue;
+    }
+    signature.inputs[i] = backend.input_type(signature.inputs[i]);
     queue->upload(operands.inputs.emplace_back(allocate(signature.inputs[i])),
                   [&](const TensorView& host) { copy_elements(inputs[i], host); });
   }
-  backend.choose_layouts(op, signature);
+  backend.choose_storage(graph, graph.nodes[0], signature);
   for (const TensorType& type : signature.outputs) operands.outputs.push_back(allocate(type));
   const Step step = kernel(signature);
   operands.scratch = memory.emplace_back(backend.allocate(step.scratch_bytes)).data();
   queue->run(step, operands);
-
-  std::vector<Tensor> results;
-  for (const TensorView& output : operands.outputs) results.push_back(queue->download(output));
-  return results;
+  return queue->download_all(operands.outputs);
 }
 
 }  // namespace boxcar

@@ -5,37 +5,24 @@
 #include <vector>
 
 #include "engine/backends/kernel.h"
+#include "engine/backends/queue.h"
 #include "engine/graph/graph.h"
 
 namespace boxcar {
-
-/// Does work in the order given, perhaps later. Used by the thread that opened it. As it stands it
-/// does everything at once, in host memory.
-class Queue {
- public:
-  virtual ~Queue() = default;
-
-  /// Has `write` fill a host view of `target`'s type, which then becomes `target`'s contents.
-  virtual void upload(const TensorView& target,
-                      const std::function<void(const TensorView&)>& write) {
-    write(target);
-  }
-  virtual void run(const Step& step, const Operands& operands) { step.run(operands); }
-  /// Waits for all that came before, and returns a plain copy.
-  virtual Tensor download(const TensorView& source);
-  /// Waits for all that came before.
-  virtual void finish() {}
-};
 
 /// Somewhere to run graphs. Thread-safe.
 class Backend {
  public:
   virtual ~Backend() = default;
 
-  /// The layout of a graph's input. Constants are plain.
-  virtual Layout layout_for(const TensorType& /*type*/) const { return Layout::kPlain; }
-  /// Sets the layouts of the signature's outputs, which come plain.
-  virtual void choose_layouts(const Op& /*op*/, Signature& /*signature*/) const {}
+  /// Whether its memory is the host's. If not, only its queues may touch that.
+  virtual bool on_host() const { return true; }
+
+  /// How it stores a graph's input. Constants are plain.
+  virtual TensorType input_type(TensorType type) const { return type; }
+  /// Sets the layouts and precisions of a node's outputs, which come plain.
+  virtual void choose_storage(const Graph& /*graph*/, const Node& /*node*/,
+                              Signature& /*signature*/) const {}
   /// Whether its Conv and Linear can end with this activation.
   virtual bool fuses(Activation activation) const = 0;
 
@@ -46,7 +33,10 @@ class Backend {
   virtual Buffer allocate(size_t bytes) const { return Buffer::allocate(bytes); }
   /// A constant's elements in the backend's memory.
   virtual Buffer place(const Tensor& constant) const { return constant.buffer(); }
-  virtual std::unique_ptr<Queue> open_queue(int /*threads*/) const {
+  /// For one run. `kept` is the caller's, starts empty, and holds what the backend would have the
+  /// caller's next queue use again.
+  virtual std::unique_ptr<Queue> open_queue(int /*threads*/,
+                                            std::shared_ptr<void>& /*kept*/) const {
     return std::make_unique<Queue>();
   }
 };

@@ -11,15 +11,20 @@
 
 namespace boxcar {
 
+class Queue;
+
 /// A node's tensors for one run, in the backend's memory.
 struct Operands {
-  /// An input that the kernel packed has a type and no data.
+  /// An input that the kernel packed has a type and no data. One that shapes come from is on the
+  /// host.
   std::vector<TensorView> inputs;
   std::vector<TensorView> outputs;
   std::byte* scratch = nullptr;
   const int32_t* live_rows = nullptr;
   /// While profiling, a kernel that does not do the direct algorithm's multiply-adds adds its own.
   std::atomic<int64_t>* multiply_adds = nullptr;
+  /// Set by a queue whose steps only enqueue their work.
+  Queue* queue = nullptr;
 
   void count(int64_t done) const {
     if (multiply_adds != nullptr) *multiply_adds += done;
@@ -34,12 +39,22 @@ struct Operands {
   }
 };
 
+inline Types types_of(const std::vector<TensorView>& views) {
+  Types types;
+  types.reserve(views.size());
+  for (const TensorView& view : views) types.push_back(view.type);
+  return types;
+}
+
 /// What a kernel is prepared for.
 struct Signature {
   Types inputs;
   Types outputs;
   int threads = 1;
 };
+
+/// In a profile, the kernel of a step that a device leaves to the host.
+inline constexpr const char* kHostKernel = "host";
 
 /// A kernel prepared for one signature. Several workers may run it at once.
 struct Step {
@@ -50,6 +65,8 @@ struct Step {
   std::optional<size_t> may_overwrite;
   /// The output's bytes are the first input's, so the two may be one. It copies if they are not.
   bool only_renames = false;
+  /// On a device: it waits for the queue, and computes on the host.
+  bool waits = false;
 };
 
 /// A node's kernel, which holds its packed weights. Calling it prepares it for a signature; its

@@ -21,8 +21,16 @@ CoreShares::CoreShares(int cores, int workers) : cores_(cores) {
   splits_.push_back(workers);
 }
 
+CoreShares CoreShares::one_each(int workers) {
+  // With two, one's copies overlap the other's kernels. More would only make batches smaller.
+  if (workers == 0) workers = 2;
+  CoreShares shares(workers, workers);
+  shares.splits_ = {workers};
+  return shares;
+}
+
 int CoreShares::split_for(size_t demand) const {
-  int finest = 1;
+  int finest = splits_.front();
   for (const int split : splits_) {
     if (static_cast<size_t>(split) <= demand) finest = split;
   }

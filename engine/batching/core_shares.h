@@ -12,6 +12,8 @@ class CoreShares {
  public:
   /// `workers` is cut to `cores`; 0 chooses a number.
   CoreShares(int cores, int workers);
+  /// For a device: as if each worker had one core, and could have no more.
+  static CoreShares one_each(int workers);
 
   int cores() const { return cores_; }
   int workers() const { return splits_.back(); }
@@ -24,6 +26,7 @@ class CoreShares {
   int threads(int split, int worker) const {
     return cores_ / split + (worker < cores_ % split ? 1 : 0);
   }
+  int most_threads() const { return threads(splits_.front(), 0); }
   int fewest_threads() const { return cores_ / workers(); }
 
  private:

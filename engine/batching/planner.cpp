@@ -15,7 +15,10 @@ int64_t milliseconds(Seconds time) { return std::llround(time.count() * 1000); }
 
 Planner::Planner(const BatchingOptions& options, const Resources& resources)
     : options_(options),
-      shares_(std::max(resources.cores, 1), options.workers),
+      cores_(std::max(resources.cores, 1)),
+      offloads_(resources.offloads),
+      shares_(offloads_ ? CoreShares::one_each(options.workers)
+                        : CoreShares(cores_, options.workers)),
       memory_(resources.memory, shares_.workers()),
       workers_(shares_.workers()) {
   require(options.max_batch_size >= 1 && options.max_queue >= 1,
@@ -27,13 +30,14 @@ TimePoint Planner::Entry::last_start() const { return after(spec().deadline, -le
 void Planner::estimate(Entry& entry) const {
   const int threads = shares_.fewest_threads();
   entry.work = times_.estimate(entry.spec(), threads).usual * threads;
-  entry.least = entry.trial ? Seconds(0) : times_.estimate(entry.spec(), shares_.cores()).least;
+  entry.least =
+      entry.trial ? Seconds(0) : times_.estimate(entry.spec(), shares_.most_threads()).least;
 }
 
 Seconds Planner::expected_latency(const JobSpec& spec, TimePoint now) const {
   const int running = running_batches();
   // An idle scheduler has nothing to lose by hoping for the best.
-  if (queue_.empty() && running == 0) return times_.estimate(spec, shares_.cores()).least;
+  if (queue_.empty() && running == 0) return times_.estimate(spec, shares_.most_threads()).least;
 
   Seconds ahead{0};
   if (!queue_.empty() || free_cores() < shares_.fewest_threads() || running == shares_.workers()) {
@@ -145,8 +149,8 @@ SchedulerGauges Planner::gauges() const {
   return {.queued = static_cast<int>(queue_.size()),
           .running = running,
           .workers = shares_.workers(),
-          .cores = shares_.cores(),
-          .busy_cores = shares_.cores() - free_cores(),
+          .cores = cores_,
+          .busy_cores = cores_ - spare_cores(),
           .memory_reserved = memory_.reserved(),
           .memory_budget = memory_.budget()};
 }

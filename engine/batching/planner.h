@@ -49,6 +49,7 @@ class Planner {
   Decisions plan(TimePoint now);
 
   const CoreShares& shares() const { return shares_; }
+  int cores() const { return cores_; }
   SchedulerGauges gauges() const;
 
  private:
@@ -96,9 +97,13 @@ class Planner {
 
   int running_batches() const;
   int cores_outside_batches() const;
-  int free_cores() const { return cores_outside_batches() - preparing_; }
+  /// For batches, and for preparing jobs. They differ only with a device.
+  int free_cores() const { return cores_outside_batches() - (offloads_ ? 0 : preparing_); }
+  int spare_cores() const { return offloads_ ? cores_ - preparing_ : free_cores(); }
 
   BatchingOptions options_;
+  int cores_;
+  bool offloads_;
   CoreShares shares_;
   MemoryLedger memory_;
   RunTimes times_;

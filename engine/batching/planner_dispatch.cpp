@@ -39,7 +39,7 @@ Planner::Outcome Planner::dispatch_oldest(TimePoint now, Decisions& plan) {
   // Older jobs are prepared before a younger one runs, so that a rare shape never starves.
   auto head = queue_.begin();
   for (; head != queue_.end() && head->stage != Stage::kReady; ++head) {
-    if (head->stage == Stage::kWaiting && free_cores() > 0) start_preparing(*head, plan);
+    if (head->stage == Stage::kWaiting && spare_cores() > 0) start_preparing(*head, plan);
   }
   if (head == queue_.end()) {
     filling_until_.reset();
@@ -151,7 +151,7 @@ bool Planner::wait_for_members(const Members& members, int threads, TimePoint no
   if (!may_wait(until, now, plan)) return false;
 
   for (const auto& entry : members) {
-    if (entry->stage == Stage::kWaiting && free_cores() > 0) start_preparing(*entry, plan);
+    if (entry->stage == Stage::kWaiting && spare_cores() > 0) start_preparing(*entry, plan);
   }
   return true;
 }
@@ -208,7 +208,7 @@ void Planner::start_preparing(Entry& entry, Decisions& plan) {
 void Planner::prepare_ahead(Decisions& plan) {
   int ahead = shares_.workers() * options_.max_batch_size;
   for (Entry& entry : queue_) {
-    if (ahead-- == 0 || free_cores() == 0) return;
+    if (ahead-- == 0 || spare_cores() == 0) return;
     if (entry.stage == Stage::kWaiting) start_preparing(entry, plan);
   }
 }

@@ -29,7 +29,7 @@ Scheduler::Scheduler(const BatchingOptions& options, const Resources& resources,
     for (Worker& worker : workers_) start("boxcar-run", [this, &worker] { run_batches(worker); });
     // These are threads apart, so that a worker's team and memory serve batches alone. The planner
     // sees to it that no more are busy, of both kinds together, than there are cores.
-    for (int core = 0; core < shares().cores(); ++core) {
+    for (int core = 0; core < planner_.cores(); ++core) {
       start("boxcar-prepare", [this] { prepare_jobs(); });
     }
     start("boxcar-time", [this] { keep_time(); });

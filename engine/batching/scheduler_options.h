@@ -23,6 +23,8 @@ struct BatchingOptions {
 struct Resources {
   int cores = 1;
   size_t memory = ~size_t{0};
+  /// Batches run on a device. Each then has one thread, and all the cores are for preparing jobs.
+  bool offloads = false;
 };
 
 /// The scheduler at one moment.

@@ -1,7 +1,5 @@
 #include "engine/models/built_driver.h"
 
-#include "engine/runtime/executor.h"
-
 namespace boxcar {
 namespace {
 
@@ -27,26 +25,31 @@ class BuiltDriver final : public GraphDriver {
   }
 
   std::vector<std::vector<Detection>> detect(const CompiledModel& model, const DetectorBatch& batch,
-                                             const Detector::FillImages& fill, Arena& arena,
+                                             const Detector::FillImage& fill, Arena& arena,
                                              Profiler* profiler) const override {
-    const auto sizes = [&](const TensorView& view) {
-      auto* next = view.as<int32_t>();
-      for (const DetectorBatch::Image& image : batch.images) {
-        *next++ = image.size.height;
-        *next++ = image.size.width;
-      }
-    };
-    const auto thresholds = [&](const TensorView& view) {
-      auto* next = view.as<float>();
-      for (const DetectorBatch::Image& image : batch.images) *next++ = image.score_threshold;
-    };
     const auto plan =
         model.plan(input_shapes(std::ssize(batch.images), batch.padded), batch.threads);
-    return unpack(execute(model, *plan, {fill, sizes, thresholds}, arena, profiler));
+    return unpack(execute(model, *plan, built_inputs(batch, fill), arena, profiler));
   }
 };
 
 }  // namespace
+
+std::vector<WriteInput> built_inputs(const DetectorBatch& batch, const Detector::FillImage& fill) {
+  const auto images = [&](Queue& queue, const TensorView& view) { fill_images(fill, queue, view); };
+  const auto sizes = [&](const TensorView& view) {
+    auto* next = view.as<int32_t>();
+    for (const DetectorBatch::Image& image : batch.images) {
+      *next++ = image.size.height;
+      *next++ = image.size.width;
+    }
+  };
+  const auto thresholds = [&](const TensorView& view) {
+    auto* next = view.as<float>();
+    for (const DetectorBatch::Image& image : batch.images) *next++ = image.score_threshold;
+  };
+  return {images, sizes, thresholds};
+}
 
 std::unique_ptr<const GraphDriver> make_built_driver() { return std::make_unique<BuiltDriver>(); }
 

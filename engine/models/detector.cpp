@@ -1,6 +1,7 @@
 #include "engine/models/detector.h"
 
 #include <algorithm>
+#include <random>
 #include <utility>
 
 #include "engine/models/architecture.h"
@@ -27,8 +28,16 @@ Detector::Detector(DetectorGraph built, std::shared_ptr<const Backend> backend, 
 
 Detector::~Detector() = default;
 
+void Detector::fill_with_noise(size_t /*index*/, Queue& queue, const TensorView& input) {
+  queue.upload(input, [](const TensorView& host) {
+    std::minstd_rand random;
+    std::uniform_real_distribution<float> noise(-2, 2);
+    for (float& value : host.values<float>()) value = noise(random);
+  });
+}
+
 std::vector<std::vector<Detection>> Detector::detect(const DetectorBatch& batch,
-                                                     const FillImages& fill, Arena& arena,
+                                                     const FillImage& fill, Arena& arena,
                                                      Profiler* profiler) const {
   if (batch.images.empty()) return {};
   return driver_->detect(*model_, batch, fill, arena, profiler);
@@ -38,22 +47,25 @@ size_t Detector::arena_bytes(int images, Size padded, int threads) const {
   return model_->plan(driver_->input_shapes(images, padded), threads)->arena_bytes;
 }
 
-size_t Detector::other_bytes(Size padded) const {
-  return driver_->staging_bytes(1, padded) + model_->heap_bytes();
-}
+size_t Detector::other_bytes() const { return model_->heap_bytes(); }
 
 void Detector::reserve(Size padded, int threads, Arena& arena) const {
   const size_t bytes = arena_bytes(1, padded, threads);
   const Backend& backend = model_->backend();
-  const TensorView all{f32({static_cast<int64_t>(bytes / sizeof(float))}),
-                       arena.reserve(backend, bytes)};
-  backend.open_queue(threads)->upload(
-      all, [](const TensorView& host) { std::ranges::fill(host.values<float>(), 0.0F); });
+  std::byte* memory = arena.reserve(backend, bytes);
+  if (backend.on_host()) std::fill_n(memory, bytes, std::byte{});
 }
 
 std::vector<OperatorInfo> Detector::operators(Size padded, int threads) const {
   const auto plan = model_->plan(driver_->input_shapes(1, padded), threads);
   std::vector<OperatorInfo> operators;
+  if (!model_->backend().on_host() && !plan->is_routine) {
+    Arena arena;
+    Profiler profiler;
+    detect({padded, {{padded, info_.score_floor}}, threads}, fill_with_noise, arena, &profiler);
+    for (const OperatorProfile& profile : profiler.operators()) operators.push_back(profile.info);
+    return operators;
+  }
   for (size_t i = 0; i < plan->steps.size(); ++i)
     operators.push_back(model_->describe_step(*plan, i));
   return operators;

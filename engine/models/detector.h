@@ -17,6 +17,7 @@ namespace boxcar {
 class Backend;
 class CompiledModel;
 class GraphDriver;
+class Queue;
 struct DetectorGraph;
 struct OnnxModel;
 
@@ -74,24 +75,28 @@ class Detector {
 
   const DetectorInfo& info() const { return info_; }
 
-  /// Writes every element of the input: f32 [N, 3, H, W], in the layout that the view states.
-  using FillImages = std::function<void(const TensorView& images)>;
+  /// Writes image `index` of the batch: every element of f32 [1, 3, H, W], in the backend's memory
+  /// and the layout that the view states. It may be called for an image more than once.
+  using FillImage = std::function<void(size_t index, Queue& queue, const TensorView& input)>;
+  /// One under which the stages after the proposals have work to do.
+  static void fill_with_noise(size_t index, Queue& queue, const TensorView& input);
 
   /// Each image's detections, best first, in pixels of its `size`.
-  std::vector<std::vector<Detection>> detect(const DetectorBatch& batch, const FillImages& fill,
+  std::vector<std::vector<Detection>> detect(const DetectorBatch& batch, const FillImage& fill,
                                              Arena& arena, Profiler* profiler = nullptr) const;
 
   /// The arena that a batch needs. Takes about a millisecond for a new shape, and fails if the
   /// model cannot take that size.
   size_t arena_bytes(int images, Size padded, int threads) const;
 
-  /// What one image needs outside the arena, as far as the runs so far tell.
-  size_t other_bytes(Size padded) const;
+  /// What a run needs outside the arena, as far as the runs so far tell.
+  size_t other_bytes() const;
 
-  /// Grows `arena` for one image and writes all of it, so that no run waits for its pages.
+  /// Grows `arena` for one image. On the host it writes all of it, so that no run waits for pages.
   void reserve(Size padded, int threads, Arena& arena) const;
 
-  /// Each operator with the kernel chosen for it, in running order.
+  /// Each operator with the kernel chosen for it, in running order. On a device, that takes a run
+  /// if a shape depends on data.
   std::vector<OperatorInfo> operators(Size padded, int threads) const;
 
  private:

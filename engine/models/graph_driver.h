@@ -4,6 +4,16 @@
 
 namespace boxcar {
 
+/// Calls `fill` for each image of f32 [N, 3, H, W].
+inline void fill_images(const Detector::FillImage& fill, Queue& queue, const TensorView& images) {
+  TensorView image = images;
+  image.type.shape[0] = 1;
+  for (int64_t index = 0; index < images.dim(0); ++index) {
+    image.data = images.as<float>() + index * image.type.elements();
+    fill(index, queue, image);
+  }
+}
+
 /// What stands between a batch of images and one kind of graph. Immutable and thread-safe.
 class GraphDriver {
  public:
@@ -11,13 +21,11 @@ class GraphDriver {
 
   /// The graph's inputs, for each of the runs that so many images take.
   virtual std::vector<Shape> input_shapes(int64_t images, Size padded) const = 0;
-  /// What such a batch needs outside the graph.
-  virtual size_t staging_bytes(int64_t /*images*/, Size /*padded*/) const { return 0; }
 
   /// As Detector::detect.
   virtual std::vector<std::vector<Detection>> detect(const CompiledModel& model,
                                                      const DetectorBatch& batch,
-                                                     const Detector::FillImages& fill, Arena& arena,
+                                                     const Detector::FillImage& fill, Arena& arena,
                                                      Profiler* profiler) const = 0;
 };
 

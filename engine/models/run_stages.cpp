@@ -1,11 +1,11 @@
 #include "engine/models/run_stages.h"
 
-#include "engine/runtime/executor.h"
+#include "engine/models/built_driver.h"
 
 namespace boxcar {
 
 NamedTensors run_stages(DetectorGraph built, std::shared_ptr<const Backend> backend, int threads,
-                        Size size, Size padded, const Detector::FillImages& fill) {
+                        Size size, Size padded, const Detector::FillImage& fill) {
   const auto& [features, regions] = built.stages;
   ValueIds& wanted = built.graph.outputs;
   wanted = {built.graph.inputs[0]};
@@ -13,15 +13,11 @@ NamedTensors run_stages(DetectorGraph built, std::shared_ptr<const Backend> back
   wanted.insert(wanted.end(), regions.begin(), regions.end());
 
   const CompiledModel model(std::move(built.graph), std::move(backend), threads);
-  const auto sizes = [&](const TensorView& view) {
-    view.as<int32_t>()[0] = size.height;
-    view.as<int32_t>()[1] = size.width;
-  };
-  const auto threshold = [](const TensorView& view) { *view.as<float>() = 0; };
+  const DetectorBatch batch{padded, {{size}}, threads};
   Arena arena;
   const std::vector<Tensor> outputs =
       execute(model, *model.plan(built.driver->input_shapes(1, padded), threads),
-              {fill, sizes, threshold}, arena);
+              built_inputs(batch, fill), arena);
 
   NamedTensors stages;
   for (size_t i = 0; i <= features.size(); ++i) {

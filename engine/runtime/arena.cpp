@@ -12,4 +12,8 @@ std::byte* Arena::reserve(const Backend& backend, size_t bytes) {
   return buffer_.data();
 }
 
+std::unique_ptr<Queue> Arena::open_queue(const Backend& backend, int threads) {
+  return backend.open_queue(threads, kept_);
+}
+
 }  // namespace boxcar

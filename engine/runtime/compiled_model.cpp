@@ -11,8 +11,10 @@ namespace boxcar {
 
 CompiledModel::CompiledModel(Graph graph, std::shared_ptr<const Backend> backend, int threads)
     : graph_(std::move(graph)), backend_(std::move(backend)) {
+  // A device would fold constants in its own precision.
+  const auto folder = backend_->on_host() ? backend_ : make_reference_backend();
   const PassTarget target = {[&](const Op& op, const std::vector<Tensor>& inputs) {
-                               return evaluate(*backend_, op, inputs, threads);
+                               return evaluate(*folder, op, inputs, threads);
                              },
                              [&](Activation activation) { return backend_->fuses(activation); },
                              compute_on_host};
@@ -41,7 +43,7 @@ std::shared_ptr<const Plan> CompiledModel::plan(const std::vector<Shape>& input_
 }
 
 Step CompiledModel::prepare(size_t node, Signature& signature) const {
-  backend_->choose_layouts(graph_.nodes[node].op, signature);
+  backend_->choose_storage(graph_, graph_.nodes[node], signature);
   if (std::ranges::none_of(signature.outputs, &TensorType::elements)) {
     return {"empty", [](const Operands&) {}};
   }
@@ -58,9 +60,12 @@ OperatorInfo CompiledModel::describe_step(const Plan& plan, size_t index) const 
   const PlannedStep& step = plan.steps[index];
   const Node& node = graph_.nodes[step.node];
   if (step.late) return {node.name, describe(node), "chosen in the run", "?"};
-  const TensorType& output = plan.types[node.outputs[0]];
-  return {node.name, describe(node), step.kernel,
-          to_string(TensorType{output.dtype, output.shape})};
+  return describe_run(node, step.kernel, plan.types[node.outputs[0]]);
+}
+
+OperatorInfo describe_run(const Node& node, std::string kernel, TensorType output) {
+  output.layout = Layout::kPlain;
+  return {node.name, describe(node), std::move(kernel), to_string(output)};
 }
 
 }  // namespace boxcar

@@ -18,10 +18,12 @@ namespace boxcar {
 class CompiledModel {
  public:
   static constexpr size_t kMostPlans = 64;
+  /// A device's graphs are lost with their plan.
+  static constexpr size_t kMostDevicePlans = 256;
 
   CompiledModel(Graph graph, std::shared_ptr<const Backend> backend, int threads);
 
-  /// Valid while this model lives. The most recent kMostPlans are kept.
+  /// Valid while this model lives. The most recent are kept.
   std::shared_ptr<const Plan> plan(const std::vector<Shape>& input_shapes, int threads) const;
   size_t cached_plans() const { return plans_.size(); }
 
@@ -30,7 +32,7 @@ class CompiledModel {
   /// Null for one that only exists packed.
   void* constant(ValueId id) const { return constants_[id].data(); }
 
-  /// Chooses the layouts of a node's outputs, and prepares its kernel. A step whose outputs are all
+  /// Chooses how a node's outputs are stored, and prepares its kernel. A step whose outputs are all
   /// empty does nothing.
   Step prepare(size_t node, Signature& signature) const;
 
@@ -54,7 +56,9 @@ class CompiledModel {
   std::map<size_t, std::vector<Subgraph>> subgraphs_;
   mutable std::atomic<size_t> heap_bytes_ = 0;
   mutable LruCache<std::pair<std::vector<Shape>, int>, std::shared_ptr<const Plan>> plans_{
-      kMostPlans};
+      backend_->on_host() ? kMostPlans : kMostDevicePlans};
 };
+
+OperatorInfo describe_run(const Node& node, std::string kernel, TensorType output);
 
 }  // namespace boxcar

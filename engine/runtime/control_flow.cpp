@@ -59,7 +59,7 @@ std::vector<Tensor> run_loop(const Loop& op, const CompiledModel::Subgraph& body
     carried[0] = Tensor::list({round}).reshaped({});
     std::vector<Buffer> placed;
     for (size_t i = 0; i < carried.size(); ++i) {
-      arguments[i] = {carried[i].type, placed.emplace_back(state.backend.place(carried[i])).data()};
+      arguments[i] = {carried[i].type, placed.emplace_back(state.queue.place(carried[i])).data()};
     }
     const std::vector<Tensor> results = call(body, arguments, state);
     std::copy_n(results.begin(), 1 + op.carried, carried.begin() + 1);

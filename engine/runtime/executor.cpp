@@ -12,10 +12,10 @@ std::vector<Tensor> execute(const CompiledModel& model, const Plan& plan,
   require(inputs.size() == graph.inputs.size(), "the graph takes ", graph.inputs.size(),
           " inputs, not ", inputs.size());
   std::byte* memory = arena.reserve(model.backend(), plan.arena_bytes);
-  const auto queue = model.backend().open_queue(plan.threads);
+  const auto queue = arena.open_queue(model.backend(), plan.threads);
   RunState state{model.backend(), *queue, plan.threads};
   GraphRun run(model, plan, memory, state);
-  for (size_t i = 0; i < inputs.size(); ++i) queue->upload(run.view(graph.inputs[i]), inputs[i]);
+  for (size_t i = 0; i < inputs.size(); ++i) inputs[i](*queue, run.view(graph.inputs[i]));
   std::vector<Tensor> outputs = run.run(profiler);
   model.note_heap_bytes(state.most_heap_bytes);
   return outputs;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <vector>
 
@@ -9,8 +10,22 @@
 
 namespace boxcar {
 
-/// Fills a graph input in place, in the layout that the view states.
-using WriteInput = std::function<void(const TensorView&)>;
+/// Fills a graph input, in the layout that the view states.
+class WriteInput {
+ public:
+  /// `write` gets a view of host memory.
+  template <std::invocable<const TensorView&> Write>
+  WriteInput(Write write)
+      : write_([write](Queue& queue, const TensorView& input) { queue.upload(input, write); }) {}
+  /// `write` gets the input itself, in the backend's memory.
+  template <std::invocable<Queue&, const TensorView&> Write>
+  WriteInput(Write write) : write_(std::move(write)) {}
+
+  void operator()(Queue& queue, const TensorView& input) const { write_(queue, input); }
+
+ private:
+  std::function<void(Queue&, const TensorView&)> write_;
+};
 
 /// Runs one of the model's plans in `arena`, and returns plain copies of the outputs.
 std::vector<Tensor> execute(const CompiledModel& model, const Plan& plan,

@@ -34,7 +34,8 @@ class GraphRun {
  public:
   GraphRun(const CompiledModel& model, const Plan& plan, std::byte* arena, RunState& state);
 
-  TensorView view(ValueId id) const;
+  /// In the backend's memory.
+  TensorView view(ValueId id);
   /// Gives a subgraph its inputs, which must outlive the run.
   void lend_inputs(std::span<const TensorView> inputs);
 
@@ -44,11 +45,24 @@ class GraphRun {
  private:
   struct Held {
     TensorView view;
-    Buffer memory;  ///< Empty if it is lent.
+    Buffer memory;  ///< Empty if it is lent, or only on the host so far.
+    Tensor host;    ///< A plain copy, if the host has one.
   };
 
+  const TensorType& type_of(ValueId id) const;
+  /// Undefined unless the host has it.
+  const Tensor& host_copy(ValueId id) const;
+  /// Downloads it if need be.
+  const Tensor& fetch(ValueId id);
+  void hold_on_host(const Node& node, const std::vector<Tensor>& results);
+
   void run_step(const PlannedStep& planned, Profiler* profiler);
-  Step prepare_late(const PlannedStep& planned, Operands& io, Buffer& scratch);
+  /// Returns the name of its kernel.
+  std::string dispatch(const PlannedStep& planned, std::atomic<int64_t>* multiply_adds);
+  bool compute_beside_device(const Node& node, const std::vector<TensorView>& inputs,
+                             const Types& outputs);
+  Step prepare_late(const PlannedStep& planned, Signature signature, Buffer& scratch);
+  double direct_work(const Node& node);
   Buffer reusable_memory(const PlannedStep& planned, const Step& step, const TensorType& output);
 
   const CompiledModel& model_;

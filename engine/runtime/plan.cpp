@@ -25,13 +25,16 @@ Plan lay_out(const CompiledModel& model, const std::vector<Known>& values) {
 
   std::vector<bool> needed(values.size());
   for (const ValueId id : graph.outputs) needed[id] = true;
+  std::vector<bool> placed = needed;
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
     const auto is_known = [&](ValueId id) { return values[id].contents.defined(); };
     if (std::ranges::all_of(node.outputs, is_known)) {
       for (const ValueId id : node.outputs) {
         plan.places[id] = Place::kPlan;
-        if (needed[id]) plan.known[id] = model.backend().place(values[id].contents);
+        const Tensor& contents = values[id].contents;
+        if (needed[id])
+          plan.known[id] = {contents, placed[id] ? model.backend().place(contents) : Buffer()};
       }
       continue;
     }
@@ -41,7 +44,11 @@ Plan lay_out(const CompiledModel& model, const std::vector<Known>& values) {
     step.late = !values[node.outputs[0]].type || !subgraphs(node.op).empty();
     for (const ValueId id : node.outputs)
       plan.places[id] = step.late ? Place::kHeap : Place::kArena;
-    for (const ValueIds& ids : {node.outputs, node.reads()}) {
+    const ValueIds reads = node.reads();
+    for (size_t i = 0; i < reads.size(); ++i) {
+      if (i >= node.inputs.size() || !shapes_from(node.op, i)) placed[reads[i]] = true;
+    }
+    for (const ValueIds& ids : {node.outputs, reads}) {
       for (const ValueId id : ids) {
         if (!needed[id]) step.last_reads.push_back(id);
         needed[id] = true;
@@ -124,11 +131,15 @@ Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shape
     inputs.push_back({TensorType{graph.values[id].type.dtype, input_shapes[inputs.size()]}});
   }
   Plan plan = lay_out(model, infer_values(graph, std::move(inputs), compute_on_host));
+  static std::atomic<uint64_t> plans_made = 0;
+  plan.id = ++plans_made;
   plan.threads = threads;
   for (const ValueId id : graph.inputs) {
-    plan.types[id].layout = model.backend().layout_for(plan.types[id]);
+    plan.types[id] = model.backend().input_type(plan.types[id]);
   }
   prepare_steps(model, plan);
+  plan.is_routine = std::ranges::none_of(
+      plan.steps, [](const PlannedStep& step) { return step.late || step.waits; });
 
   std::vector<Slot> slots = lifetimes(graph, plan);
   const ValueIds owners = share_slots(graph, plan, slots);

@@ -29,6 +29,7 @@ struct PlannedStep : Step {
 
 /// All that is worked out once for a set of input shapes and a thread count. Immutable.
 struct Plan {
+  uint64_t id = 0;  ///< No other plan has it, ever.
   int threads = 1;
   size_t arena_bytes = 0;
   // For each value.
@@ -36,9 +37,15 @@ struct Plan {
   std::vector<Place> places;
   std::vector<size_t> offsets;
 
-  std::map<ValueId, Buffer> known;
+  struct KnownValue {
+    Tensor contents;
+    Buffer placed;  ///< In the backend's memory, if a kernel reads it there.
+  };
+  std::map<ValueId, KnownValue> known;
   /// Only the nodes that are left to run.
   std::vector<PlannedStep> steps;
+  /// Whether no step is late or waits, so that every run does the same.
+  bool is_routine = false;
 };
 
 Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shapes, int threads);

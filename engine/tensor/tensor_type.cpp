@@ -29,6 +29,10 @@ const char* to_string(DType dtype) {
   return "?";
 }
 
+const char* to_string(Precision precision) {
+  return precision == Precision::kF32 ? "f32" : precision == Precision::kF16 ? "f16" : "bf16";
+}
+
 int64_t element_count(const Shape& shape) {
   constexpr int64_t kMostElements = int64_t{1} << 48;
   int64_t count = 1;
@@ -56,8 +60,8 @@ Shape TensorType::strides() const {
 }
 
 std::string to_string(const TensorType& type) {
-  return cat(to_string(type.dtype), to_string(type.shape),
-             type.layout == Layout::kChannelsLast ? " channels-last" : "");
+  return cat(type.dtype == DType::kF32 ? to_string(type.precision) : to_string(type.dtype),
+             to_string(type.shape), type.layout == Layout::kChannelsLast ? " channels-last" : "");
 }
 
 }  // namespace boxcar

@@ -26,14 +26,21 @@ enum class Layout {
   kChannelsLast,  ///< Rank 4 only: N, H, W, C.
 };
 
+/// How a device stores an f32 tensor's elements. On the host they are always whole.
+enum class Precision { kF32, kF16, kBF16 };
+
+const char* to_string(Precision precision);
+
 struct TensorType {
   DType dtype = DType::kF32;
   Shape shape;
   Layout layout = Layout::kPlain;
+  Precision precision = Precision::kF32;
 
   int rank() const { return static_cast<int>(shape.size()); }
   int64_t elements() const { return element_count(shape); }
-  size_t bytes() const { return static_cast<size_t>(elements()) * size_of(dtype); }
+  size_t element_bytes() const { return precision == Precision::kF32 ? size_of(dtype) : 2; }
+  size_t bytes() const { return static_cast<size_t>(elements()) * element_bytes(); }
   /// The distance in elements between neighbours along each axis.
   Shape strides() const;
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/tensor/tensor.h"
-#include "preprocessing/decode/image.h"
+#include "preprocessing/device/image.h"
 #include "preprocessing/recipe/recipe.h"
 
 namespace boxcar {

@@ -231,7 +231,9 @@ void floats_to_floats(float scale, const float* in, float* out, int64_t count) {
 void floats_to_bytes(float scale, const float* in, uint8_t* out, int64_t count) {
   const Floats d;
   for (int64_t i = 0; i < count; i += hn::Lanes(d)) {
-    const auto whole = hn::ConvertTo(Ints(), hn::Mul(hn::LoadU(d, in + i), hn::Set(d, scale)));
+    const auto scaled = hn::Mul(hn::LoadU(d, in + i), hn::Set(d, scale));
+    // Highway 1.0's demotion to bytes saturates only what fits in 15 bits.
+    const auto whole = hn::ConvertTo(Ints(), hn::Min(scaled, hn::Set(d, 255)));
     hn::StoreU(hn::DemoteTo(Bytes(), whole), Bytes(), out + i);
   }
 }

@@ -3,5 +3,5 @@ pkg_check_modules(CODECS REQUIRED IMPORTED_TARGET
 find_package(GIF REQUIRED)
 
 boxcar_library(boxcar_decode RECURSE
-  USES boxcar_models boxcar_threading
+  USES boxcar_device boxcar_threading
   PRIVATE PkgConfig::CODECS GIF::GIF)

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <string_view>
 
-#include "preprocessing/decode/image.h"
+#include "preprocessing/device/image.h"
 
 namespace boxcar {
 

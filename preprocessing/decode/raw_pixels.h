@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string_view>
 
-#include "preprocessing/decode/image.h"
+#include "preprocessing/device/image.h"
 
 namespace boxcar {
 

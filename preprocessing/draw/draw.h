@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "preprocessing/decode/image.h"
+#include "preprocessing/device/image.h"
 
 namespace boxcar {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "preprocessing/decode/image.h"
+#include "preprocessing/device/image.h"
 
 namespace boxcar {
 

@@ -1,5 +1,5 @@
 #include <fstream>
-#include "engine/backends/cpu/cpu_backend.h"
+
 #include "server/cli/bench_report.h"
 #include "server/cli/commands.h"
 #include "server/cli/files.h"
@@ -54,7 +54,7 @@ int bench(BenchOptions options) {
   Pipeline pipeline(options.pipeline);
   pipeline.start({model});
   BenchReport report{.model = model,
-                     .instruction_set = cpu_instruction_set(),
+                     .instruction_set = model->device->hardware,
                      .threads = options.pipeline.threads,
                      .images = images.size(),
                      .runs = options.runs,

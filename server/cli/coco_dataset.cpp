@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "engine/base/error.h"
-#include "preprocessing/decode/image.h"
+#include "preprocessing/device/image.h"
 
 namespace boxcar {
 namespace {

@@ -2,7 +2,6 @@
 #include <map>
 #include <set>
 
-#include "engine/backends/cpu/cpu_backend.h"
 #include "server/cli/commands.h"
 #include "server/cli/files.h"
 #include "server/cli/json_object.h"
@@ -44,8 +43,8 @@ std::string summary(const Model& model, const ModelSource& source, const Recipe&
   table.add({"architecture", info.architecture});
   table.add({"parameters", fixed(static_cast<double>(info.parameters) / 1e6, 1) + " million"});
   table.add({"labels", cat(labels.size(), ": ", join_some(labels))});
-  table.add({"runs on", cat(model.device, " (", cpu_instruction_set(), ", ", model.precision,
-                            "), threads ", threads)});
+  table.add({"runs on", cat(model.device->name, " (", model.device->hardware, ", ",
+                            to_string(model.device->precision), "), threads ", threads)});
   table.add({"input",
              cat("a ", to_string(kExampleImage), " image becomes ", to_string(recipe.size),
                  recipe.padded == recipe.size ? "" : ", padded to " + to_string(recipe.padded))});
@@ -70,7 +69,10 @@ std::string kernels(const Model& model, Size padded, int threads) {
     std::set<std::string> ops;
   };
   std::map<std::string, Use> uses;
+  std::vector<std::string> on_host;
   for (const OperatorInfo& info : model.detector->operators(padded, threads)) {
+    if (info.kernel == kHostKernel)
+      on_host.push_back(cat("  ", printable(info.name), " (", info.op, ")\n"));
     ++uses[info.kernel].count;
     uses[info.kernel].ops.insert(info.op);
   }
@@ -78,7 +80,9 @@ std::string kernels(const Model& model, Size padded, int threads) {
   table.add({"kernel", "uses", "operators"});
   for (const auto& [kernel, use] : uses)
     table.add({kernel, std::to_string(use.count), join(use.ops)});
-  return table.to_string();
+  if (model.device->backend->on_host()) return table.to_string();
+  return cat(table.to_string(), "\nOn the host in each run:", on_host.empty() ? " nothing" : "",
+             "\n", join(on_host, ""));
 }
 
 std::string as_json(const Model& model) {

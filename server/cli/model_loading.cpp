@@ -7,32 +7,16 @@
 #include <optional>
 #include <utility>
 
-#include "engine/backends/cpu/cpu_backend.h"
 #include "engine/base/error.h"
 #include "engine/models/architecture.h"
 #include "server/cli/log.h"
 #include "server/cli/progress.h"
+#include "server/devices/open_device.h"
 #include "server/pipeline/machine.h"
 #include "server/repository/load_checkpoint.h"
 
 namespace boxcar {
 namespace {
-
-void check_target(const ModelOptions& options) {
-  const std::string& device = options.device;
-  if (device == "cuda" || device.starts_with("cuda:")) {
-    fail(Code::kUnsupported, "--device ", quote(device),
-         ": this build runs on the CPU only; use --device cpu");
-  }
-  require(device == "cpu", "unknown device ", quote(device), "; use --device cpu");
-
-  const std::string& precision = options.precision;
-  if (precision == "bf16" || precision == "f16" || precision == "int8") {
-    fail(Code::kUnsupported, "--precision ", precision,
-         ": this build runs in float32 only; use --precision f32");
-  }
-  require(precision == "f32", "unknown precision ", quote(precision), "; use --precision f32");
-}
 
 void log_assumptions(const Model& model) {
   std::vector<std::string> assumed;
@@ -47,12 +31,14 @@ void log_assumptions(const Model& model) {
 }
 
 ModelHandle read_and_compile(const ModelSource& source, const ModelOptions& options) {
+  const auto device = open_device(options.device, options.precision);
   Checkpoint checkpoint = read_model(source, options);
   return with_context(to_string(source), [&] {
     return std::make_shared<const Model>(
         source.name,
         std::make_unique<const Detector>(build_graph(std::move(checkpoint), options.strict),
-                                         make_cpu_backend(), thread_count(options)));
+                                         device->backend, thread_count(options)),
+        device);
   });
 }
 
@@ -70,7 +56,6 @@ int thread_count(const ModelOptions& options) {
 }
 
 Checkpoint read_model(const ModelSource& source, const ModelOptions& options) {
-  check_target(options);
   std::optional<Progress> progress;
   const auto show = [&](const DownloadProgress& download) {
     if (download.ended) return progress.reset();
@@ -96,10 +81,11 @@ ModelHandle load_model(const ModelSource& source, const ModelOptions& options) {
   malloc_trim(0);  // The file's tensors are packed and gone, but the heap would keep their pages.
 
   const DetectorInfo& info = model->info();
+  const Device& device = *model->device;
   log_info(cat(model->name, ": loaded ", info.architecture, " with ", info.labels.size(),
                " labels in ", std::fixed, std::setprecision(1),
-               Seconds(steady_now() - start).count(), " s (", model->device, ", ",
-               cpu_instruction_set(), ", ", model->precision, ")"));
+               Seconds(steady_now() - start).count(), " s (", device.name, ", ", device.hardware,
+               ", ", to_string(device.precision), ")"));
   log_assumptions(*model);
   for (const std::string& warning : info.warnings) log_warning(model->name + ": " + warning);
   return model;

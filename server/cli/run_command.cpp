@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "engine/backends/cpu/cpu_backend.h"
 #include "engine/formats/npy.h"
 #include "engine/models/onnx/onnx_model.h"
 #include "engine/runtime/executor.h"
@@ -8,6 +7,7 @@
 #include "server/cli/files.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/tensor_files.h"
+#include "server/devices/open_device.h"
 #include "server/pipeline/machine.h"
 
 namespace boxcar {
@@ -52,7 +52,8 @@ std::vector<Tensor> read_inputs(const std::vector<std::string>& arguments,
   return tensors;
 }
 
-std::vector<Tensor> run_graph(OnnxModel& onnx, const std::vector<Tensor>& inputs, int threads) {
+std::vector<Tensor> run_graph(OnnxModel& onnx, const std::vector<Tensor>& inputs,
+                              const Device& device, int threads) {
   Types types;
   std::vector<Shape> shapes;
   std::vector<WriteInput> writers;
@@ -62,9 +63,10 @@ std::vector<Tensor> run_graph(OnnxModel& onnx, const std::vector<Tensor>& inputs
     writers.emplace_back([&](const TensorView& view) { copy_elements(input, view); });
   }
   onnx.set_example(types);
-  const CompiledModel model(std::move(onnx.graph), make_cpu_backend(), threads);
+  const CompiledModel model(std::move(onnx.graph), device.backend, threads);
   const auto plan = model.plan(shapes, threads);
-  if (const size_t budget = default_memory_budget(); plan->arena_bytes > budget) {
+  if (const size_t budget = device.memory > 0 ? device.memory : default_memory_budget();
+      plan->arena_bytes > budget) {
     fail(Code::kTooLarge, "these inputs need ", format_bytes(plan->arena_bytes),
          " of memory, and there is ", format_bytes(budget), "; use smaller ones");
   }
@@ -73,13 +75,15 @@ std::vector<Tensor> run_graph(OnnxModel& onnx, const std::vector<Tensor>& inputs
 }
 
 int run(const RunOptions& options) {
+  const auto device = open_device(options.loading.device, options.loading.precision);
   const ModelSource source = resolve_model(options.model);
   const std::shared_ptr<OnnxModel> onnx = read_model(source, options.loading).onnx;
   require(onnx != nullptr, to_string(source),
           " is not an ONNX file; for a detector's checkpoint, use `boxcar detect`");
   const std::vector<Tensor> inputs = read_inputs(options.inputs, onnx->inputs);
-  const std::vector<Tensor> outputs = with_context(
-      to_string(source), [&] { return run_graph(*onnx, inputs, thread_count(options.loading)); });
+  const std::vector<Tensor> outputs = with_context(to_string(source), [&] {
+    return run_graph(*onnx, inputs, *device, thread_count(options.loading));
+  });
 
   std::vector<std::pair<std::string, Tensor>> named;
   for (const Port& port : onnx->outputs) named.emplace_back(port.name, outputs[named.size()]);

@@ -8,14 +8,16 @@ constexpr int kMostThreads = 1024;
 }  // namespace
 
 FlagGroup model_flags(ModelOptions& options) {
-  return {"Model",
-          {list_flag("--set", "KEY=VALUE", options.overrides,
-                     "Set a model.yaml key to a YAML value; may be repeated"),
-           switch_flag("--strict", options.strict, "Refuse to assume any setting"),
-           integer_flag("--threads", options.threads, 1, kMostThreads,
-                        "Cores to use [all that the container allows]"),
-           text_flag("--device", "DEVICE", options.device, "Where the model runs"),
-           text_flag("--precision", "TYPE", options.precision, "The arithmetic it runs in")}};
+  return {
+      "Model",
+      {list_flag("--set", "KEY=VALUE", options.overrides,
+                 "Set a model.yaml key to a YAML value; may be repeated"),
+       switch_flag("--strict", options.strict, "Refuse to assume any setting"),
+       integer_flag("--threads", options.threads, 1, kMostThreads,
+                    "Cores to use [all that the container allows]"),
+       text_flag("--device", "DEVICE", options.device, "Where the model runs: cpu, cuda or cuda:N"),
+       text_flag("--precision", "TYPE", options.precision,
+                 "Its arithmetic: f32, or on a GPU f16 or bf16")}};
 }
 
 FlagGroup limit_flags(PipelineOptions& options) {

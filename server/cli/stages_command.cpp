@@ -1,12 +1,10 @@
-#include "engine/backends/cpu/cpu_backend.h"
-#include "engine/backends/cpu/threading/parallel_for.h"
 #include "engine/models/run_stages.h"
-#include "preprocessing/cpu/prepare.h"
 #include "preprocessing/decode/decode.h"
 #include "server/cli/commands.h"
 #include "server/cli/files.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/tensor_files.h"
+#include "server/devices/open_device.h"
 
 namespace boxcar {
 namespace {
@@ -26,6 +24,7 @@ struct StagesOptions {
 };
 
 int write_stages(const StagesOptions& options) {
+  const auto device = open_device(options.loading.device, options.loading.precision);
   const ModelSource source = resolve_model(options.model);
   Checkpoint checkpoint = read_model(source, options.loading);
   require(checkpoint.onnx == nullptr, to_string(source),
@@ -41,10 +40,11 @@ int write_stages(const StagesOptions& options) {
   });
   const Recipe recipe = RecipeMaker(input).make(image.size());
   const int threads = thread_count(options.loading);
-  const ThreadScope scope(threads);
   const NamedTensors stages =
-      run_stages(std::move(built), make_cpu_backend(), threads, recipe.size, recipe.padded,
-                 [&](const TensorView& batch) { prepare_image(recipe, image, batch, 0); });
+      run_stages(std::move(built), device->backend, threads, recipe.size, recipe.padded,
+                 [&](size_t, Queue& queue, const TensorView& input) {
+                   device->prepare(recipe, image, queue, input);
+                 });
   write_tensors(options.output, {stages.begin(), stages.end()});
   return 0;
 }

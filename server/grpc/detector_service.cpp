@@ -132,8 +132,8 @@ class ListModelsCall final : public Call {
       entry.mutable_labels()->Add(info.labels.begin(), info.labels.end());
       entry.set_threshold(info.score_threshold);
       entry.set_max_detections(info.max_detections);
-      entry.set_device(model->device);
-      entry.set_precision(model->precision);
+      entry.set_device(model->device->name);
+      entry.set_precision(to_string(model->device->precision));
     }
     responder_.Finish(response, grpc::Status::OK, then());
   }

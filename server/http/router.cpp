@@ -91,6 +91,10 @@ HttpResponse Router::get(std::string_view path) const {
     return error_response(503,
                           "the server cannot accept connections. Raise its limit on open files");
   }
+  for (const ModelHandle& model : pipeline_.models()) {
+    const std::string failure = model->device->failure();
+    if (!failure.empty()) return error_response(503, failure);
+  }
   if (path == "/readyz" && !pipeline_.ready()) {
     return error_response(503, "the server is loading its models, or stopping");
   }

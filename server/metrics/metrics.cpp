@@ -4,6 +4,7 @@
 
 #include <array>
 #include <fstream>
+#include <mutex>
 #include <utility>
 
 #include <prometheus/counter.h>
@@ -58,6 +59,28 @@ double resident_bytes() {
   return resident_pages * static_cast<double>(sysconf(_SC_PAGESIZE));
 }
 
+/// The device keeps these totals, so they go around the registry.
+void add_gpu(const std::string& device, const GpuUsage& usage,
+             std::vector<prometheus::MetricFamily>& families) {
+  const auto add = [&](const char* name, const char* help, prometheus::MetricType type,
+                       double value) {
+    families.push_back({name,
+                        help,
+                        type,
+                        {{.label = {{"device", device}}, .counter = {value}, .gauge = {value}}}});
+  };
+  using enum prometheus::MetricType;
+  add("boxcar_gpu_memory_size_bytes", "The GPU's memory.", Gauge, usage.total_bytes);
+  add("boxcar_gpu_memory_used_bytes", "GPU memory in use, by all processes.", Gauge,
+      usage.used_bytes);
+  add("boxcar_gpu_memory_allocated_bytes", "GPU memory held for weights and workers.", Gauge,
+      usage.own_bytes);
+  add("boxcar_gpu_busy_seconds_total", "Time with at least one batch on the GPU.", Counter,
+      usage.busy_seconds);
+  add("boxcar_gpu_graph_launches_total", "Runs that were replayed from a CUDA graph.", Counter,
+      usage.graph_launches);
+}
+
 }  // namespace
 
 struct Metrics::State {
@@ -102,6 +125,9 @@ struct Metrics::State {
       0.5,   0.75,   1,     1.5,  2.5,   3.5,  5,     10,  20,   60};
   const Histogram::BucketBoundaries size_buckets = {1, 2, 3, 4, 6, 8, 12, 16, 32, 64};
 
+  std::mutex mutex;
+  std::shared_ptr<const Device> device;  ///< Under the mutex.
+
   prometheus::Registry registry;
   prometheus::Family<Counter>& requests =
       counters("boxcar_requests_total", "Requests, by how they ended.");
@@ -134,11 +160,15 @@ Metrics::Metrics(const std::string& version) : state_(std::make_unique<State>())
 Metrics::~Metrics() = default;
 
 void Metrics::add_model(const Model& model) {
+  {
+    const std::lock_guard lock(state_->mutex);
+    state_->device = model.device;
+  }
   state_->model_info
       .Add({{"model", model.name},
             {"architecture", model.info().architecture},
-            {"device", model.device},
-            {"precision", model.precision}})
+            {"device", model.device->name},
+            {"precision", to_string(model.device->precision)}})
       .Set(1);
   state_->requests_of(model.name, "ok");
   for (int code = 0; code <= static_cast<int>(Code::kInternal); ++code) {
@@ -166,7 +196,14 @@ std::string Metrics::scrape(const SchedulerGauges& scheduler) {
   state_->memory_reserved.Set(static_cast<double>(scheduler.memory_reserved));
   state_->memory_budget.Set(static_cast<double>(scheduler.memory_budget));
   state_->resident.Set(resident_bytes());
-  return prometheus::TextSerializer().Serialize(state_->registry.Collect());
+  std::vector<prometheus::MetricFamily> families = state_->registry.Collect();
+  const auto device = [&] {
+    const std::lock_guard lock(state_->mutex);
+    return state_->device;
+  }();
+  if (const auto usage = device ? device->usage() : std::nullopt)
+    add_gpu(device->name, *usage, families);
+  return prometheus::TextSerializer().Serialize(families);
 }
 
 }  // namespace boxcar

@@ -1,1 +1,1 @@
-boxcar_library(boxcar_pipeline USES boxcar_batching boxcar_models boxcar_preprocess_cpu)
+boxcar_library(boxcar_pipeline USES boxcar_batching boxcar_decode)

@@ -119,12 +119,13 @@ void Pipeline::start(std::vector<ModelHandle> models) {
     const PipelineOptions& options = state.options;
     state.models = std::move(models);
     state.resources = {options.threads > 0 ? options.threads : available_cores(),
-                       options.max_memory > 0 ? options.max_memory : default_memory_budget()};
+                       options.max_memory > 0 ? options.max_memory : default_memory_budget(),
+                       !state.models.front()->device->backend->on_host()};
     Scheduler::Hooks hooks{
         .run = [&state](auto jobs, const Lease& lease) { state.run(jobs, lease); },
         .release = [&state](int worker) { state.workers[worker].arena.release(); }};
     state.scheduler = std::make_unique<Scheduler>(options.batching, state.resources, hooks);
-    state.cpus = cpus_to_lend(state.resources.cores);
+    if (!state.resources.offloads) state.cpus = cpus_to_lend(state.resources.cores);
     state.workers.resize(state.scheduler->shares().workers());
   }
   if (state.options.warm_up) {

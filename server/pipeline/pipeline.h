@@ -23,8 +23,8 @@ class Pipeline {
   explicit Pipeline(const PipelineOptions& options = {}, PipelineObserver observer = {});
   ~Pipeline();  ///< Calls stop().
 
-  /// Starts the workers and warms the models up. Call it once. It returns early, leaving the
-  /// pipeline closed, if another thread calls close() or stop().
+  /// Starts the workers and warms up the models, which share a device. Call it once. It returns
+  /// early, leaving the pipeline closed, if another thread calls close() or stop().
   void start(std::vector<ModelHandle> models);
 
   /// Checks the request and the image's header, and queues it; never waits and never throws.

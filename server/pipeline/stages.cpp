@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "engine/backends/cpu/threading/parallel_for.h"
-#include "preprocessing/cpu/prepare.h"
 #include "preprocessing/decode/decode.h"
 
 namespace boxcar {
@@ -47,14 +46,28 @@ ImageHeader read_header(const Request& request, const Model& model, const Pipeli
   return header;
 }
 
+void check_fits_device(const Model& model, Size padded, size_t input_bytes) {
+  const size_t room = model.device->memory;
+  const size_t bytes = input_bytes > room ? input_bytes : model.detector->arena_bytes(1, padded, 1);
+  if (bytes <= room) return;
+  fail(Code::kTooLarge, "the image becomes ", padded.width, "x", padded.height, ", which takes ",
+       format_bytes(bytes), " or more, and the GPU has ", format_bytes(room),
+       "; use a smaller one, or lower max_size");
+}
+
+/// In the host's memory.
 size_t workspace_bytes(const Model& model, const Recipe& recipe, const Resources& resources) {
   const Size padded = recipe.padded;
   const size_t input = sizeof(float) * 3 * padded.height * padded.width;
+  if (model.device->memory > 0) {
+    check_fits_device(model, padded, input);
+    return 0;
+  }
   // A size that is hopeless already is not worth a plan.
   if (input > resources.memory) return recipe.scratch_bytes + input;
   // Scratch grows with the threads, so this covers a run on fewer as well.
   return recipe.scratch_bytes + model.detector->arena_bytes(1, padded, resources.cores) +
-         model.detector->other_bytes(padded);
+         model.detector->other_bytes();
 }
 
 }  // namespace
@@ -103,11 +116,10 @@ void run_batch(std::span<Task* const> tasks, Arena& arena, int threads) {
 
   const ThreadScope scope(threads);
   Seconds preprocess{0};
-  const auto resize_into = [&](const TensorView& images) {
+  const auto resize_into = [&](size_t index, Queue& queue, const TensorView& input) {
     const TimePoint start = steady_now();
-    int index = 0;
-    for (const Task* task : tasks) prepare_image(task->recipe, task->image, images, index++);
-    preprocess = steady_now() - start;
+    model.device->prepare(tasks[index]->recipe, tasks[index]->image, queue, input);
+    preprocess += steady_now() - start;
   };
   const TimePoint start = steady_now();
   auto found = model.detector->detect(batch, resize_into, arena, profiler);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/batching/job.h"
-#include "preprocessing/decode/image.h"
+#include "preprocessing/device/image.h"
 #include "preprocessing/recipe/recipe.h"
 #include "server/pipeline/class_filter.h"
 #include "server/pipeline/model.h"

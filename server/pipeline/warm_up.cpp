@@ -1,7 +1,7 @@
 #include "server/pipeline/warm_up.h"
 
-#include <random>
 #include <utility>
+#include <vector>
 
 #include "engine/base/arithmetic.h"
 #include "server/pipeline/stages.h"
@@ -10,23 +10,29 @@ namespace boxcar {
 namespace {
 
 constexpr Size kUsualPhoto = {.height = 480, .width = 640};
-// The run has a sixteenth of that photo's pixels, if the graph takes that.
+// On the CPU, the run has a sixteenth of that photo's pixels, if the graph takes that.
 constexpr int kShrink = 4;
 
-void do_chore(Scheduler& scheduler, JobSpec spec, std::function<void(Arena&, int)> run) {
-  const auto chore = std::make_shared<Chore>();
-  chore->spec = std::move(spec);
-  chore->run = std::move(run);
-  auto done = chore->done.get_future();
-  scheduler.submit(chore);
-  if (const std::optional<Error> error = done.get()) fail(error->code(), error->what());
-}
-
-/// So that the stages after the proposals have work to do.
-void fill_with_noise(const TensorView& images) {
-  std::minstd_rand random;
-  std::uniform_real_distribution<float> noise(-2, 2);
-  for (float& value : images.values<float>()) value = noise(random);
+/// Several `copies` go to as many workers, unless one is done before the next is taken.
+void do_chore(Scheduler& scheduler, const JobSpec& spec,
+              const std::function<void(Arena&, int)>& run, int copies = 1) {
+  std::vector<std::future<std::optional<Error>>> ends;
+  std::optional<Error> error = error_of([&] {
+    for (int copy = 0; copy < copies; ++copy) {
+      const auto chore = std::make_shared<Chore>();
+      chore->spec = spec;
+      chore->spec.shape += copy;  // So that they make no batch.
+      chore->run = run;
+      auto end = chore->done.get_future();
+      scheduler.submit(chore);
+      ends.push_back(std::move(end));
+    }
+  });
+  if (!ends.empty()) error.reset();  // A short queue takes only some.
+  for (auto& end : ends) {
+    if (std::optional<Error> own = end.get()) error = std::move(own);
+  }
+  if (error) fail(error->code(), error->what());
 }
 
 }  // namespace
@@ -44,15 +50,20 @@ void warm_up(const ModelHandle& model, Scheduler& scheduler, const Resources& re
     do_chore(scheduler, faulting,
              [&](Arena& arena, int threads) { detector.reserve(usual, threads, arena); });
 
-    const int shrink = model->info().takes_any_size ? kShrink : 1;
+    const int shrink = model->info().takes_any_size && !resources.offloads ? kShrink : 1;
     const Size small = {static_cast<int>(ceil_div(usual.height, shrink)),
                         static_cast<int>(ceil_div(usual.width, shrink))};
     spec.size = static_cast<double>(small.height) * small.width;
     spec.shape = 0;
-    do_chore(scheduler, spec, [&](Arena& arena, int threads) {
-      detector.detect({small, {{small, model->info().score_threshold}}, threads}, fill_with_noise,
-                      arena);
-    });
+    const auto run = [&](Arena& arena, int threads) {
+      detector.detect({small, {{small, model->info().score_threshold}}, threads},
+                      Detector::fill_with_noise, arena);
+    };
+    // On a GPU, each worker's first run starts the libraries, and its second records a graph.
+    for (int untimed = resources.offloads ? 2 : 0; untimed > 0; --untimed) {
+      do_chore(scheduler, faulting, run, scheduler.shares().workers());
+    }
+    do_chore(scheduler, spec, run);
   });
   if (error && error->code() != Code::kUnavailable) {
     fail(error->code(), "model ", quote(model->name),

@@ -18,8 +18,8 @@ struct Chore final : Job {
 };
 
 /// Readies the worker that takes lone requests, in a fraction of a request's time: starts its team,
-/// faults in an arena for a usual photo, and gives the scheduler a first run time. Fails if the
-/// model cannot take such a photo.
+/// faults in an arena for a usual photo, and gives the scheduler a first run time. On a GPU it
+/// readies every worker. Fails if the model cannot take such a photo.
 void warm_up(const ModelHandle& model, Scheduler& scheduler, const Resources& resources);
 
 }  // namespace boxcar

@@ -38,7 +38,7 @@ void import_and_run(const InputFile& file) {
   const auto plan = model.plan(shapes, 1);
   if (plan->arena_bytes > kMostArenaBytes) return;
   Arena arena;
-  execute(model, *plan, std::vector<WriteInput>(shapes.size(), write_input), arena);
+  execute(model, *plan, std::vector<WriteInput>(shapes.size(), &write_input), arena);
 }
 
 }  // namespace

@@ -12,6 +12,7 @@ import torch
 from onnx import helper, numpy_helper
 
 from support.command import boxcar
+from support.gpu import ON_GPU, emulated
 
 
 def export(model, example, path, free=None, dynamo=False, **options):
@@ -84,9 +85,10 @@ def refusal(path, inputs=None):
 
 
 def assert_agrees(path, inputs, tolerance=1e-5):
-    """With ONNX Runtime, to within that share of each output's largest value."""
+    """With ONNX Runtime, to within that share of each output's largest value, on both devices."""
     expected = session(path).run(None, inputs)
-    for ours, theirs in zip(run(path, inputs), expected, strict=True):
+    found = run(path, inputs) + run(path, inputs, *ON_GPU, env=emulated())
+    for ours, theirs in zip(found, expected * 2, strict=True):
         assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
         gap = tolerance * np.abs(theirs).max(initial=0) if theirs.dtype.kind == "f" else 0
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=gap)

@@ -1,7 +1,6 @@
 """Parity: what "the same boxes" means. Detections are lists of `boxcar detect`'s records."""
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 SCORE_TOLERANCE = 0.002
 CORNER_TOLERANCE = 0.5
@@ -24,12 +23,29 @@ def _table(detections):
     return np.array(rows, dtype=np.float64).reshape(-1, 6)
 
 
+def most_pairs(alike):
+    """The size of a largest matching of rows to columns. `make gpu-check` has no SciPy for it."""
+    row_of = {}
+
+    def place(row, tried):
+        columns = np.flatnonzero(alike[row])
+        for column in sorted(columns, key=row_of.__contains__):
+            if column not in tried:
+                tried.add(column)
+                if column not in row_of or place(row_of[column], tried):
+                    row_of[column] = row
+                    return True
+        return False
+
+    return sum(place(row, set()) for row in range(len(alike)))
+
+
 def _with_partners(these, others, threshold):
     """Of `these` that are clear of the threshold: how many have their own partner, of how many."""
     these = these[these[:, 4] >= threshold + THRESHOLD_MARGIN]
     tolerance = [CORNER_TOLERANCE] * 4 + [SCORE_TOLERANCE, 0]
     alike = (np.abs(these[:, None] - others[None]) <= tolerance).all(axis=2)
-    return int(alike[linear_sum_assignment(alike, maximize=True)].sum()), len(these)
+    return most_pairs(alike), len(these)
 
 
 def agreement(found, expected, threshold):

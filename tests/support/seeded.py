@@ -36,11 +36,12 @@ def _fit(module, inputs, spread):
 
 
 @torch.no_grad()
-def seed_weights(model, run, spreads=None, spare_layers=False, shift=0):
+def seed_weights(model, run, spreads=None, spare_layers=False, shift=0, quiet=()):
     """Draws the weights anew, and scales each layer as `run(model)` first reaches it.
 
     `shift` is the batch norms' mean bias. A deep network of SiLUs needs 1, or wherever an image is
-    busy its activations grow until every score is 1.
+    busy its activations grow until every score is 1. `quiet` has the batch norms that end residual
+    blocks, other than a ResNet's.
     """
     torch.manual_seed(0)
     model.eval()
@@ -48,7 +49,7 @@ def seed_weights(model, run, spreads=None, spare_layers=False, shift=0):
     for name, module in model.named_modules():
         if _is_batch_norm(module):
             # A quiet last layer in each block keeps a deep network from amplifying rounding.
-            last = name.endswith(("bn3", "layer.2.normalization"))
+            last = name.endswith(("bn3", "layer.2.normalization")) or module in quiet
             module.weight.uniform_(0.5, 1.5).mul_(0.2 if last else 1)
             module.bias.normal_(shift, 0.2)
         elif isinstance(module, nn.Conv2d | nn.Linear):

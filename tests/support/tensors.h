@@ -2,88 +2,15 @@
 
 #include <gtest/gtest.h>
 
-#include <algorithm>
-#include <cmath>
-#include <random>
-#include <vector>
-
-#include "engine/graph/ops/boxes.h"
-#include "engine/tensor/tensor.h"
+#include "tests/support/difference.h"
+#include "tests/support/random.h"
 
 namespace boxcar {
 
-/// Seeded test data.
-class Random {
- public:
-  int between(int least, int most) { return std::uniform_int_distribution(least, most)(engine_); }
-
-  Tensor uniform(Shape shape, float least = -1, float most = 1) {
-    Tensor tensor({DType::kF32, std::move(shape)});
-    std::uniform_real_distribution<float> values(least, most);
-    for (float& value : tensor.values<float>()) value = values(engine_);
-    return tensor;
-  }
-
-  /// Scaled so that a layer's results are about as large as its inputs.
-  Tensor weight(const Shape& shape, float gain = 1) {
-    const int64_t fan_in = element_count(shape) / shape[0];
-    const float limit = gain * std::sqrt(3 / static_cast<float>(fan_in));
-    return uniform(shape, -limit, limit);
-  }
-
-  /// As after a ReLU: this share is positive, and the rest is zero.
-  Tensor sparse(Shape shape, float density) {
-    Tensor tensor = uniform(std::move(shape), density - 1, density);
-    for (float& value : tensor.values<float>()) value = std::max(value, 0.0F);
-    return tensor;
-  }
-
-  /// Boxes of all sizes up to `side`, some of them past its edges.
-  Tensor boxes(const Shape& shape, float side) {
-    Tensor tensor = uniform(shape, 0, 1);
-    for (Box& box : std::span(tensor.as<Box>(), tensor.type.elements() / 4)) {
-      const float x = (box.x1 - 0.1F) * side;
-      const float y = (box.y1 - 0.1F) * side;
-      box = {x, y, x + box.x2 * box.x2 * side, y + box.y2 * box.y2 * side};
-    }
-    return tensor;
-  }
-
- private:
-  std::mt19937 engine_{20261225};
-};
-
-inline Tensor ints(const Shape& shape, const std::vector<int32_t>& values) {
-  return Tensor::ints(shape, values);
-}
-inline Tensor floats(const Shape& shape, const std::vector<float>& values) {
-  return Tensor::floats(shape, values);
-}
-
-/// Integers must be equal, and floats within `tolerance` times the largest expected magnitude.
 inline ::testing::AssertionResult are_close(const Tensor& actual, const Tensor& expected,
                                             float tolerance = 1e-5F) {
-  if (actual.type != expected.type) {
-    return ::testing::AssertionFailure()
-           << to_string(actual.type) << " should be " << to_string(expected.type);
-  }
-  const auto at = [](const Tensor& tensor, int64_t i) -> double {
-    if (tensor.type.dtype == DType::kI32) return tensor.as<int32_t>()[i];
-    if (tensor.type.dtype == DType::kI64) return static_cast<double>(tensor.as<int64_t>()[i]);
-    return tensor.as<float>()[i];
-  };
-  const int64_t count = expected.type.elements();
-  double largest = 0;
-  for (int64_t i = 0; i < count; ++i) largest = std::max(largest, std::abs(at(expected, i)));
-  const double allowed = expected.type.dtype == DType::kF32 ? tolerance * largest : 0;
-  for (int64_t i = 0; i < count; ++i) {
-    if (!(std::abs(at(actual, i) - at(expected, i)) <= allowed)) {
-      return ::testing::AssertionFailure()
-             << "element " << i << " of " << to_string(actual.type) << " is " << at(actual, i)
-             << ", not " << at(expected, i);
-    }
-  }
-  return ::testing::AssertionSuccess();
+  const std::string found = difference(actual, expected, tolerance);
+  return found.empty() ? ::testing::AssertionSuccess() : ::testing::AssertionFailure() << found;
 }
 
 }  // namespace boxcar

@@ -4,7 +4,7 @@
 
 #include "engine/backends/backend.h"
 #include "engine/backends/cpu/kernels.h"
-#include "engine/backends/cpu/layouts.h"
+#include "engine/backends/layouts.h"
 #include "engine/base/error.h"
 
 namespace boxcar {
@@ -22,19 +22,18 @@ class CpuBackend : public Backend {
  public:
   explicit CpuBackend(InstructionSet set) : loops_(set) {}
 
-  Layout layout_for(const TensorType& type) const override {
-    return type.rank() == 4 ? Layout::kChannelsLast : Layout::kPlain;
-  }
+  TensorType input_type(TensorType type) const override { return as_map(std::move(type)); }
 
-  void choose_layouts(const Op& op, Signature& signature) const override {
-    cpu::choose_layouts(op, signature);
+  void choose_storage(const Graph& /*graph*/, const Node& node,
+                      Signature& signature) const override {
+    choose_layouts(node.op, signature);
   }
 
   bool fuses(Activation activation) const override { return simd::has_activation(activation); }
 
   std::vector<Kernel> compile(Graph& graph, int threads) const override {
     const ThreadScope scope(threads);
-    cpu::WeightStore weights(graph);
+    WeightStore weights(graph);
     std::vector<Kernel> kernels;
     for (const Node& node : graph.nodes) {
       const cpu::Site site{graph, node, loops_, weights};
@@ -45,7 +44,7 @@ class CpuBackend : public Backend {
     return kernels;
   }
 
-  std::unique_ptr<Queue> open_queue(int threads) const override {
+  std::unique_ptr<Queue> open_queue(int threads, std::shared_ptr<void>& /*kept*/) const override {
     return std::make_unique<CpuQueue>(threads);
   }
 

@@ -6,8 +6,8 @@
 
 #include "engine/backends/cpu/simd/simd.h"
 #include "engine/backends/cpu/threading/parallel_for.h"
-#include "engine/backends/cpu/weight_store.h"
 #include "engine/backends/host/kernels.h"
+#include "engine/backends/weight_store.h"
 #include "engine/base/arithmetic.h"
 #include "engine/graph/graph.h"
 

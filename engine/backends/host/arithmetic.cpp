@@ -38,64 +38,9 @@ void combine(const TensorView& a, const TensorView& b, const TensorView& output,
 }
 
 template <class T>
-T divide(T a, T b) {
-  if constexpr (std::is_integral_v<T>) {
-    require(b != 0, "an integer is divided by zero");
-    if (std::is_signed_v<T> && b == static_cast<T>(-1)) return kSubtract(T{0}, a);
-  }
-  return a / b;
-}
-
-template <class T>
-T remainder_of(T a, T b, bool sign_of_divisor) {
-  T rest;
-  if constexpr (std::is_integral_v<T>) {
-    rest = kSubtract(a, kMultiply(divide(a, b), b));
-  } else {
-    rest = std::fmod(a, b);
-  }
-  return sign_of_divisor && rest != 0 && (rest > 0) != (b > 0) ? kAdd(rest, b) : rest;
-}
-
-template <class T>
-T apply(Unary::Kind kind, T x) {
-  using enum Unary::Kind;
-  const auto real = static_cast<std::conditional_t<std::is_integral_v<T>, double, T>>(x);
-  switch (kind) {
-    case kAbs:
-      return real < 0 ? kSubtract(T{0}, x) : x;
-    case kNeg:
-      return kMultiply(x, static_cast<T>(-1));
-    case kSign:
-      return real < 0 ? static_cast<T>(-1) : real > 0 ? T{1} : x;
-    case kCeil:
-      return convert<T>(std::ceil(real));
-    case kFloor:
-      return convert<T>(std::floor(real));
-    case kRound:
-      return convert<T>(std::nearbyint(real));
-    case kCos:
-      return convert<T>(std::cos(real));
-    case kSin:
-      return convert<T>(std::sin(real));
-    case kTanh:
-      return convert<T>(std::tanh(real));
-    case kErf:
-      return convert<T>(std::erf(real));
-    case kExp:
-      return convert<T>(std::exp(real));
-    case kLog:
-      return convert<T>(std::log(real));
-    case kSqrt:
-      return convert<T>(std::sqrt(real));
-    case kReciprocal:
-      return convert<T>(1 / real);
-    case kSoftplus:
-      return convert<T>(std::log1p(std::exp(-std::abs(real))) + (real > 0 ? real : 0));
-    case kLeakyRelu:
-      break;
-  }
-  return x;
+T divisor(T b) {
+  if constexpr (std::is_integral_v<T>) require(b != 0, kDividedByZero);
+  return b;
 }
 
 }  // namespace
@@ -106,11 +51,11 @@ void run(const Unary& op, const Operands& io, Spread spread) {
       const T* x = io.inputs[0].as<T>();
       T* y = io.outputs[0].as<T>();
       if (op.kind != Unary::Kind::kLeakyRelu) {
-        for (int64_t i = first; i < end; ++i) y[i] = apply(op.kind, x[i]);
+        for (int64_t i = first; i < end; ++i) y[i] = apply(op, x[i]);
         return;
       }
       const T slope = convert<T>(op.slope);
-      for (int64_t i = first; i < end; ++i) y[i] = kMultiply(x[i], x[i] > 0 ? T{1} : slope);
+      for (int64_t i = first; i < end; ++i) y[i] = leaky(x[i], slope);
     });
   });
 }
@@ -128,18 +73,19 @@ void run(const Binary& op, const Operands& io, Spread spread) {
       case Binary::Kind::kMul:
         return with(kMultiply);
       case Binary::Kind::kDiv:
-        return with([](T a, T b) { return divide(a, b); });
+        return with([](T a, T b) { return divide(a, divisor(b)); });
       case Binary::Kind::kMin:
         return with(kSmaller);
       case Binary::Kind::kMax:
         return with(kLarger);
       case Binary::Kind::kPRelu:
-        return with([](T x, T slope) { return kMultiply(x, x > 0 ? T{1} : slope); });
+        return with([](T x, T slope) { return leaky(x, slope); });
       case Binary::Kind::kPow:
-        return with([](T a, T b) { return b == 2 ? kMultiply(a, a) : convert<T>(std::pow(a, b)); });
+        return with([](T a, T b) { return power(a, b); });
       case Binary::Kind::kMod:
       case Binary::Kind::kFmod:
-        return with([&](T a, T b) { return remainder_of(a, b, op.kind == Binary::Kind::kMod); });
+        return with(
+            [&](T a, T b) { return remainder_of(a, divisor(b), op.kind == Binary::Kind::kMod); });
     }
   });
 }
@@ -153,14 +99,8 @@ void run(const Mul& /*op*/, const Operands& io, Spread spread) {
 }
 
 void run(const Compare& op, const Operands& io, Spread spread) {
-  using enum Compare::Kind;
-  const bool if_equal = op.kind == kEqual || op.kind == kGreaterOrEqual;
-  const bool if_greater = op.kind != kEqual;
-  const bool otherwise = op.kind == kNotEqual;
   visit_dtype(io.inputs[0].type.dtype, [&]<class T>(T) {
-    combine<T>(io.inputs[0], io.inputs[1], io.outputs[0], spread, [=](T a, T b) -> uint8_t {
-      return a == b ? if_equal : a > b ? if_greater : otherwise;
-    });
+    combine<T>(io.inputs[0], io.inputs[1], io.outputs[0], spread, Outcomes(op.kind));
   });
 }
 

@@ -55,7 +55,8 @@ void copy_tiles(Walk& walk, Walk::Axis& across, const T* from, T* to, Spread spr
 
 Block Block::cut(size_t axis, int64_t start, int64_t extent, int64_t step) const {
   Block part = *this;
-  if (extent > 0) part.data += start * strides[axis] * static_cast<int64_t>(size_of(dtype));
+  if (extent > 0)
+    part.data += start * strides[axis] * static_cast<int64_t>(element.element_bytes());
   part.shape[axis] = extent;
   part.strides[axis] *= step;
   return part;
@@ -73,7 +74,7 @@ void copy(const Block& from, const Block& to, Spread spread) {
   Walk walk(to.shape, {to.strides, from.strides});
   const auto across = std::find_if(walk.axes.begin(), walk.axes.end(),
                                    [](const Walk::Axis& axis) { return axis.strides[1] == 1; });
-  visit_dtype(to.dtype, [&]<class T>(T) {
+  visit_dtype(to.element.dtype, [&]<class T>(T) {
     const auto* source = reinterpret_cast<const T*>(from.data);
     auto* target = reinterpret_cast<T*>(to.data);
     if (across == walk.axes.end() || walk.steps()[1] <= 1) {

@@ -9,7 +9,7 @@ namespace boxcar::host {
 /// A tensor, or a regular part of one.
 struct Block {
   explicit Block(const TensorView& view)
-      : dtype(view.type.dtype),
+      : element{view.type.dtype, {}, Layout::kPlain, view.type.precision},
         data(view.as<std::byte>()),
         shape(view.shape()),
         strides(view.type.strides()) {}
@@ -19,7 +19,7 @@ struct Block {
   /// `view` read as if it had `shape`.
   static Block broadcast(const TensorView& view, const Shape& shape);
 
-  DType dtype;
+  TensorType element;  ///< A scalar.
   std::byte* data;
   Shape shape;
   Shape strides;

@@ -96,6 +96,10 @@ bool takes_whole_slices(const Operands& io, size_t axis) {
 
 }  // namespace
 
+void run(const ShapeOf& op, const Operands& io, Spread /*spread*/) {
+  std::ranges::copy(op.extents(io.inputs[0].shape()), io.outputs[0].as<int64_t>());
+}
+
 void run(const Gather& op, const Operands& io, Spread spread) {
   const Shape& x = io.inputs[0].shape();
   const size_t axis = axis_in(op.axis, x.size());

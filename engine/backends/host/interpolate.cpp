@@ -4,7 +4,7 @@
 
 #include "engine/backends/host/block.h"
 #include "engine/backends/host/kernels.h"
-#include "engine/backends/host/numbers.h"
+#include "engine/backends/host/taps.h"
 
 namespace boxcar::host {
 namespace {
@@ -20,62 +20,16 @@ struct Filter {
   std::vector<std::vector<Tap>> taps = {{{0, 1}}};
 };
 
-/// Where a place of the result lies on the input. In float32, as ONNX Runtime has it.
-float position(const Interpolate& op, float place, float from, float to, float scale) {
-  using enum Interpolate::Coordinates;
-  const float centred = (place + 0.5F) / scale - 0.5F;
-  switch (op.coordinates) {
-    case kHalfPixel:
-      break;
-    case kHalfPixelSymmetric:
-      return centred + from / 2 * (1 - to / (scale * from));
-    case kPytorchHalfPixel:
-      return to > 1 ? centred : 0;
-    case kAlignCorners:
-      return to > 1 ? place * (from - 1) / (to - 1) : 0;
-    case kAsymmetric:
-      return place / scale;
-    case kHalfPixelForNearest:
-      return (place + 0.5F) / scale;
-  }
-  return centred;
-}
-
-float rounded(Interpolate::Rounding rounding, float x) {
-  using enum Interpolate::Rounding;
-  if (rounding == kHalfDown) return std::ceil(x - 0.5F);
-  return rounding == kCeil ? std::ceil(x) : std::floor(rounding == kHalfUp ? x + 0.5F : x);
-}
-
-float weight_at(const Interpolate& op, float distance) {
-  if (op.mode == Interpolate::Mode::kLinear) return std::max(1 - distance, 0.0F);
-  const float a = op.cubic_coefficient;
-  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
-  return distance < 2 ? ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a : 0;
-}
-
 Filter make_filter(const Interpolate& op, int64_t from, int64_t to, float scale) {
   Filter filter{from, std::vector<std::vector<Tap>>(to)};
-  const auto inside = [&](int64_t cell) { return std::clamp<int64_t>(cell, 0, from - 1); };
-  const float shrink = op.antialias ? std::min(scale, 1.0F) : 1;
-  const float radius = op.mode == Interpolate::Mode::kCubic ? 2 : 1;
-  const auto reach = convert<int64_t>(std::ceil(radius / shrink));
+  const ResizedAxis axis(op, from, to, scale);
   for (int64_t place = 0; place < to; ++place) {
     std::vector<Tap>& taps = filter.taps[place];
-    const float x = position(op, static_cast<float>(place), static_cast<float>(from),
-                             static_cast<float>(to), scale);
-    if (op.mode == Interpolate::Mode::kNearest) {
-      taps.push_back({inside(convert<int64_t>(rounded(op.rounding, x))), 1});
-      continue;
-    }
     float total = 0;
-    const auto below = convert<int64_t>(std::floor(x));
-    for (int64_t cell = below - reach + 1; cell <= below + reach; ++cell) {
-      const float weight = weight_at(op, std::abs(static_cast<float>(cell) - x) * shrink);
-      if (weight == 0 || (op.exclude_outside && cell != inside(cell))) continue;
-      taps.push_back({inside(cell), weight});
+    axis.each_tap(place, [&](int64_t cell, float weight) {
+      taps.push_back({cell, weight});
       total += weight;
-    }
+    });
     for (Tap& tap : taps) tap.weight /= total;
   }
   return filter;

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/backends/box_lists.h"
-#include "engine/backends/host/spread.h"
+#include "engine/backends/host/movement.h"
 #include "engine/backends/kernel.h"
 #include "engine/graph/op.h"
 
@@ -16,20 +16,13 @@ void run(const BatchNorm& op, const Operands& io, Spread spread);
 void run(const Binary& op, const Operands& io, Spread spread);
 void run(const Cast& op, const Operands& io, Spread spread);
 void run(const Compare& op, const Operands& io, Spread spread);
-void run(const Concat& op, const Operands& io, Spread spread);
-void run(const Expand& op, const Operands& io, Spread spread);
 void run(const GatherElements& op, const Operands& io, Spread spread);
 void run(const GridSample& op, const Operands& io, Spread spread);
 void run(const Mul& op, const Operands& io, Spread spread);
-void run(const Pad& op, const Operands& io, Spread spread);
 void run(const Pool& op, const Operands& io, Spread spread);
 void run(const Range& op, const Operands& io, Spread spread);
 void run(const ScatterElements& op, const Operands& io, Spread spread);
 void run(const ShapeOf& op, const Operands& io, Spread spread);
-void run(const Slice& op, const Operands& io, Spread spread);
-void run(const Split& op, const Operands& io, Spread spread);
-void run(const Tile& op, const Operands& io, Spread spread);
-void run(const Transpose& op, const Operands& io, Spread spread);
 void run(const Where& op, const Operands& io, Spread spread);
 
 // The output has the input's layout.
@@ -37,11 +30,7 @@ void run(const Interpolate& op, const Operands& io, Spread spread);
 void run(const Unary& op, const Operands& io, Spread spread);
 
 // The output is plain.
-void run(const Flatten& op, const Operands& io, Spread spread);
 void run(const Reduce& op, const Operands& io, Spread spread);
-void run(const Reshape& op, const Operands& io, Spread spread);
-void run(const Squeeze& op, const Operands& io, Spread spread);
-void run(const Unsqueeze& op, const Operands& io, Spread spread);
 
 // All is plain.
 void run(const CumSum& op, const Operands& io, Spread spread);
@@ -50,6 +39,12 @@ void run(const GatherNd& op, const Operands& io, Spread spread);
 void run(const NonZero& op, const Operands& io, Spread spread);
 void run(const ScatterNd& op, const Operands& io, Spread spread);
 void run(const TopK& op, const Operands& io, Spread spread);
+
+template <Moves Known>
+void run(const Known& op, const Operands& io, Spread spread) {
+  int64_t zero = 0;
+  host::move(op, io, {[&](const Block& from, const Block& to) { copy(from, to, spread); }, &zero});
+}
 
 template <class Known>
 concept HasKernel = requires(const Known& op, const Operands& io) {

@@ -1,12 +1,13 @@
-#include "engine/backends/host/block.h"
-#include "engine/backends/host/kernels.h"
+#include "engine/backends/host/movement.h"
 
 namespace boxcar::host {
 namespace {
 
-void copy_in_order(const Operands& io, Spread spread) {
+void copy_in_order(const Operands& io, const Mover& mover) {
   const TensorView& x = io.inputs[0];
-  copy(Block(x), Block({{x.type.dtype, x.shape()}, io.outputs[0].data}), spread);
+  TensorView in_order = io.outputs[0];
+  in_order.type.shape = x.shape();
+  mover.copy(Block(x), Block(in_order));
 }
 
 /// The place on an axis that the padding shows at `place`, which is outside it.
@@ -19,59 +20,63 @@ int64_t shown_at(Pad::Mode mode, int64_t place, int64_t extent) {
 
 }  // namespace
 
-void run(const Flatten& /*op*/, const Operands& io, Spread spread) { copy_in_order(io, spread); }
-void run(const Reshape& /*op*/, const Operands& io, Spread spread) { copy_in_order(io, spread); }
-void run(const Squeeze& /*op*/, const Operands& io, Spread spread) { copy_in_order(io, spread); }
-void run(const Unsqueeze& /*op*/, const Operands& io, Spread spread) { copy_in_order(io, spread); }
-
-void run(const ShapeOf& op, const Operands& io, Spread /*spread*/) {
-  std::ranges::copy(op.extents(io.inputs[0].shape()), io.outputs[0].as<int64_t>());
+void move(const Flatten& /*op*/, const Operands& io, const Mover& mover) {
+  copy_in_order(io, mover);
+}
+void move(const Reshape& /*op*/, const Operands& io, const Mover& mover) {
+  copy_in_order(io, mover);
+}
+void move(const Squeeze& /*op*/, const Operands& io, const Mover& mover) {
+  copy_in_order(io, mover);
+}
+void move(const Unsqueeze& /*op*/, const Operands& io, const Mover& mover) {
+  copy_in_order(io, mover);
 }
 
-void run(const Transpose& op, const Operands& io, Spread spread) {
+void move(const Transpose& op, const Operands& io, const Mover& mover) {
   Block from(io.inputs[0]);
   const Shape strides = from.strides;
   std::ranges::transform(op.sources(strides.size()), from.strides.begin(),
                          [&](size_t axis) { return strides[axis]; });
-  copy(from, Block(io.outputs[0]), spread);
+  mover.copy(from, Block(io.outputs[0]));
 }
 
-void run(const Slice& /*op*/, const Operands& io, Spread spread) {
+void move(const Slice& /*op*/, const Operands& io, const Mover& mover) {
   Block from(io.inputs[0]);
   size_t axis = 0;
   for (const Slice::Cut& cut : Slice::cuts(io.inputs)) {
     from = from.cut(axis++, cut.start, cut.extent, cut.step);
   }
-  copy(from, Block(io.outputs[0]), spread);
+  mover.copy(from, Block(io.outputs[0]));
 }
 
-void run(const Concat& op, const Operands& io, Spread spread) {
+void move(const Concat& op, const Operands& io, const Mover& mover) {
   const Block whole(io.outputs[0]);
   const size_t axis = axis_in(op.axis, whole.shape.size());
   int64_t start = 0;
   for (const TensorView& part : io.inputs) {
     if (part.type.elements() == 0) continue;
-    copy(Block(part), whole.cut(axis, start, part.shape()[axis]), spread);
+    mover.copy(Block(part), whole.cut(axis, start, part.shape()[axis]));
     start += part.shape()[axis];
   }
 }
 
-void run(const Split& op, const Operands& io, Spread spread) {
+void move(const Split& op, const Operands& io, const Mover& mover) {
   const Block whole(io.inputs[0]);
   const size_t axis = axis_in(op.axis, whole.shape.size());
   int64_t start = 0;
   for (const TensorView& part : io.outputs) {
-    copy(whole.cut(axis, start, part.shape()[axis]), Block(part), spread);
+    mover.copy(whole.cut(axis, start, part.shape()[axis]), Block(part));
     start += part.shape()[axis];
   }
 }
 
-void run(const Expand& /*op*/, const Operands& io, Spread spread) {
-  copy(Block::broadcast(io.inputs[0], io.outputs[0].shape()), Block(io.outputs[0]), spread);
+void move(const Expand& /*op*/, const Operands& io, const Mover& mover) {
+  mover.copy(Block::broadcast(io.inputs[0], io.outputs[0].shape()), Block(io.outputs[0]));
 }
 
 // Each axis of the result becomes two: the copy, and the place within it.
-void run(const Tile& /*op*/, const Operands& io, Spread spread) {
+void move(const Tile& /*op*/, const Operands& io, const Mover& mover) {
   Block from(io.inputs[0]);
   Block to(io.outputs[0]);
   for (size_t axis = 0; axis < from.shape.size(); ++axis) {
@@ -80,10 +85,10 @@ void run(const Tile& /*op*/, const Operands& io, Spread spread) {
     to.shape[axis] = from.shape[axis];
     from.strides.push_back(0);
   }
-  copy(from, to, spread);
+  mover.copy(from, to);
 }
 
-void run(const Pad& op, const Operands& io, Spread spread) {
+void move(const Pad& op, const Operands& io, const Mover& mover) {
   const auto [before, after] = Pad::margins(io.inputs);
   const Block whole(io.outputs[0]);
   Block from(io.inputs[0]);
@@ -94,12 +99,13 @@ void run(const Pad& op, const Operands& io, Spread spread) {
     from = from.cut(axis, cropped, kept);
     inside = inside.cut(axis, before[axis] + cropped, kept);
   }
-  copy(from, inside, spread);
+  mover.copy(from, inside);
 
   // The margins of a later axis run through those of the earlier ones, which fills the corners.
   const bool has_value = io.inputs[2].type.elements() > 0;
-  int64_t zero = 0;
-  const TensorView value{{whole.dtype, {}}, has_value ? io.inputs[2].data : &zero};
+  TensorView value = has_value ? io.inputs[2] : TensorView{whole.element, mover.zero};
+  value.type.shape.clear();
+  value.type.layout = Layout::kPlain;
   for (size_t axis = 0; axis < before.size(); ++axis) {
     const int64_t first = std::max<int64_t>(before[axis], 0);
     const int64_t kept = inside.shape[axis];
@@ -107,12 +113,12 @@ void run(const Pad& op, const Operands& io, Spread spread) {
          {std::pair(int64_t{0}, first), {first + kept, whole.shape[axis]}}) {
       if (op.mode == Pad::Mode::kConstant) {
         const Block margin = whole.cut(axis, start, end - start);
-        copy(Block::broadcast(value, margin.shape), margin, spread);
+        mover.copy(Block::broadcast(value, margin.shape), margin);
         continue;
       }
       for (int64_t place = start; place < end; ++place) {
-        copy(whole.cut(axis, first + shown_at(op.mode, place - first, kept), 1),
-             whole.cut(axis, place, 1), spread);
+        mover.copy(whole.cut(axis, first + shown_at(op.mode, place - first, kept), 1),
+                   whole.cut(axis, place, 1));
       }
     }
   }

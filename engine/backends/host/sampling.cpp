@@ -1,43 +1,9 @@
 #include <limits>
 
 #include "engine/backends/host/kernels.h"
-#include "engine/backends/host/numbers.h"
-#include "engine/base/arithmetic.h"
+#include "engine/backends/host/taps.h"
 
 namespace boxcar::host {
-namespace {
-
-/// The taps of a window that lie from `least` up to `end`.
-struct Taps {
-  Taps(const Pool::Axis& axis, int64_t place, int64_t least, int64_t end) {
-    start = place * axis.stride - axis.before;
-    const int64_t skipped = ceil_div(std::max<int64_t>(least - start, 0), axis.dilation);
-    const int64_t fitting = ceil_div(std::max<int64_t>(end - start, 0), axis.dilation);
-    count = std::max<int64_t>(std::min(axis.kernel, fitting) - skipped, 0);
-    start += skipped * axis.dilation;
-  }
-
-  int64_t start;
-  int64_t count;
-};
-
-/// From a grid's coordinate to one in pixels.
-float grid_position(const GridSample& op, float coordinate, int64_t cells) {
-  const auto extent = static_cast<float>(cells);
-  float x =
-      op.align_corners ? (coordinate + 1) / 2 * (extent - 1) : ((coordinate + 1) * extent - 1) / 2;
-  if (op.outside == GridSample::Outside::kReflection) {
-    const float edge = op.align_corners ? 0 : -0.5F;
-    const float span = extent - 1 - 2 * edge;
-    const float within = span > 0 ? std::fmod(std::abs(x - edge), 2 * span) : 0;
-    x = edge + std::min(within, 2 * span - within);
-  }
-  const float beyond = op.outside == GridSample::Outside::kZeros ? 2 : 0;
-  x = std::clamp(std::isnan(x) ? -beyond : x, -beyond, extent - 1 + beyond);
-  return op.nearest ? std::nearbyint(x) : x;
-}
-
-}  // namespace
 
 void run(const Pool& op, const Operands& io, Spread spread) {
   const TensorView& x = io.inputs[0];

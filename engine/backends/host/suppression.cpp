@@ -3,17 +3,6 @@
 #include "engine/backends/host/kernels.h"
 
 namespace boxcar::host {
-namespace {
-
-Box corners_of(const float* box, bool centred) {
-  if (centred) {
-    return {box[0] - box[2] / 2, box[1] - box[3] / 2, box[0] + box[2] / 2, box[1] + box[3] / 2};
-  }
-  return {std::min(box[0], box[2]), std::min(box[1], box[3]), std::max(box[0], box[2]),
-          std::max(box[1], box[3])};
-}
-
-}  // namespace
 
 void select_boxes(const NonMaxSuppression& op, const Operands& io, const Suppress& suppress) {
   const auto threshold = [&](size_t input, float otherwise) {

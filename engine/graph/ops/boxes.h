@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "engine/base/anywhere.h"
+
 // Box arithmetic as torchvision does it, in float32. It defines the detection operators.
 
 namespace boxcar {
@@ -14,17 +16,26 @@ struct Box {
   float x2 = 0;
   float y2 = 0;
 
-  float width() const { return x2 - x1; }
-  float height() const { return y2 - y1; }
-  float area() const { return width() * height(); }
-  bool at_least(float side) const { return width() >= side && height() >= side; }
+  BOXCAR_ANYWHERE float width() const { return x2 - x1; }
+  BOXCAR_ANYWHERE float height() const { return y2 - y1; }
+  BOXCAR_ANYWHERE float area() const { return width() * height(); }
+  BOXCAR_ANYWHERE bool at_least(float side) const { return width() >= side && height() >= side; }
 };
 
-inline float intersection_over_union(const Box& a, const Box& b) {
+BOXCAR_ANYWHERE inline float intersection_over_union(const Box& a, const Box& b) {
   const float width = std::max(0.0F, std::min(a.x2, b.x2) - std::max(a.x1, b.x1));
   const float height = std::max(0.0F, std::min(a.y2, b.y2) - std::max(a.y1, b.y1));
   const float shared = width * height;
   return shared / (a.area() + b.area() - shared);
+}
+
+/// From a centre and an extent, or from two corners in either order.
+BOXCAR_ANYWHERE inline Box corners_of(const float* box, bool centred) {
+  if (centred) {
+    return {box[0] - box[2] / 2, box[1] - box[3] / 2, box[0] + box[2] / 2, box[1] + box[3] / 2};
+  }
+  return {std::min(box[0], box[2]), std::min(box[1], box[3]), std::max(box[0], box[2]),
+          std::max(box[1], box[3])};
 }
 
 /// Moves and scales an anchor by four deltas (dx, dy, dw, dh), and clips it to the image.
@@ -34,11 +45,11 @@ struct BoxCoder {
 
   std::array<float, 4> weights = {1, 1, 1, 1};
 
-  Box decode(const Box& anchor, const std::array<float, 4>& deltas, float height,
-             float width) const {
+  BOXCAR_ANYWHERE Box decode(const Box& anchor, const std::array<float, 4>& deltas, float height,
+                             float width) const {
     const auto axis = [&](float start, float extent, size_t i, float limit) {
       const float centre = deltas[i] / weights[i] * extent + (start + 0.5F * extent);
-      const float log_scale = std::min(deltas[i + 2] / weights[i + 2], kLargestLogScale);
+      const float log_scale = std::min(deltas[i + 2] / weights[i + 2], float{kLargestLogScale});
       const float half = 0.5F * (std::exp(log_scale) * extent);
       return std::array{std::clamp(centre - half, 0.0F, limit),
                         std::clamp(centre + half, 0.0F, limit)};
@@ -46,6 +57,47 @@ struct BoxCoder {
     const auto x = axis(anchor.x1, anchor.width(), 0, width);
     const auto y = axis(anchor.y1, anchor.height(), 1, height);
     return {x[0], y[0], x[1], y[1]};
+  }
+};
+
+/// Where a region's bins lie along one axis of its level.
+struct RoiBins {
+  float start;
+  float extent;
+  int samples;
+
+  BOXCAR_ANYWHERE float position(int bin, int sample) const {
+    return start + static_cast<float>(bin) * extent +
+           (static_cast<float>(sample) + 0.5F) * extent / static_cast<float>(samples);
+  }
+};
+
+/// RoiAlign's attributes, which that describes, with the exponents of its first and last scales.
+struct RoiRule {
+  int size;
+  int sampling_ratio;
+  bool aligned;
+  float canonical_scale;
+  int canonical_level;
+  float level_epsilon;
+  float finest;
+  float coarsest;
+
+  BOXCAR_ANYWHERE RoiBins bins(float from, float to, float scale) const {
+    const float shift = aligned ? 0.5F : 0;
+    const float start = from * scale - shift;
+    float span = (to * scale - shift) - start;
+    if (!aligned) span = std::max(span, 1.0F);
+    const float extent = span / static_cast<float>(size);
+    return {start, extent,
+            sampling_ratio > 0 ? sampling_ratio : static_cast<int>(std::ceil(extent))};
+  }
+
+  BOXCAR_ANYWHERE int level_of(const Box& box) const {
+    const float level =
+        std::floor(static_cast<float>(canonical_level) +
+                   std::log2(std::sqrt(box.area()) / canonical_scale) + level_epsilon);
+    return level > finest ? static_cast<int>(std::min(level, coarsest) - finest) : 0;
   }
 };
 

@@ -18,13 +18,17 @@ int64_t expect_counts(const TensorType& counts) {
 
 }  // namespace
 
+// torchvision's strides are these quotients, which on the coarsest level are not always the nominal
+// power of two.
+int64_t Proposals::stride(size_t level, size_t axis, const Shape& images, const Shape& head) const {
+  return strides.empty() ? images[axis] / head[axis] : strides[level];
+}
+
 Box Proposals::anchor(size_t level, int64_t index, const Shape& images, const Shape& head) const {
   const auto per_cell = std::ssize(anchors[level]);
   const int64_t cell = index / per_cell;
-  // torchvision's strides are these quotients, which on the coarsest level are not always the
-  // nominal power of two.
-  const int64_t top = cell / head[3] * (strides.empty() ? images[2] / head[2] : strides[level]);
-  const int64_t left = cell % head[3] * (strides.empty() ? images[3] / head[3] : strides[level]);
+  const int64_t top = cell / head[3] * stride(level, 2, images, head);
+  const int64_t left = cell % head[3] * stride(level, 3, images, head);
   const auto y = static_cast<float>(top);
   const auto x = static_cast<float>(left);
   const Box& box = anchors[level][index % per_cell];
@@ -45,22 +49,15 @@ Types Proposals::infer(const Types& inputs) const {
   return {f32({images * post_nms_top_n, 4}), i32({images}), i32({1})};
 }
 
-RoiAlign::Bins RoiAlign::bins(float from, float to, size_t level) const {
-  const float shift = aligned ? 0.5F : 0;
-  const float start = from * scales[level] - shift;
-  float span = (to * scales[level] - shift) - start;
-  if (!aligned) span = std::max(span, 1.0F);
-  const float extent = span / static_cast<float>(size);
-  return {start, extent, sampling_ratio > 0 ? sampling_ratio : static_cast<int>(std::ceil(extent))};
-}
-
-size_t RoiAlign::level_of(const Box& box) const {
-  const float finest = -std::log2(scales.front());
-  const float coarsest = -std::log2(scales.back());
-  const float level =
-      std::floor(static_cast<float>(canonical_level) +
-                 std::log2(std::sqrt(box.area()) / canonical_scale) + level_epsilon);
-  return level > finest ? static_cast<size_t>(std::min(level, coarsest) - finest) : 0;
+RoiRule RoiAlign::rule() const {
+  return {size,
+          sampling_ratio,
+          aligned,
+          canonical_scale,
+          canonical_level,
+          level_epsilon,
+          -std::log2(scales.front()),
+          -std::log2(scales.back())};
 }
 
 Types RoiAlign::infer(const Types& inputs) const {

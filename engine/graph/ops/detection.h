@@ -38,6 +38,8 @@ struct Proposals {
   /// For each level, the pixels from cell to cell. If empty, they follow from the shapes.
   std::vector<int> strides;
 
+  /// A level's pixels from cell to cell, along axis 2 or 3.
+  int64_t stride(size_t level, size_t axis, const Shape& images, const Shape& head) const;
   /// Anchor `index` of a level, counted over rows, columns, then A.
   Box anchor(size_t level, int64_t index, const Shape& images, const Shape& head) const;
   Types infer(const Types& inputs) const;
@@ -58,22 +60,15 @@ struct RoiAlign {
   int canonical_level = 4;
   float level_epsilon = 1e-6F;  ///< Added to a region's level before that is rounded down.
 
-  /// Where a region's bins lie along one axis of its level.
-  struct Bins {
-    float start;
-    float extent;
-    int samples;
-
-    float position(int bin, int sample) const {
-      return start + static_cast<float>(bin) * extent +
-             (static_cast<float>(sample) + 0.5F) * extent / static_cast<float>(samples);
-    }
-  };
-  Bins bins(float from, float to, size_t level) const;
+  using Bins = RoiBins;
+  RoiRule rule() const;
+  Bins bins(float from, float to, size_t level) const {
+    return rule().bins(from, to, scales[level]);
+  }
 
   /// torchvision takes the levels to be consecutive. Where they are not, this can be past the
   /// last one, and the region pools to zeros.
-  size_t level_of(const Box& box) const;
+  size_t level_of(const Box& box) const { return rule().level_of(box); }
   Types infer(const Types& inputs) const;
 };
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "engine/base/anywhere.h"
 #include "engine/graph/ops/shape_rule.h"
 
 namespace boxcar {
@@ -13,7 +14,7 @@ enum class Activation { kNone, kRelu, kHardSigmoid, kHardSwish, kSigmoid, kSilu,
 const char* to_string(Activation activation);
 
 /// What each activation means.
-inline float activate(Activation activation, float x) {
+BOXCAR_ANYWHERE inline float activate(Activation activation, float x) {
   switch (activation) {
     case Activation::kNone:
       break;

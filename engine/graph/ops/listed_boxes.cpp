@@ -5,7 +5,6 @@
 namespace boxcar {
 
 void IndexedRoiAlign::check_boxes(Inputs inputs) const {
-  constexpr float kMostCells = 1 << 15;
   for (const int64_t image : inputs[2].values<const int64_t>()) {
     require(image >= 0 && image < inputs[0].dim(0), "a box is on image ", image, " of ",
             inputs[0].dim(0));

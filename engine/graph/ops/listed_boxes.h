@@ -10,6 +10,8 @@ namespace boxcar {
 /// x [N, C, H, W], boxes [R, 4], each box's image i64 [R] -> [R, C, size, size].
 struct IndexedRoiAlign {
   static constexpr const char* kName = "IndexedRoiAlign";
+  static constexpr float kMostCells = 1 << 15;  ///< From the origin to a box's corner.
+
   RoiAlign pool;  ///< With one level.
 
   /// Fails on a box that names no image, or that would take samples without end.

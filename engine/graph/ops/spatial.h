@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "engine/base/anywhere.h"
 #include "engine/graph/ops/shape_rule.h"
 
 namespace boxcar {
@@ -55,7 +56,7 @@ struct ResizeNearest {
 };
 
 /// The input index that PyTorch's "nearest" mode takes, with its float32 rounding.
-inline int64_t nearest_source(int64_t index, int64_t from, int64_t to) {
+BOXCAR_ANYWHERE inline int64_t nearest_source(int64_t index, int64_t from, int64_t to) {
   const float scale = static_cast<float>(from) / static_cast<float>(to);
   return std::min(static_cast<int64_t>(static_cast<float>(index) * scale), from - 1);
 }

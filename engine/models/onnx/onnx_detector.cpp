@@ -172,6 +172,7 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
       .answers_each = outputs.form != Form::kBoxes || outputs.shapes[0].size() > 2,
       .takes_threshold = built_in && built_in->is_input,
       .labels = info.labels.size()};
+  inputs.adapt(model.graph);
   return {std::move(model.graph), std::move(info),
           std::make_unique<OnnxDriver>(std::move(inputs), decoder, options)};
 }

@@ -3,16 +3,6 @@
 #include <algorithm>
 
 namespace boxcar {
-namespace {
-
-TensorView image_of(const TensorView& batch, int64_t index) {
-  TensorView image = batch;
-  image.type.shape[0] = 1;
-  image.data = batch.as<float>() + index * image.type.elements();
-  return image;
-}
-
-}  // namespace
 
 std::vector<Shape> OnnxDriver::input_shapes(int64_t images, Size padded) const {
   std::vector<Shape> shapes;
@@ -21,20 +11,15 @@ std::vector<Shape> OnnxDriver::input_shapes(int64_t images, Size padded) const {
   return shapes;
 }
 
-size_t OnnxDriver::staging_bytes(int64_t images, Size padded) const {
-  return f32({images, 3, padded.height, padded.width}).bytes();
-}
-
 std::vector<std::vector<Detection>> OnnxDriver::detect(const CompiledModel& model,
                                                        const DetectorBatch& batch,
-                                                       const Detector::FillImages& fill,
+                                                       const Detector::FillImage& fill,
                                                        Arena& arena, Profiler* profiler) const {
   const auto count = std::ssize(batch.images);
   const int64_t room = slots(count);
   const int64_t each_run = options_.answers_each ? room : 1;
   const auto plan = model.plan(input_shapes(count, batch.padded), batch.threads);
 
-  Tensor staged;
   std::vector<std::vector<Detection>> found;
   for (int64_t first = 0, last = 0; first < count; first = ++last) {
     // No neighbour may change a result. So a graph's one threshold is that of all its images, and a
@@ -47,16 +32,8 @@ std::vector<std::vector<Detection>> OnnxDriver::detect(const CompiledModel& mode
     std::vector<Size> sizes;
     for (int64_t slot = 0; slot < room; ++slot)
       sizes.push_back(batch.images[std::min(first + slot, last)].size);
-    const auto fill_run = [&](const TensorView& images) {
-      if (room == count && last - first + 1 == count) return fill(images);
-      if (!staged.defined()) {
-        staged =
-            Tensor({DType::kF32, {count, 3, images.dim(2), images.dim(3)}, images.type.layout});
-        fill(staged);
-      }
-      for (int64_t slot = 0; slot < room; ++slot) {
-        copy_elements(image_of(staged, std::min(first + slot, last)), image_of(images, slot));
-      }
+    const auto fill_run = [&](size_t slot, Queue& queue, const TensorView& input) {
+      fill(std::min<size_t>(first + slot, last), queue, input);
     };
     std::vector<WriteInput> writers = inputs_.writers(fill_run, sizes, batch.padded);
     if (options_.takes_threshold) {

@@ -21,9 +21,8 @@ class OnnxDriver final : public GraphDriver {
       : inputs_(std::move(inputs)), decoder_(decoder), options_(options) {}
 
   std::vector<Shape> input_shapes(int64_t images, Size padded) const override;
-  size_t staging_bytes(int64_t images, Size padded) const override;
   std::vector<std::vector<Detection>> detect(const CompiledModel& model, const DetectorBatch& batch,
-                                             const Detector::FillImages& fill, Arena& arena,
+                                             const Detector::FillImage& fill, Arena& arena,
                                              Profiler* profiler) const override;
 
  private:

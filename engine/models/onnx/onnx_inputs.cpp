@@ -1,8 +1,8 @@
 #include "engine/models/onnx/onnx_inputs.h"
 
 #include <algorithm>
+#include <utility>
 
-#include "engine/backends/host/block.h"
 #include "engine/backends/host/kernels.h"
 
 namespace boxcar {
@@ -121,26 +121,42 @@ Types OnnxInputs::types(int64_t batch, Size size) const {
   return types;
 }
 
-void OnnxInputs::write_image(const Detector::FillImages& fill, const TensorView& input) const {
-  if (!channels_last_ && has_batch_axis_ && !takes_bytes()) return fill(input);
-  Shape shape = input.shape();
-  if (!has_batch_axis_) shape.insert(shape.begin(), 1);
-  const TensorType maps =
-      channels_last_
-          ? TensorType{DType::kF32, {shape[0], 3, shape[1], shape[2]}, Layout::kChannelsLast}
-          : f32(shape);
-  if (!has_batch_axis_ && !takes_bytes()) return fill({maps, input.data});
-  const Tensor pixels(maps);
-  fill(pixels);
-  convert({f32(input.shape()), pixels.data}, input);
+void OnnxInputs::adapt(Graph& graph) {
+  for (size_t i = 0; i < roles_.size(); ++i) {
+    if (roles_[i] != Role::kImage) continue;
+    const auto put_before = [&](Op op, TensorType type) {
+      const ValueId old = std::exchange(graph.inputs[i], graph.values.size());
+      graph.values.push_back({ports_[i].name, std::move(type)});
+      graph.nodes.insert(graph.nodes.begin(),
+                         {ports_[i].name, std::move(op), {graph.inputs[i]}, {old}});
+    };
+    const Shape shape = graph.values[graph.inputs[i]].type.shape;
+    if (ports_[i].dtype == DType::kU8) put_before(Cast{DType::kU8}, f32(shape));
+    if (channels_last_ && has_batch_axis_) {
+      put_before(Transpose{{0, 2, 3, 1}}, f32({shape[0], 3, shape[1], shape[2]}));
+    }
+    ports_[i].dtype = DType::kF32;
+  }
+  channels_last_ = channels_last_ && !has_batch_axis_;
 }
 
-std::vector<WriteInput> OnnxInputs::writers(const Detector::FillImages& fill,
+TensorView OnnxInputs::as_images(const TensorView& input) const {
+  if (has_batch_axis_) return input;
+  if (!channels_last_) return {f32({1, 3, input.dim(1), input.dim(2)}), input.data};
+  return {{DType::kF32, {1, 3, input.dim(0), input.dim(1)}, Layout::kChannelsLast}, input.data};
+}
+
+std::vector<WriteInput> OnnxInputs::writers(const Detector::FillImage& fill,
                                             const std::vector<Size>& sizes, Size padded) const {
   std::vector<WriteInput> writers;
   for (const Role role : roles_) {
-    writers.emplace_back([=, this](const TensorView& input) {
-      if (role == Role::kImage) return write_image(fill, input);
+    if (role == Role::kImage) {
+      writers.emplace_back([=, this](Queue& queue, const TensorView& input) {
+        fill_images(fill, queue, as_images(input));
+      });
+      continue;
+    }
+    writers.emplace_back([=](const TensorView& input) {
       role == Role::kMask ? write_mask(sizes, padded, input) : write_sizes(sizes, input);
     });
   }

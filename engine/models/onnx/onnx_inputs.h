@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/models/detector.h"
+#include "engine/models/graph_driver.h"
 #include "engine/models/onnx/onnx_model.h"
 #include "engine/models/settings_reader.h"
 #include "engine/runtime/executor.h"
@@ -22,16 +22,19 @@ class OnnxInputs {
 
   Types types(int64_t batch, Size size) const;
 
-  /// One for each input. `fill` writes f32 [batch, 3, height, width], and `sizes` has each image's
-  /// before padding.
-  std::vector<WriteInput> writers(const Detector::FillImages& fill, const std::vector<Size>& sizes,
+  /// Puts nodes before the graph's images, so that it takes them as preprocessing makes them: in
+  /// floats, and channels first if they have a batch axis. From then on, this describes that graph.
+  void adapt(Graph& graph);
+
+  /// After adapt(), one for each input. `sizes` has each image's before padding.
+  std::vector<WriteInput> writers(const Detector::FillImage& fill, const std::vector<Size>& sizes,
                                   Size padded) const;
 
  private:
   enum class Role { kImage, kMask, kSizes };
 
   Shape image_shape(int64_t batch, Size size) const;
-  void write_image(const Detector::FillImages& fill, const TensorView& input) const;
+  TensorView as_images(const TensorView& input) const;
 
   std::vector<Port> ports_;
   std::vector<Role> roles_;

@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <random>
+#include <span>
 
 #include "tests/engine/batching/simulation.h"
 
@@ -98,6 +99,23 @@ TEST(Planner, BusyWorkersOnManyCoresEachKeepOneRunOfNeighbours) {
   }
   EXPECT_EQ(cores_of.size(), 8);
   EXPECT_LT(moves, batches / 10);
+}
+
+TEST(Planner, WithADeviceTwoBatchesRunWhileEveryCorePrepares) {
+  for (const int cores : {1, 16}) {
+    Simulation sim({.max_batch_time = Seconds(100)}, {.cores = cores, .offloads = true});
+    sim.teach();
+    burst(sim, 2);
+    sim.run(0.01);
+    EXPECT_EQ(sim.planner.gauges().running, 2);
+    const auto queued = burst(sim, 16);
+    EXPECT_EQ(sim.planner.gauges().busy_cores, cores);
+    sim.run();
+    for (const Handle& job : std::span(queued).first(8)) {
+      EXPECT_EQ(job->lease.threads(), 1);
+      EXPECT_EQ(job->batch_size, 4);
+    }
+  }
 }
 
 TEST(Planner, ABatchHoldsOneModelAndShapeAndTheOldestGoesFirst) {

@@ -147,12 +147,13 @@ class Simulation {
     }
     batches.push_back(records);
     held_[batch.lease.worker] = std::max(held_[batch.lease.worker], workspace);
-    busy_cores_ += batch.lease.threads();
+    const int cores = resources_.offloads ? 0 : batch.lease.threads();
+    busy_cores_ += cores;
     for (const int core : batch.lease.cores) {
-      EXPECT_TRUE(core < resources_.cores && lent_.insert(core).second) << "core " << core;
+      EXPECT_TRUE(core < planner.shares().cores() && lent_.insert(core).second) << "core " << core;
     }
-    events_.emplace(after(now_, time), [this, records, time, lease = batch.lease] {
-      busy_cores_ -= lease.threads();
+    events_.emplace(after(now_, time), [this, records, time, cores, lease = batch.lease] {
+      busy_cores_ -= cores;
       for (const int core : lease.cores) lent_.erase(core);
       planner.finished(lease.worker, time);
       carry_out();

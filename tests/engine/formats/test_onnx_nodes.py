@@ -11,6 +11,7 @@ import onnx
 import pytest
 from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
+from support.gpu import ON_GPU, emulated
 from support.onnx_files import try_to_run
 from support.paths import ROOT
 
@@ -37,7 +38,7 @@ def as_array(value):
     return array.astype(np.float32) if "float16" in array.dtype.name else array
 
 
-def outcome(case, folder):
+def outcome(case, folder, *flags):
     """PASSED, the set of things that Boxcar refuses in it, or a text with what is wrong."""
     path = folder / f"{case.name}.onnx"
     for opset in case.model.opset_import:  # A case has the one that last changed its operator.
@@ -50,7 +51,7 @@ def outcome(case, folder):
         for port, value in zip(ports, given, strict=True)
         if port.type.HasField("tensor_type")
     }
-    result, outputs = try_to_run(path, inputs, "--threads", 2)
+    result, outputs = try_to_run(path, inputs, "--threads", 2, *flags, env=emulated())
     if refused := re.search(r"what Boxcar does not run: (.*); export it", result.stderr):
         return frozenset(refused[1].split(", "))
     if result.returncode != 0:
@@ -86,6 +87,8 @@ def results(long_run, tmp_path_factory):
         found = {}
         for case in by_operator[operator]:
             result = found[case.name] = outcome(case, folder)
+            if result == PASSED and (on_gpu := outcome(case, folder, *ON_GPU)) != PASSED:
+                found[case.name] = f"on the GPU: {on_gpu}"
             if isinstance(result, frozenset) and operator in result:
                 return None
             if not long_run and list(found.values()).count(PASSED) == 3:

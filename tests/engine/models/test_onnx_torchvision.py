@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 from support.command import boxcar, detect
+from support.gpu import ON_GPU, detect_on_gpu, emulated
 from support.onnx_files import export, session
 from support.oracles import as_floats, upright
 from support.parity import assert_parity, records
@@ -69,6 +70,18 @@ def test_a_faster_rcnn_needs_no_settings(mobilenet, cells, tmp_path):
     assert report["settings"]["box_score_thresh"] == {"source": "found", "value": 0.05}
 
 
+def test_a_faster_rcnn_on_the_gpu(trained, cells, tmp_path):
+    small = {"min_size": 352, "rpn_post_nms_top_n_test": 50}
+    path = exported(trained("mobilenet", **small), cells[0], tmp_path / "a.onnx")
+    upright(cells[0]).point(lambda _: 0).save(tmp_path / "blank.png")
+    photos = [*cells, tmp_path / "blank.png"]
+    assert_parity(detect_on_gpu(path, photos), onnx_runtime_detections(path, photos), 0.05)
+    report = boxcar("inspect", path, *ON_GPU, env=emulated()).stdout
+    on_host = report.partition("On the host in each run:")[2]
+    assert "(NonZero)" in on_host
+    assert not [op for op in ("Conv", "RoiAlign", "NonMax", "TopK") if op + ")" in on_host]
+
+
 @pytest.mark.parametrize("threshold", [0.01, 0.1])
 def test_a_request_replaces_the_threshold_in_the_graph(
     mobilenet, trained, cells, threshold, tmp_path
@@ -119,12 +132,15 @@ def ssd(builder):
         pytest.param(lambda: ssd(detection.ssd300_vgg16), id="ssd", marks=pytest.mark.long),
     ],
 )
-def test_a_one_stage_detector(build, mixed_photos, tmp_path):
+def test_a_one_stage_detector(build, mixed_photos, long_run, tmp_path):
     batch = [as_floats(photo) for photo in mixed_photos]
     model = seed_weights(build(), lambda model: model(batch))
     path = exported(model, mixed_photos[0], tmp_path / "a.onnx")
     found = detect(path, mixed_photos, "--strict")
-    assert_parity(found, onnx_runtime_detections(path, mixed_photos), 0.6)
+    expected = onnx_runtime_detections(path, mixed_photos)
+    assert_parity(found, expected, 0.6)
+    if long_run:
+        assert_parity(detect_on_gpu(path, mixed_photos), expected, 0.6)
 
 
 def test_a_list_of_two_images_serves_concurrent_clients(trained, bccd_photos, tmp_path):

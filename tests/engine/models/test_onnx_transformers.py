@@ -6,6 +6,7 @@ import pytest
 import torch
 import transformers
 from support.command import detect
+from support.gpu import detect_on_gpu
 from support.onnx_files import export, session
 from support.oracles import upright
 from support.parity import assert_parity, records
@@ -80,7 +81,9 @@ def test_a_detr_with_its_mask(dynamo, mixed_photos, tmp_path):
     model = seeded(transformers.DetrForObjectDetection(config), processor, mixed_photos[0])
     folder = exported(model, processor, mixed_photos[0], tmp_path, [0, 2, 3], True, dynamo=dynamo)
     found = detect(folder, mixed_photos, "--threshold", 0.1, "--strict")
-    assert_parity(found, onnx_runtime_detections(folder, processor, mixed_photos, 0.1), 0.1)
+    expected = onnx_runtime_detections(folder, processor, mixed_photos, 0.1)
+    assert_parity(found, expected, 0.1)
+    assert_parity(detect_on_gpu(folder, mixed_photos, "--threshold", 0.1), expected, 0.1)
 
 
 @pytest.mark.parametrize(
@@ -120,5 +123,7 @@ def test_an_rt_detr(family, dynamo, mixed_photos, tmp_path):
     free = [0] if dynamo else [0, 2, 3]
     folder = exported(model, processor, mixed_photos[0], tmp_path, free, dynamo=dynamo)
     found = detect(folder, mixed_photos, "--strict")
-    assert_parity(found, onnx_runtime_detections(folder, processor, mixed_photos, 0.5), 0.5)
+    expected = onnx_runtime_detections(folder, processor, mixed_photos, 0.5)
+    assert_parity(found, expected, 0.5)
+    assert_parity(detect_on_gpu(folder, mixed_photos), expected, 0.5)
     assert {(d["label_id"], d["label"]) for f in found for d in f} <= set(LABELS.items())

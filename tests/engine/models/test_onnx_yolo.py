@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 from support.command import boxcar, detect
+from support.gpu import detect_on_gpu
 from support.oracles import upright
 from support.parity import assert_parity, records
 from support.server import as_dicts, serve
@@ -49,11 +50,13 @@ def test_the_default_export_needs_no_settings(yolo11, mixed_photos):
         pytest.param("yolo26n", {}, "yolo", marks=LONG),
     ],
 )
-def test_parity(name, options, form, mixed_photos, tmp_path):
+def test_parity(name, options, form, mixed_photos, long_run, tmp_path):
     path = export_yolo(name, mixed_photos, tmp_path / "best.onnx", **options)
     expected = ultralytics_detections(path, mixed_photos, imgsz=options.get("imgsz", 640))
     assert_parity(detect(path, mixed_photos, "--strict"), expected, 0.25)
     assert json.loads(boxcar("inspect", path, "--json").stdout)["architecture"] == f"onnx:{form}"
+    if long_run or name == "yolo26n":
+        assert_parity(detect_on_gpu(path, mixed_photos), expected, 0.25)
 
 
 @LONG

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/base/text.h"
-#include "tests/support/tensors.h"
+#include "tests/support/random.h"
 
 namespace boxcar {
 

@@ -64,9 +64,11 @@ def test_a_wrong_command_line_is_explained_with_status_2(arguments, message):
 @pytest.mark.parametrize(
     ("flag", "message"),
     [
-        ("--device=cuda:0", "CPU only"),
+        ("--device=cuda:", "unknown device 'cuda:'"),
+        ("--device=cuda:-1", "unknown device 'cuda:-1'"),
         ("--device=tpu", "unknown device 'tpu'"),
-        ("--precision=int8", "float32 only"),
+        ("--precision=f16", "float32 only"),
+        ("--precision=int8", "not supported"),
         ("--precision=f64", "unknown precision 'f64'"),
         ("--set=min_sise=1", "did you mean 'min_size'"),
         ("--strict", "refuses to assume"),

@@ -1,1 +1,1 @@
-boxcar_test(pipeline_test LABELS server LINK boxcar_pipeline boxcar_cpu boxcar_draw)
+boxcar_test(pipeline_test LABELS server LINK boxcar_pipeline boxcar_devices boxcar_draw)

@@ -6,8 +6,8 @@
 #include <string>
 #include <utility>
 
-#include "engine/backends/cpu/cpu_backend.h"
 #include "engine/base/text.h"
+#include "server/devices/open_device.h"
 #include "server/pipeline/model.h"
 
 namespace boxcar {
@@ -59,9 +59,12 @@ inline ModelHandle tiny_model(std::string name = "tiny", Settings settings = {})
   set("rpn_post_nms_top_n_test", Datum::number(20));
   set("box_score_thresh", Datum::number(0.2));
   set("labels", Datum::strings({"background", "cat", "dog", "bird"}));
+  const auto device = open_device();
   return std::make_shared<const Model>(
-      std::move(name), std::make_unique<const Detector>(tiny_weights(), std::move(settings),
-                                                        make_cpu_backend(), Detector::Options()));
+      std::move(name),
+      std::make_unique<const Detector>(tiny_weights(), std::move(settings), device->backend,
+                                       Detector::Options()),
+      device);
 }
 
 }  // namespace boxcar

@@ -8,7 +8,7 @@
 
 #include "engine/graph/graph.h"
 
-namespace boxcar::cpu {
+namespace boxcar {
 
 /// While a graph is compiled: packs each weight once for all the nodes that share it, and lets
 /// the original go as soon as the last of them has its packed form.
@@ -35,4 +35,4 @@ class WeightStore {
   std::map<std::pair<ValueId, std::string>, std::shared_ptr<const void>> packed_;
 };
 
-}  // namespace boxcar::cpu
+}  // namespace boxcar

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "engine/graph/op.h"
-#include "tests/support/tensors.h"
+#include "tests/support/random.h"
 
 // The layers where the stock models spend their time. The benchmark runs each at its real size,
 // and the tests at a fraction of it.

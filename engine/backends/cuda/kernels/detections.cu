@@ -1,0 +1,263 @@
+// From a head's outputs to detections. A block takes each image's ranked candidates.
+
+#include "engine/backends/cuda/kernels/kernels.h"
+#include "engine/backends/cuda/kernels/regions.cuh"
+#include "engine/backends/cuda/kernels/suppress.cuh"
+
+namespace boxcar::cuda {
+namespace {
+
+/// Four tensors, from the first of `views`.
+struct Detections {
+  explicit Detections(const std::vector<TensorView>& views)
+      : boxes(views[0].as<Box>()),
+        scores(views[1].as<float>()),
+        labels(views[2].as<int32_t>()),
+        counts(views[3].as<int32_t>()),
+        capacity(narrow(views[1].dim(1))) {}
+
+  __device__ void write(int image, int row, const Entrant& entrant) const {
+    const int at = image * capacity + row;
+    boxes[at] = entrant.box;
+    scores[at] = entrant.score;
+    labels[at] = entrant.label;
+  }
+
+  /// For a whole block: the `total` survivors, less any without area if `drops_empty`, then zeros.
+  __device__ void write_all(int image, const Entrant* kept, int total, bool drops_empty) const {
+    const auto thread = static_cast<int>(threadIdx.x);
+    const auto is_dropped = [&](int i) {
+      return drops_empty && (kept[i].box.width() <= 0 || kept[i].box.height() <= 0);
+    };
+    bool any_dropped = false;
+    for (int i = thread; i < capacity; i += kSuppressThreads) {
+      write(image, i, i < total ? kept[i] : Entrant());
+      any_dropped = any_dropped || (i < total && is_dropped(i));
+    }
+    any_dropped = __syncthreads_or(any_dropped) != 0;
+    if (thread > 0) return;
+    int count = any_dropped ? 0 : total;
+    for (int i = 0; i < total && any_dropped; ++i) {
+      if (!is_dropped(i)) write(image, count++, kept[i]);
+    }
+    for (int i = count; i < total; ++i) write(image, i, Entrant());
+    counts[image] = count;
+  }
+
+  Box* boxes;
+  float* scores;
+  int32_t* labels;
+  int32_t* counts;
+  int capacity;
+};
+
+struct DecodeOne {
+  __device__ void operator()(int index) const {
+    const int row = index / classes;
+    const int image = regions.image_of(row);
+    const float4 d = deltas[index];
+    decoded[index] = image < 0 ? Box()
+                               : coder.decode(boxes[row], {d.x, d.y, d.z, d.w}, sizes.height(image),
+                                              sizes.width(image));
+  }
+
+  BoxCoder coder;
+  const Box* boxes;
+  RegionCounts regions;
+  const float4* deltas;
+  ImageSizes sizes;
+  int classes;
+  Box* decoded;
+};
+
+struct ClassParts {
+  ClassParts(const BatchedNms& op, int64_t most_regions, const Types& inputs, Scratch& scratch) {
+    const int64_t images = inputs[2].shape[0];
+    const int64_t candidates =
+        std::min(most_regions, inputs[1].shape[0]) * std::max<int64_t>(inputs[1].shape[1] - 1, 0);
+    ranking = {scratch, images, candidates, candidates};
+    kept = scratch.take<Entrant>(images * op.capacity);
+  }
+
+  Ranking ranking;
+  Entrant* kept;
+};
+
+struct ClassJob {
+  /// An image's candidates are numbered by region, then by class.
+  __device__ Entrant candidate(int first_row, int index) const {
+    const int row = first_row + index / (classes - 1);
+    const int label = index % (classes - 1) + (op.background_last ? 0 : 1);
+    return {boxes[row * boxes_per_row + (boxes_per_row == 1 ? 0 : label)],
+            scores[row * classes + label], label, label};
+  }
+
+  BatchedNms op;
+  ClassParts parts;
+  const Box* boxes;
+  const float* scores;
+  RegionCounts regions;
+  const float* thresholds;
+  int boxes_per_row;
+  int classes;
+};
+
+struct RankCandidate : ClassJob {
+  __device__ void operator()(int at) const {
+    const int image = at / parts.ranking.length;
+    const int index = at % parts.ranking.length;
+    Key key = kNoKey;
+    if (index / (classes - 1) < regions.counts[image]) {
+      const Entrant one = candidate(regions.first_row(image), index);
+      if (one.score > thresholds[image] && one.box.at_least(op.smallest_side))
+        key = key_of(one.score, index);
+    }
+    parts.ranking.keys[at] = key;
+  }
+};
+
+struct SuppressByClass : ClassJob {
+  static constexpr int kThreads = kSuppressThreads;
+
+  __device__ void operator()(int image, int /*thread*/) const {
+    const int first_row = regions.first_row(image);
+    const auto source = [&](int place) {
+      return candidate(first_row, parts.ranking.index(image, place));
+    };
+    Entrant* kept = parts.kept + image * op.capacity;
+    const int total =
+        suppress(source, parts.ranking.count(image), op.nms_threshold, op.capacity, kept);
+    found.write_all(image, kept, total, true);
+  }
+
+  Detections found;
+};
+
+struct SuppressAcrossClasses {
+  static constexpr int kThreads = kSuppressThreads;
+
+  __device__ void operator()(int image, int /*thread*/) const {
+    const int first = image * given.capacity;
+    const auto source = [&](int i) {
+      return Entrant{given.boxes[first + i], given.scores[first + i], 0, given.labels[first + i]};
+    };
+    const int total =
+        suppress(source, given.counts[image], threshold, given.capacity, kept + first);
+    found.write_all(image, kept + first, total, false);
+  }
+
+  Detections given;
+  Detections found;
+  float threshold;
+  Entrant* kept;
+};
+
+struct QueryJob {
+  /// With its best class, of which the last is none.
+  __device__ Entrant query(int image, int index) const {
+    const int row = image * ranking.length + index;
+    const float* own = scores + row * classes;
+    int best = 0;
+    for (int label = 1; label < classes - 1; ++label) best = own[best] < own[label] ? label : best;
+    const float4 b = boxes[row];
+    const float width = sizes.width(image);
+    const float height = sizes.height(image);
+    return {{(b.x - 0.5F * b.z) * width, (b.y - 0.5F * b.w) * height, (b.x + 0.5F * b.z) * width,
+             (b.y + 0.5F * b.w) * height},
+            own[best],
+            0,
+            best};
+  }
+
+  Ranking ranking;
+  const float4* boxes;
+  const float* scores;
+  ImageSizes sizes;
+  const float* thresholds;
+  int classes;
+};
+
+struct RankQuery : QueryJob {
+  __device__ void operator()(int at) const {
+    const int image = at / ranking.length;
+    const float score = query(image, at % ranking.length).score;
+    ranking.keys[at] = score > thresholds[image] ? key_of(score, at % ranking.length) : kNoKey;
+  }
+};
+
+struct WriteQuery : QueryJob {
+  __device__ void operator()(int at) const {
+    const int image = at / found.capacity;
+    const int row = at % found.capacity;
+    const int count = ranking.count(image);
+    found.write(image, row, row < count ? query(image, ranking.index(image, row)) : Entrant());
+    if (row == 0) found.counts[image] = count;
+  }
+
+  Detections found;
+};
+
+}  // namespace
+
+void enqueue(const DecodeBoxes& op, const Operands& io, Stream& stream) {
+  const TensorView& y = io.outputs[0];
+  for_each(stream, y.dim(0) * y.dim(1),
+           DecodeOne{op.coder, io.inputs[0].as<Box>(), RegionCounts(io.inputs[1]),
+                     io.inputs[2].as<float4>(), ImageSizes(io.inputs[3]), narrow(y.dim(1)),
+                     y.as<Box>()});
+}
+
+size_t scratch_bytes(const BatchedNms& op, int64_t most_regions, const Signature& signature) {
+  Scratch scratch;
+  const ClassParts parts(op, most_regions, signature.inputs, scratch);
+  return scratch.bytes;
+}
+
+void enqueue(const BatchedNms& op, int64_t most_regions, const Operands& io, Stream& stream) {
+  const std::vector<TensorView>& in = io.inputs;
+  Scratch scratch(io.scratch);
+  ClassJob job{op,
+               {op, most_regions, types_of(in), scratch},
+               in[0].as<Box>(),
+               in[1].as<float>(),
+               RegionCounts(in[2]),
+               in[3].as<float>(),
+               narrow(in[0].dim(1)),
+               narrow(in[1].dim(1))};
+  for_each(stream, job.parts.ranking.size(), RankCandidate{job});
+  job.parts.ranking.sort(stream);
+  for_each_block(stream, job.regions.images, SuppressByClass{job, Detections(io.outputs)});
+}
+
+size_t scratch_bytes(const NmsAcrossClasses& /*op*/, const Signature& signature) {
+  return signature.inputs[1].elements() * sizeof(Entrant);
+}
+
+void enqueue(const NmsAcrossClasses& op, const Operands& io, Stream& stream) {
+  for_each_block(stream, io.inputs[0].dim(0),
+                 SuppressAcrossClasses{Detections(io.inputs), Detections(io.outputs),
+                                       op.nms_threshold, reinterpret_cast<Entrant*>(io.scratch)});
+}
+
+size_t scratch_bytes(const SelectQueries& op, const Signature& signature) {
+  Scratch scratch;
+  const Ranking ranking(scratch, signature.inputs[1].shape[0], signature.inputs[1].shape[1],
+                        op.capacity);
+  return scratch.bytes;
+}
+
+void enqueue(const SelectQueries& op, const Operands& io, Stream& stream) {
+  const std::vector<TensorView>& in = io.inputs;
+  Scratch scratch(io.scratch);
+  QueryJob job{{scratch, in[1].dim(0), in[1].dim(1), op.capacity},
+               in[0].as<float4>(),
+               in[1].as<float>(),
+               ImageSizes(in[2]),
+               in[3].as<float>(),
+               narrow(in[1].dim(2))};
+  for_each(stream, job.ranking.size(), RankQuery{job});
+  job.ranking.sort(stream);
+  for_each(stream, io.outputs[1].type.elements(), WriteQuery{job, Detections(io.outputs)});
+}
+
+}  // namespace boxcar::cuda

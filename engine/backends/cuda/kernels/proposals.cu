@@ -1,0 +1,155 @@
+// Each level's logits are ranked. A block for each image and level then decodes the best and
+// suppresses among them, and the survivors of an image's levels are ranked together.
+
+#include "engine/backends/cuda/kernels/indexing.cuh"
+#include "engine/backends/cuda/kernels/regions.cuh"
+#include "engine/backends/cuda/kernels/suppress.cuh"
+
+namespace boxcar::cuda {
+namespace {
+
+struct Level {
+  Maps head;
+  Ranking logits;
+  const Box* anchors = nullptr;
+  int per_cell = 1;
+  int down = 0;  ///< Pixels from cell to cell.
+  int across = 0;
+
+  /// Channel `first`, plus `step` for each anchor of the cell before this one.
+  __device__ float at(int image, int index, int first, int step) const {
+    const int cell = index / per_cell;
+    return head(image, first + index % per_cell * step, cell / head.width, cell % head.width);
+  }
+};
+
+struct Parts {
+  Parts(const Proposals& op, const Types& inputs, Scratch& scratch)
+      : count(narrow(std::ssize(op.anchors))) {
+    const int64_t images = inputs[0].shape[0];
+    for (int i = 0; i < count; ++i) {
+      const Shape& head = inputs[Proposals::kFirstLevel + i].shape;
+      levels[i].logits = {scratch, images, head[1] / 5 * head[2] * head[3], op.pre_nms_top_n};
+      room = std::max(room, std::min(levels[i].logits.wanted, op.post_nms_top_n));
+    }
+    kept = scratch.take<Entrant>(images * count * room);
+    survivors = {scratch, images, int64_t{count} * room, op.post_nms_top_n};
+  }
+
+  Level levels[kMostLevels];
+  int count;
+  int room = 0;  ///< For the survivors of one level of one image.
+  Entrant* kept;
+  Ranking survivors;
+};
+
+struct RankLogit {
+  __device__ void operator()(int at) const {
+    const int index = at % level.logits.length;
+    const float logit = level.at(at / level.logits.length, index, 0, 1);
+    level.logits.keys[at] = logit > -INFINITY ? key_of(logit, index) : kNoKey;
+  }
+
+  Level level;
+};
+
+struct SuppressLevel {
+  static constexpr int kThreads = kSuppressThreads;
+
+  __device__ void operator()(int block, int thread) const {
+    const int image = block / parts.count;
+    const Level& level = parts.levels[block % parts.count];
+    const auto source = [&](int place) {
+      return entrant(level, image, level.logits.index(image, place));
+    };
+    Entrant* kept = parts.kept + block * parts.room;
+    const int total = suppress(source, level.logits.count(image), nms_threshold, parts.room, kept);
+    for (int i = thread; i < parts.room; i += kThreads) {
+      const int index = block % parts.count * parts.room + i;
+      parts.survivors.keys[block * parts.room + i] =
+          i < total ? key_of(kept[i].score, index) : kNoKey;
+    }
+  }
+
+  __device__ Entrant entrant(const Level& level, int image, int index) const {
+    const int cell = index / level.per_cell;
+    const int top = cell / level.head.width * level.down;
+    const int left = cell % level.head.width * level.across;
+    const auto y = static_cast<float>(top);
+    const auto x = static_cast<float>(left);
+    const Box shape = level.anchors[index % level.per_cell];
+    const auto delta = [&](int i) { return level.at(image, index, level.per_cell + i, 4); };
+    const Box box = coder.decode({shape.x1 + x, shape.y1 + y, shape.x2 + x, shape.y2 + y},
+                                 {delta(0), delta(1), delta(2), delta(3)}, sizes.height(image),
+                                 sizes.width(image));
+    const float score = activate(objectness, level.at(image, index, 0, 1));
+    return {box, score, box.at_least(smallest_side) && score >= score_threshold ? 0 : -1};
+  }
+
+  Parts parts;
+  ImageSizes sizes;
+  BoxCoder coder;
+  Activation objectness;
+  float nms_threshold;
+  float score_threshold;
+  float smallest_side;
+};
+
+/// A thread for each row of the regions.
+struct WriteRegion {
+  __device__ void operator()(int row) const {
+    Box box;
+    int first = 0;
+    for (int image = 0; image < survivors.lists; ++image) {
+      const int count = survivors.count(image);
+      if (row >= first && row - first < count) {
+        box = kept[image * survivors.length + survivors.index(image, row - first)].box;
+      }
+      if (row == 0) counts[image] = count;
+      first += count;
+    }
+    if (row == 0) *total = first;
+    boxes[row] = box;
+  }
+
+  Ranking survivors;
+  const Entrant* kept;
+  Box* boxes;
+  int32_t* counts;
+  int32_t* total;
+};
+
+}  // namespace
+
+size_t scratch_bytes(const Proposals& op, const Signature& signature) {
+  Scratch scratch;
+  const Parts parts(op, signature.inputs, scratch);
+  return scratch.bytes;
+}
+
+void enqueue(const Proposals& op, const Box* anchors, const Operands& io, Stream& stream) {
+  Scratch scratch(io.scratch);
+  Parts parts(op, types_of(io.inputs), scratch);
+  const Shape& images = io.inputs[0].shape();
+  for (int i = 0; i < parts.count; ++i) {
+    const TensorView& head = io.inputs[Proposals::kFirstLevel + i];
+    Level& level = parts.levels[i];
+    level.head = head;
+    level.anchors = anchors;
+    level.per_cell = narrow(std::ssize(op.anchors[i]));
+    level.down = narrow(op.stride(i, 2, images, head.shape()));
+    level.across = narrow(op.stride(i, 3, images, head.shape()));
+    anchors += level.per_cell;
+    for_each(stream, level.logits.size(), RankLogit{level});
+    level.logits.sort(stream);
+  }
+  for_each_block(stream, images[0] * parts.count,
+                 SuppressLevel{parts, ImageSizes(io.inputs[1]), op.coder, op.objectness,
+                               op.nms_threshold, op.score_threshold, op.smallest_side});
+  parts.survivors.sort(stream);
+  for_each(stream, io.outputs[0].dim(0),
+           WriteRegion{parts.survivors, parts.kept, io.outputs[0].as<Box>(),
+                       io.outputs[1].as<int32_t>(), io.outputs[2].as<int32_t>()});
+}
+
+}  // namespace boxcar::cuda

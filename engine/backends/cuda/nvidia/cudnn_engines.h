@@ -1,0 +1,13 @@
+#pragma once
+
+#include "engine/backends/cuda/nvidia/cudnn_descriptor.h"
+
+namespace boxcar::cuda {
+
+/// The configurations that a heuristic suggests, best first, less those that round more than
+/// `precision` does or that vary from run to run. It finalizes the heuristic.
+std::vector<Descriptor> fit_configs(const Descriptor& heuristic, Precision precision);
+
+Descriptor engine_of(const Descriptor& config);
+
+}  // namespace boxcar::cuda

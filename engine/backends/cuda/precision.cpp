@@ -1,0 +1,73 @@
+#include "engine/backends/cuda/precision.h"
+
+#include <algorithm>
+
+namespace boxcar::cuda {
+namespace {
+
+bool is_layer(const Graph& graph, const Node& node) {
+  return fused_activation(node.op) != nullptr &&
+         multiplies_narrow(graph.values[node.inputs[kWeight]]);
+}
+
+/// Whether a layer multiplies that input by its weights.
+bool is_multiplied(const Op& op, size_t input) {
+  return is_any_of<RoiLinear>(op) ? input > RoiLinear::kCounts : input == kInput;
+}
+
+/// Whether the outputs are features if that input is. Powers, a softmax with its masks and the like
+/// are left out, since half precision would overflow.
+bool carries(const Op& op, size_t input) {
+  if (const auto* unary = std::get_if<Unary>(&op)) {
+    using enum Unary::Kind;
+    return unary->kind == kErf || unary->kind == kLeakyRelu || unary->kind == kSoftplus ||
+           unary->kind == kTanh;
+  }
+  if (const auto* binary = std::get_if<Binary>(&op)) return binary->kind != Binary::Kind::kPow;
+  if (const auto* reduce = std::get_if<Reduce>(&op)) return reduce->kind == Reduce::Kind::kMean;
+  if (is_any_of<Conv, Linear>(op)) return input == kResidual;
+  if (is_any_of<RoiAlign>(op)) return input >= RoiAlign::kFirstLevel;
+  if (is_any_of<Attention, ScaledAttention>(op)) return input < 3;
+  if (is_any_of<Add, Concat, MatMul, Mul, ScatterElements, ScatterNd, Where>(op)) return true;
+  return input == 0 &&
+         is_any_of<Activate, BatchNorm, Cast, Expand, Flatten, Gather, GatherElements, GatherNd,
+                   GlobalAveragePool, GridSample, ImageTokens, IndexedRoiAlign, Interpolate,
+                   LayerNorm, MaxPool, Pad, Pool, Reshape, ResizeNearest, Slice, Split, Squeeze,
+                   Tile, Transpose, Unsqueeze>(op);
+}
+
+}  // namespace
+
+void mark_narrow_values(Graph& graph, Precision precision) {
+  std::vector<bool> whole(graph.values.size());
+  for (const ValueId id : graph.outputs) whole[id] = true;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const bool gives_features =
+        std::ranges::none_of(node->outputs, [&](ValueId id) { return whole[id]; });
+    const bool layer = is_layer(graph, *node);
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      const bool takes_narrow = reads_type_only(node->op, i) ||
+                                (layer && is_multiplied(node->op, i)) ||
+                                (gives_features && carries(node->op, i));
+      if (!takes_narrow) whole[node->inputs[i]] = true;
+    }
+    for (const ValueId id : node->outputs) {
+      graph.values[id].type.precision = whole[id] ? Precision::kF32 : precision;
+    }
+  }
+}
+
+void choose_precisions(const Graph& graph, const Node& node, Signature& signature) {
+  bool from_layer = is_layer(graph, node);
+  for (size_t i = 0; i < signature.inputs.size() && fused_activation(node.op) == nullptr; ++i) {
+    from_layer =
+        from_layer || (carries(node.op, i) && signature.inputs[i].precision != Precision::kF32);
+  }
+  for (size_t i = 0; i < signature.outputs.size(); ++i) {
+    TensorType& output = signature.outputs[i];
+    const bool narrow = from_layer && output.dtype == DType::kF32;
+    output.precision = narrow ? graph.values[node.outputs[i]].type.precision : Precision::kF32;
+  }
+}
+
+}  // namespace boxcar::cuda

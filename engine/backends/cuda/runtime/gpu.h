@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <shared_mutex>
+#include <string>
+
+#include "engine/tensor/buffer.h"
+
+namespace boxcar::cuda {
+
+/// Fails unless `status`, a cudaError_t, is success. Out of memory is kResourceExhausted.
+void check(int status, const char* doing);
+
+/// What has spoilt the process's CUDA context for good, or "".
+std::string lasting_failure();
+
+/// One GPU, for the life of the process. Thread-safe.
+class Gpu {
+ public:
+  /// Fails if there is no driver or no such GPU.
+  static Gpu& open(int index);
+
+  /// Makes it the calling thread's.
+  void use() const;
+  bool try_to_use() const;
+
+  /// Letting either go waits for the whole GPU, so they are for what lasts.
+  Buffer allocate(size_t bytes);
+  /// Host memory that the GPU can reach, and so copy without a wait.
+  Buffer allocate_pinned(size_t bytes);
+  /// Memory from allocate(), with these contents by the time that it returns.
+  Buffer place(const void* contents, size_t bytes);
+
+  /// Takes over something whose `release` waits for the whole GPU.
+  template <class T, class Release>
+  std::shared_ptr<T> own(T* thing, Release release) {
+    return {thing, [this, release](T* held) {
+              const std::lock_guard lock(capture_mutex);
+              try_to_use();
+              release(held);
+            }};
+  }
+
+  size_t free_bytes() const;
+  size_t allocated_bytes() const { return allocated_; }
+
+  /// Counts a batch in or out.
+  void add_batches(int count);
+  double busy_seconds() const;
+
+  const int index;
+  std::string name;
+  size_t total_bytes = 0;
+  int capability = 0;  ///< 90 for sm_90.
+  bool has_pools = false;
+  std::atomic<int64_t> graph_launches = 0;
+  /// A wait for the whole GPU can spoil another thread's capture. Captures share this, and frees
+  /// take it alone.
+  std::shared_mutex capture_mutex;
+
+ private:
+  using Clock = std::chrono::steady_clock;
+
+  explicit Gpu(int index);
+
+  std::atomic<size_t> allocated_ = 0;
+  mutable std::mutex busy_mutex_;
+  int batches_ = 0;
+  Clock::time_point last_change_;
+  Clock::duration busy_{0};
+};
+
+}  // namespace boxcar::cuda

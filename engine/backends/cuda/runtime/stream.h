@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "engine/backends/cuda/runtime/gpu.h"
+
+struct CUstream_st;
+
+namespace boxcar::cuda {
+
+/// What a kernel can find wrong with its data.
+enum class Fault : int32_t { kNone, kIndex, kDivision, kBox };
+
+/// A CUDA stream. Only wait() waits. For one thread at a time, whose GPU must be this one.
+class Stream {
+ public:
+  explicit Stream(Gpu& gpu);
+  Stream(const Stream&) = delete;
+  ~Stream();
+
+  Gpu& gpu() const { return gpu_; }
+  CUstream_st* handle() const { return handle_; }
+  /// Where a kernel reports a fault. It is in pinned memory, so reading it takes no copy.
+  Fault* fault() const { return reinterpret_cast<Fault*>(fault_.data()); }
+
+  /// Memory that is freed in the stream's order. It must not outlive the stream.
+  Buffer allocate(size_t bytes);
+  void copy_to_device(void* device, const void* host, size_t bytes);
+  void copy_to_host(void* host, const void* device, size_t bytes);
+  void fill(void* device, int byte, size_t bytes);
+
+  /// Fails if a kernel found a fault.
+  void wait();
+
+  /// A CUDA graph.
+  struct Replay;
+  /// Records what `enqueue` does, and does none of it. Null if it cannot be recorded.
+  std::shared_ptr<const Replay> capture(const std::function<void()>& enqueue);
+  /// Spoils a capture, if there is one. For what may allocate or wait, such as making a plan.
+  void refuse_capture() const;
+  /// What the work just enqueued needs for as long as a graph may replay it.
+  void keep(std::shared_ptr<const void> needed);
+  void launch(const Replay& replay);
+
+ private:
+  Gpu& gpu_;
+  Buffer fault_;
+  CUstream_st* handle_ = nullptr;
+  Replay* capturing_ = nullptr;
+};
+
+}  // namespace boxcar::cuda

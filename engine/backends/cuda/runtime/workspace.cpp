@@ -1,0 +1,23 @@
+#include "engine/backends/cuda/runtime/workspace.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "engine/base/error.h"
+
+namespace boxcar::cuda {
+
+bool Workspace::grow_to(size_t bytes) {
+  if (!buffers_.empty() && bytes <= buffers_.back().size()) return true;
+  const size_t size = std::bit_ceil(std::max(bytes, size_t{1} << 20U));
+  if (size > std::min(size_t{2} << 30U, gpu_.total_bytes / 16) && bytes > 0) return false;
+  try {
+    buffers_.push_back(gpu_.allocate(size));
+    return true;
+  } catch (const Error& error) {
+    if (error.code() != Code::kResourceExhausted || bytes == 0) throw;
+    return false;
+  }
+}
+
+}  // namespace boxcar::cuda

@@ -1,0 +1,41 @@
+#include "preprocessing/device/open_gpu.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "engine/base/error.h"
+
+namespace boxcar {
+namespace {
+
+std::filesystem::path cuda_library() {
+  const char* given = std::getenv("BOXCAR_CUDA_LIBRARY");
+  if (given != nullptr && *given != '\0') return std::filesystem::absolute(given);
+  std::error_code ignored;
+  return std::filesystem::read_symlink("/proc/self/exe", ignored)
+      .replace_filename("libboxcar_cuda.so");
+}
+
+}  // namespace
+
+std::shared_ptr<const Device> open_gpu(int index, Precision precision) {
+  const std::filesystem::path path = cuda_library();
+  if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
+    fail(Code::kUnsupported, "there is no CUDA backend at ", quote(path.string()),
+         "; run `make build` where the CUDA Toolkit and cuDNN are installed, or use --device cpu");
+  }
+  // Never closed, since the driver's threads outlive any model.
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* entry = library != nullptr ? dlsym(library, kOpenCuda) : nullptr;
+  if (entry == nullptr) {
+    fail(Code::kUnsupported, "the CUDA backend cannot be loaded: ", dlerror(),
+         "; install cuBLAS and cuDNN 9, or name their folders in LD_LIBRARY_PATH");
+  }
+  std::shared_ptr<const Device> device;
+  reinterpret_cast<OpenCuda*>(entry)(BOXCAR_VERSION, index, precision, &device);
+  return device;
+}
+
+}  // namespace boxcar

@@ -1,0 +1,2 @@
+add_library(boxcar_cases STATIC array_cases.cpp box_cases.cpp cases.cpp layer_cases.cpp variation.cpp)
+target_link_libraries(boxcar_cases PUBLIC boxcar_reference)

@@ -1,0 +1,122 @@
+// Proposals, pooling of regions, decoding and suppression.
+
+#include "tests/cases/cases.h"
+
+namespace boxcar {
+namespace {
+
+/// Multiples of an eighth, so that most are ties.
+Tensor coarse(Tensor tensor) {
+  for (float& value : tensor.values<float>()) value = std::round(value * 8) / 8;
+  return tensor;
+}
+
+void add_proposals(Cases& cases, Random& random) {
+  // Two images on three levels, of which the first takes a merge to rank.
+  const auto heads = [&] {
+    return std::vector{Tensor::zeros({2, 3, 160, 224}), ints({2, 2}, {160, 200, 131, 224}),
+                       coarse(random.uniform({2, 15, 27, 28})), random.uniform({2, 15, 10, 14}),
+                       random.uniform({2, 15, 3, 4})};
+  };
+  Proposals op{
+      .anchors = std::vector(
+          3, std::vector<Box>{{-23, -11, 23, 11}, {-16, -16, 16, 16}, {-11, -23, 11, 23}})};
+  for (const auto& [before, after] : {std::pair(1, 3), {17, 51}, {100, 50}, {5000, 1500}}) {
+    op.pre_nms_top_n = before;
+    op.post_nms_top_n = after;
+    cases.push_back({op, heads()});
+  }
+
+  op.pre_nms_top_n = op.post_nms_top_n = 200;
+  cases.push_back({op, heads()});
+  for (float& value : cases.back().inputs[3].values<float>()) {
+    if (random.between(0, 9) == 0)
+      value = std::array{NAN, INFINITY, -INFINITY}[random.between(0, 2)];
+  }
+
+  op.score_threshold = 0.05F;
+  cases.push_back({op, heads()});
+  for (const Tensor& level : std::span(cases.back().inputs).subspan(Proposals::kFirstLevel)) {
+    std::fill_n(level.as<float>(), level.type.elements() / 2, -10.0F);  // The first image has none.
+  }
+
+  // As detectron2 has it.
+  op.score_threshold = -INFINITY;
+  op.objectness = Activation::kNone;
+  op.strides = {8, 16, 64};
+  cases.push_back({op, heads()});
+}
+
+void add_regions(Cases& cases, Random& random) {
+  const Tensor counts = ints({3}, {9, 0, 8});
+  for (const int64_t channels : {3, 24}) {
+    const std::vector inputs = {
+        random.boxes({20, 4}, 128), counts, random.uniform({3, channels, 32, 28}),
+        random.uniform({3, channels, 16, 14}), random.uniform({3, channels, 4, 4})};
+    for (const bool aligned : {false, true}) {
+      const RoiAlign pool{{0.25F, 0.125F, 0.03125F}, 3, aligned ? 0 : 2, aligned, 48};
+      cases.push_back({pool, inputs, 1e-5F, 17});
+      std::vector with_layer = inputs;
+      with_layer.insert(with_layer.begin() + kWeight,
+                        {random.weight({16, channels, 3, 3}), random.uniform({16})});
+      cases.push_back({RoiLinear{pool, Activation::kRelu}, with_layer, 2e-5F, 17});
+      cases.push_back({IndexedRoiAlign{{{0.5F}, 3, pool.sampling_ratio, aligned}},
+                       {inputs[3], random.boxes({5, 4}, 30), Tensor::list({1, 2, 0, 1, 0})}});
+    }
+  }
+  for (const int64_t classes : {1, 91}) {
+    cases.push_back(
+        {DecodeBoxes{{{10, 10, 5, 5}}},
+         {random.boxes({20, 4}, 500), counts, random.uniform({20, 4 * classes}, -30, 30),
+          ints({3, 2}, {400, 500, 1, 1, 333, 250})},
+         1e-5F,
+         17});
+  }
+}
+
+void add_suppression(Cases& cases, Random& random) {
+  const Tensor scores = coarse(random.uniform({700, 5}, 0, 1));
+  const Tensor counts = ints({4}, {550, 0, 100, 30});
+  const Tensor thresholds = floats({4}, {0, 0, 0.5F, 1});
+  for (const auto& [capacity, overlap] :
+       {std::pair(1, 0.5F), {33, 0.0F}, {700, 0.5F}, {130, 1.0F}}) {
+    cases.push_back({BatchedNms{overlap, capacity},
+                     {random.boxes({700, 5, 4}, 300), scores, counts, thresholds},
+                     0});
+  }
+  // Classes share a box, some have no area, and others would overflow half precision.
+  const Tensor shared = random.boxes({700, 1, 4}, 20000);
+  for (int i = 0; i < 700; i += 7) shared.as<Box>()[i].x2 = shared.as<Box>()[i].x1;
+  cases.push_back({BatchedNms{0.5F, 100, 0, true}, {shared, scores, counts, thresholds}, 0});
+
+  const Tensor best_first = random.uniform({3, 150}, 0, 1);
+  std::ranges::sort(best_first.values<float>(), std::greater());
+  cases.push_back({NmsAcrossClasses{0.3F},
+                   {random.boxes({3, 150, 4}, 100), best_first,
+                    random.whole({3, 150}, 1, 9, DType::kI32), ints({3}, {150, 0, 65})},
+                   0});
+  for (const int capacity : {7, 100}) {
+    cases.push_back({SelectQueries{capacity},
+                     {random.uniform({2, 100, 4}, 0, 1), coarse(random.uniform({2, 100, 4}, 0, 1)),
+                      ints({2, 2}, {480, 640, 333, 250}), floats({2}, {0, 0.75F})},
+                     0});
+  }
+  for (const bool centred : {false, true}) {
+    cases.push_back({NonMaxSuppression{centred},
+                     {random.boxes({2, 150, 4}, 50), coarse(random.uniform({2, 17, 150})),
+                      Tensor::list({centred ? 5 : 200}), floats({}, {0.375F}),
+                      centred ? floats({0}, {}) : floats({}, {0})},
+                     0});
+  }
+}
+
+}  // namespace
+
+Cases box_cases() {
+  Cases cases;
+  Random random;
+  for (const auto add : {add_proposals, add_regions, add_suppression}) add(cases, random);
+  return cases;
+}
+
+}  // namespace boxcar

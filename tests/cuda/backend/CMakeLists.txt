@@ -1,0 +1,1 @@
+boxcar_test(cuda_test LABELS engine LINK boxcar_cases boxcar_cuda_emulated boxcar_models)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace boxcar::emulation {
+
+/// The emulated GPU's properties, which a test may change, and what it has been asked to do.
+struct Machine {
+  /// BOXCAR_EMULATED_GPUS; -1 stands for no driver.
+  int gpus = 1;
+  /// BOXCAR_EMULATED_SM.
+  int capability = 90;
+  /// BOXCAR_EMULATED_MIB.
+  size_t memory = size_t{4} << 30U;
+  /// BOXCAR_EMULATED_FAULT: a path. While it exists, each wait reports an illegal address.
+  const char* fault = nullptr;
+  /// Whether the libraries have kernels with an epilogue.
+  bool fuses = true;
+  bool captures = true;
+
+  std::atomic<int64_t> waits = 0;
+  std::atomic<int64_t> uploaded_bytes = 0;
+  std::atomic<int64_t> downloaded_bytes = 0;
+  std::atomic<int64_t> unpinned_copies = 0;
+  std::atomic<int64_t> fused_calls = 0;
+  std::atomic<int64_t> live_graphs = 0;
+  std::atomic<size_t> used_bytes = 0;
+};
+
+Machine& machine();
+
+/// Whether those bytes all lie in one allocation of device memory. Only for the device's own work.
+bool is_device_memory(const void* start, size_t bytes);
+
+}  // namespace boxcar::emulation

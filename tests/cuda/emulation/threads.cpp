@@ -1,0 +1,192 @@
+#include "tests/cuda/emulation/threads.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <cstdlib>
+#include <memory>
+#include <span>
+#include <utility>
+#include <vector>
+
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/common_interface_defs.h>
+#endif
+
+// Not swapcontext(), which makes a system call each time. It saves the x86-64 ABI's registers on
+// the old stack, and takes them from the new.
+extern "C" void boxcar_switch_stack(void** old_top, void* new_top);
+asm(R"(
+  .pushsection .text
+  .globl boxcar_switch_stack
+  .hidden boxcar_switch_stack
+boxcar_switch_stack:
+  .irp name, rbp, rbx, r12, r13, r14, r15
+  push %\name
+  .endr
+  mov %rsp, (%rdi)
+  mov %rsi, %rsp
+  .irp name, r15, r14, r13, r12, rbx, rbp
+  pop %\name
+  .endr
+  ret
+  .popsection
+)");
+
+namespace boxcar::emulation {
+namespace {
+
+constexpr unsigned kWarp = 32;
+constexpr size_t kStackWords = 8 << 10;
+
+struct Context {
+  void* top = nullptr;
+  const void* bottom = nullptr;
+  size_t bytes = 0;
+};
+
+enum class State { kReady, kAtWarp, kAtBlock, kDone };
+
+/// It runs one thread to its end, and then another.
+struct Fiber : Context {
+  std::unique_ptr<void*[]> stack;
+};
+
+struct Thread {
+  State state = State::kReady;
+  Fiber* fiber = nullptr;
+  uint64_t offered = 0;
+  uint64_t published = 0;
+};
+
+struct Grid {
+  Context scheduler;
+  const std::function<void()>* body = nullptr;
+  std::array<Thread, 1024> threads;
+  std::vector<Fiber*> idle;
+  bool votes = false;
+  bool outcome = false;
+  bool backwards = false;
+};
+Grid& grid = *new Grid;
+
+void switch_to([[maybe_unused]] Context& from, const Context& to) {
+#ifdef __SANITIZE_ADDRESS__
+  void* fake_stack = nullptr;
+  __sanitizer_start_switch_fiber(&fake_stack, to.bottom, to.bytes);
+  boxcar_switch_stack(&from.top, to.top);
+  const bool on_fiber = &from != &grid.scheduler;
+  __sanitizer_finish_switch_fiber(fake_stack, on_fiber ? &grid.scheduler.bottom : nullptr,
+                                  on_fiber ? &grid.scheduler.bytes : nullptr);
+#else
+  boxcar_switch_stack(&from.top, to.top);
+#endif
+}
+
+void pause(State state) {
+  Thread& thread = grid.threads[running.thread];
+  thread.state = state;
+  switch_to(*thread.fiber, grid.scheduler);
+}
+
+[[noreturn]] void run_threads() {
+#ifdef __SANITIZE_ADDRESS__
+  __sanitizer_finish_switch_fiber(nullptr, &grid.scheduler.bottom, &grid.scheduler.bytes);
+#endif
+  while (true) {
+    (*grid.body)();
+    pause(State::kDone);
+  }
+}
+
+Fiber* take_fiber() {
+  if (!grid.idle.empty()) {
+    Fiber* fiber = grid.idle.back();
+    grid.idle.pop_back();
+    return fiber;
+  }
+  auto* fiber = new Fiber{{}, std::unique_ptr<void*[]>(new void*[kStackWords])};
+  fiber->bottom = fiber->stack.get();
+  fiber->bytes = kStackWords * sizeof(void*);
+  // Six registers, where to start, and a return address that leaves the stack aligned. Tops differ,
+  // or they would all fall in one set of the cache.
+  static size_t made = 0;
+  void** top = &fiber->stack[kStackWords - 8 - made++ % 64 * 8];
+  std::fill_n(top, 8, nullptr);
+  top[6] = reinterpret_cast<void*>(run_threads);
+  fiber->top = top;
+  return fiber;
+}
+
+unsigned in_turn(unsigned index, unsigned count) {
+  return grid.backwards ? count - 1 - index : index;
+}
+
+size_t count_in(std::span<const Thread> threads, State state) {
+  return std::ranges::count(threads, state, &Thread::state);
+}
+
+/// Until each of its lanes is done, or waits for the block.
+void run_warp(unsigned first, unsigned count) {
+  const std::span lanes(&grid.threads[first], count);
+  while (true) {
+    for (unsigned i = 0; i < count; ++i) {
+      running.thread = first + in_turn(i, count);
+      Thread& thread = grid.threads[running.thread];
+      if (thread.fiber == nullptr) thread.fiber = take_fiber();
+      switch_to(grid.scheduler, *thread.fiber);
+      if (thread.state == State::kDone) grid.idle.push_back(std::exchange(thread.fiber, nullptr));
+    }
+    const size_t met = count_in(lanes, State::kAtWarp);
+    if (met == 0) return;
+    expect(met == kWarp, "only some of a warp's lanes reach a warp operation");
+    for (Thread& lane : lanes) lane.published = lane.offered;
+  }
+}
+
+void run_block(unsigned threads) {
+  const unsigned warps = (threads + kWarp - 1) / kWarp;
+  while (true) {
+    for (unsigned i = 0; i < warps; ++i) {
+      const unsigned first = in_turn(i, warps) * kWarp;
+      run_warp(first, std::min(kWarp, threads - first));
+    }
+    const size_t met = count_in({grid.threads.data(), threads}, State::kAtBlock);
+    if (met == 0) return;
+    expect(met == threads, "only some of a block's threads reach a barrier");
+    grid.outcome = std::exchange(grid.votes, false);
+  }
+}
+
+}  // namespace
+
+void die(const char* mistake) {
+  std::fprintf(stderr, "emulated GPU: %s\n", mistake);
+  std::abort();
+}
+
+void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& body) {
+  static bool blocks_backwards = false;
+  blocks_backwards = !blocks_backwards;
+  grid.body = &body;
+  running.threads = threads;
+  for (unsigned i = 0; i < blocks; ++i) {
+    running.block = blocks_backwards ? blocks - 1 - i : i;
+    grid.backwards = !grid.backwards;
+    run_block(threads);
+  }
+}
+
+bool meet_block(bool vote) {
+  grid.votes = grid.votes || vote;
+  pause(State::kAtBlock);
+  return grid.outcome;
+}
+
+uint64_t meet_warp(uint64_t value, unsigned bits) {
+  grid.threads[running.thread].offered = value;
+  pause(State::kAtWarp);
+  return grid.threads[running.thread ^ bits].published;
+}
+
+}  // namespace boxcar::emulation

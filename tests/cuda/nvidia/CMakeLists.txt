@@ -1,0 +1,5 @@
+if(TARGET boxcar_nvidia)
+  boxcar_test(nvidia_test LABELS nvidia LINK boxcar_nvidia)
+  file(GLOB runtime ${PROJECT_SOURCE_DIR}/engine/backends/cuda/runtime/*.cpp)
+  target_sources(nvidia_test PRIVATE ${runtime})
+endif()

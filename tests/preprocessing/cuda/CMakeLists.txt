@@ -1,0 +1,1 @@
+boxcar_test(preprocess_cuda_test LABELS preprocessing LINK boxcar_cuda_emulated boxcar_preprocess_cpu)
