@@ -13,6 +13,20 @@
 
 namespace boxcar {
 
+/// A smaller number goes first.
+inline constexpr int kHighestPriority = 1;
+inline constexpr int kUsualPriority = 5;
+inline constexpr int kLowestPriority = 9;
+
+/// One model's own values for those of BatchingOptions.
+struct ModelBatching {
+  std::optional<int> max_batch_size;
+  std::optional<Seconds> max_batch_wait;
+  std::optional<Seconds> max_batch_time;
+  /// Of this model's jobs. The whole queue has its limit too.
+  std::optional<int> max_queue;
+};
+
 /// All that the scheduler knows about a piece of work.
 struct JobSpec {
   /// Jobs can share a batch if they have the same model and the same shape.
@@ -28,6 +42,15 @@ struct JobSpec {
   size_t workspace = 0;
 
   TimePoint deadline = kNoDeadline;
+  /// Among its own model's jobs. Models share the cores equally whatever their jobs' priorities.
+  int priority = kUsualPriority;
+  ModelBatching batching;
+  /// Versions of one model name the same owner, and so have one share between them.
+  std::string owner;
+  /// The server's own work, which takes no place in the queue and no other job's memory.
+  bool is_chore = false;
+
+  const std::string& sharer() const { return owner.empty() ? model : owner; }
 };
 
 /// A job is prepared alone on one core, then runs in a batch, then finishes. The steps may be on

@@ -20,18 +20,14 @@ void MemoryLedger::check_size(const JobSpec& job) const {
   if (job.bytes > budget_ || job.workspace > budget_ - job.bytes) {
     fail(Code::kTooLarge, "the request needs ", format_bytes(job.bytes + job.workspace),
          " of memory, and the whole budget is ", format_bytes(budget_),
-         "; use a smaller image, or raise --max-memory");
+         "; use a smaller input, or raise --max-memory");
   }
 }
 
-void MemoryLedger::check_room(const JobSpec& job) const {
+bool MemoryLedger::has_room(const JobSpec& job) const {
   const size_t to_run =
       std::max({workspace_in_use(), job.workspace, needs_.empty() ? 0 : *needs_.rbegin()});
-  const size_t left = budget_ - job_bytes_;
-  if (job.bytes > left || to_run > left - job.bytes) {
-    fail(Code::kResourceExhausted, "other requests hold too much of the memory budget of ",
-         format_bytes(budget_), "; retry later, or raise --max-memory");
-  }
+  return job.bytes <= left_by_jobs() && to_run <= left_by_jobs() - job.bytes;
 }
 
 void MemoryLedger::add(const JobSpec& job) {
@@ -44,9 +40,7 @@ void MemoryLedger::remove(const JobSpec& job) {
   needs_.erase(needs_.find(job.workspace));
 }
 
-size_t MemoryLedger::workspace_limit() const {
-  return std::min(budget_ - job_bytes_, budget_ / 4 * 3);
-}
+size_t MemoryLedger::workspace_limit() const { return std::min(left_by_jobs(), budget_ / 4 * 3); }
 
 size_t MemoryLedger::workspace_room() const {
   return workspace_limit() - std::min(workspace_limit(), workspace_in_use());
@@ -56,11 +50,11 @@ void MemoryLedger::start_batch(int worker, size_t workspace) {
   workspaces_[worker] = {std::max(workspaces_[worker].bytes, workspace), true};
 }
 
-std::vector<int> MemoryLedger::reclaim() {
+std::vector<int> MemoryLedger::reclaim(bool all) {
   std::vector<int> workers;
   // The last first, since they are the least used.
   for (int worker = static_cast<int>(workspaces_.size()) - 1; worker >= 0; --worker) {
-    if (reserved() <= budget_) break;
+    if (!all && reserved() <= budget_) break;
     Workspace& workspace = workspaces_[worker];
     if (workspace.in_use || workspace.bytes == 0) continue;
     workspace.bytes = 0;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <set>
 #include <vector>
@@ -15,12 +16,13 @@ class MemoryLedger {
   MemoryLedger(size_t budget, int workers) : budget_(budget), workspaces_(workers) {}
 
   size_t budget() const { return budget_; }
+  /// Jobs that are accepted already stay so, even if they no longer fit.
+  void set_budget(size_t budget) { budget_ = budget; }
   size_t reserved() const;
 
   /// Fails with kTooLarge if the job could never fit.
   void check_size(const JobSpec& job) const;
-  /// Fails with kResourceExhausted if it does not fit now.
-  void check_room(const JobSpec& job) const;
+  bool has_room(const JobSpec& job) const;
   void add(const JobSpec& job);
   void remove(const JobSpec& job);
 
@@ -31,9 +33,9 @@ class MemoryLedger {
   void start_batch(int worker, size_t workspace);
   void end_batch(int worker) { workspaces_[worker].in_use = false; }
 
-  /// The idle workers that must give up their workspaces for the total to fit. They are counted
-  /// as having done so.
-  std::vector<int> reclaim();
+  /// The idle workers that must give up their workspaces for the total to fit, or with `all`,
+  /// that have any. They are counted as having done so.
+  std::vector<int> reclaim(bool all = false);
 
  private:
   struct Workspace {
@@ -42,6 +44,7 @@ class MemoryLedger {
   };
 
   size_t workspace_in_use() const;
+  size_t left_by_jobs() const { return budget_ - std::min(budget_, job_bytes_); }
 
   size_t budget_;
   size_t job_bytes_ = 0;

@@ -1,4 +1,5 @@
-// Which jobs are in the queue. planner_dispatch.cpp decides when they leave it to run.
+// Which jobs are in the queue. planner_fairness.cpp orders them, and planner_dispatch.cpp decides
+// when they leave it to run.
 
 #include "engine/batching/planner.h"
 
@@ -39,16 +40,18 @@ Seconds Planner::expected_latency(const JobSpec& spec, TimePoint now) const {
   // An idle scheduler has nothing to lose by hoping for the best.
   if (queue_.empty() && running == 0) return times_.estimate(spec, shares_.most_threads()).least;
 
+  const std::vector<const Entry*> earlier = ahead_of(spec);
   Seconds ahead{0};
-  if (!queue_.empty() || free_cores() < shares_.fewest_threads() || running == shares_.workers()) {
+  if (!earlier.empty() || free_cores() < shares_.fewest_threads() || running == shares_.workers()) {
     for (const Running& batch : workers_) {
       ahead += std::max<Seconds>(batch.expected_end - now, Seconds(0)) * batch.lease.threads();
     }
-    for (const Entry& entry : queue_) ahead += entry.work;
+    for (const Entry* entry : earlier) ahead += entry->work;
   }
   // A batch that has every core is over before this job starts, so it is no rival for them.
   const int rivals = running == 1 && cores_outside_batches() == 0 ? 0 : running;
   const int threads = shares_.cores() / shares_.split_for(queue_.size() + rivals + 1);
+  if (now < overloaded_until_) ahead *= kOverloadMargin;
   return ahead / shares_.cores() + times_.estimate(spec, threads).usual;
 }
 
@@ -56,28 +59,34 @@ void Planner::admit(const JobHandle& job, TimePoint now) {
   const JobSpec& spec = job->spec;
   memory_.check_size(spec);
   if (spec.deadline <= now) fail(Code::kDeadlineExceeded, "the deadline has already passed");
-  if (queue_.size() >= static_cast<size_t>(options_.max_queue)) {
-    fail(Code::kResourceExhausted, "the queue is full, with ", queue_.size(),
-         " waiting; retry later, or raise --max-queue");
-  }
-  memory_.check_room(spec);
+  const Members displaced = make_room(spec);
 
-  Entry entry{job};
+  Entry entry{job, ++arrivals_};
   if (spec.deadline != kNoDeadline) {
     const Seconds latency = expected_latency(spec, now);
     if (after(now, latency) > spec.deadline) {
       const bool idle = queue_.empty() && running_batches() == 0;
       entry.trial = idle && times_.due_for_trial(spec.model, now);
       if (!entry.trial) {
+        if (!idle) overloaded_until_ = std::max(overloaded_until_, spec.deadline);
         fail(Code::kDeadlineExceeded, "the answer would take about ", milliseconds(latency),
              " ms, and the deadline is in ", milliseconds(spec.deadline - now),
              " ms; allow more time", idle ? "" : ", or retry later");
       }
     }
   }
+  if (queue_.empty() && running_batches() == 0) used_.clear();
+  const Seconds used = used_by(spec.sharer());
+  used_[spec.sharer()] = used;
+  for (const auto& other : displaced) {
+    drop(other, Error(Code::kResourceExhausted,
+                      "the queue is full, and a more urgent request or another model's took this "
+                      "one's place; retry later"));
+  }
   estimate(entry);
   memory_.add(spec);
   queue_.push_back(std::move(entry));
+  put_in_order();
 }
 
 Planner::Queue::iterator Planner::drop(Queue::iterator entry, const Error& reason) {
@@ -114,22 +123,27 @@ void Planner::drop_doomed(TimePoint now) {
   }
 }
 
-void Planner::prepared(const Job* job, const std::optional<Error>& error) {
+void Planner::prepared(const Job* job, const std::optional<Error>& error, Seconds time) {
   const auto entry = std::find_if(queue_.begin(), queue_.end(),
                                   [&](const Entry& queued) { return queued.job.get() == job; });
   --preparing_;
+  // With a device, it is the device that models compete for, and only a failure is all decoding.
+  if (!offloads_ || error) used_[job->spec.sharer()] += time;
   entry->stage = Stage::kReady;
   if (const auto& reason = entry->withdrawn ? entry->withdrawn : error) drop(entry, *reason);
+  put_in_order();
 }
 
-void Planner::finished(int worker, std::optional<Seconds> time) {
+void Planner::finished(int worker, Seconds time, bool succeeded) {
   const Running batch = std::exchange(workers_[worker], {});
   memory_.end_batch(worker);
   for (const JobHandle& job : batch.jobs) memory_.remove(job->spec);
-  if (!time) return;
-  times_.record(batch.jobs.front()->spec, static_cast<int>(batch.jobs.size()),
-                batch.lease.threads(), *time);
+  const JobSpec& spec = batch.jobs.front()->spec;
+  used_[spec.sharer()] += time * batch.lease.threads() - batch.charged;
+  if (succeeded)
+    times_.record(spec, static_cast<int>(batch.jobs.size()), batch.lease.threads(), time);
   for (Entry& entry : queue_) estimate(entry);
+  put_in_order();
 }
 
 int Planner::running_batches() const {

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <list>
+#include <map>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "engine/batching/core_shares.h"
@@ -37,14 +39,21 @@ class Planner {
  public:
   Planner(const BatchingOptions& options, const Resources& resources);
 
-  /// Queues the job, or fails with kTooLarge, kResourceExhausted or kDeadlineExceeded.
+  /// Queues the job, or fails with kTooLarge, kResourceExhausted or kDeadlineExceeded. If there is
+  /// no room, it may take that of less urgent jobs, or of a model that has more than its share.
   void admit(const JobHandle& job, TimePoint now);
   /// Drops a job that is not in a batch yet; one that is being prepared, once that has ended.
   void withdraw(const Job* job, const Error& reason);
   void withdraw_all(const Error& reason);
-  void prepared(const Job* job, const std::optional<Error>& error);
-  /// `time` is how long the worker's batch took, unless it failed.
-  void finished(int worker, std::optional<Seconds> time);
+  void prepared(const Job* job, const std::optional<Error>& error, Seconds time);
+  /// `time` is how long the worker's batch took.
+  void finished(int worker, Seconds time, bool succeeded = true);
+
+  /// For a model that will have no more jobs.
+  void forget(const std::string& model) { times_.forget(model); }
+  /// The next plan frees every idle worker's workspace.
+  void release_workspaces() { releasing_ = true; }
+  void set_memory_budget(size_t bytes) { memory_.set_budget(bytes); }
 
   Decisions plan(TimePoint now);
 
@@ -53,14 +62,21 @@ class Planner {
   SchedulerGauges gauges() const;
 
  private:
+  /// Under lasting overload, a queue that is filled right up to the deadlines has every job end at
+  /// its last moment, and any slow run then fails some. So times count this much more, and the
+  /// shorter queue answers just as many.
+  static constexpr double kOverloadMargin = 2;
+
   enum class Stage { kWaiting, kPreparing, kReady };
 
   struct Entry {
     JobHandle job;
+    uint64_t arrival = 0;
     Stage stage = Stage::kWaiting;
     bool trial = false;  ///< Runs although it is not expected to meet its deadline.
     Seconds least{0};    ///< With every core.
     Seconds work{0};     ///< On all its cores together, when they are shared.
+    Seconds turn{0};     ///< What its model will have used of the cores when it starts.
     std::optional<Error> withdrawn;
 
     const JobSpec& spec() const { return job->spec; }
@@ -73,6 +89,7 @@ class Planner {
     std::vector<JobHandle> jobs;  ///< Empty for an idle worker.
     Lease lease;
     TimePoint expected_end;
+    Seconds charged{0};
   };
 
   // Admission.
@@ -82,14 +99,22 @@ class Planner {
   Queue::iterator withdraw(Queue::iterator entry, const Error& reason);
   void drop_doomed(TimePoint now);
 
+  // Fairness.
+  Seconds used_by(const std::string& model) const;
+  void put_in_order();
+  std::vector<const Entry*> ahead_of(const JobSpec& spec) const;
+  Members make_room(const JobSpec& spec);
+  Queue::iterator displaced_by(const JobSpec& spec, const std::set<const Entry*>& gone,
+                               bool for_memory);
+
   // Dispatch.
   enum class Outcome { kAgain, kBlocked, kWaitingForCores };
-  Outcome dispatch_oldest(TimePoint now, Decisions& plan);
+  Outcome dispatch_first(TimePoint now, Decisions& plan);
   int choose_threads(const JobSpec& spec, int split, int worker, int cores, TimePoint now) const;
   Members choose_members(Queue::iterator head, int split, int threads, Stage least_stage,
                          TimePoint now);
   bool wait_for_members(const Members& members, int threads, TimePoint now, Decisions& plan);
-  bool may_wait(TimePoint latest, TimePoint now, Decisions& plan);
+  bool may_wait(const JobSpec& spec, TimePoint latest, TimePoint now, Decisions& plan);
   Lease lend(int worker, int threads) const;
   void start_batch(const Members& members, const Lease& lease, TimePoint now, Decisions& plan);
   void start_preparing(Entry& entry, Decisions& plan);
@@ -108,9 +133,14 @@ class Planner {
   MemoryLedger memory_;
   RunTimes times_;
 
-  Queue queue_;                   ///< Oldest first.
+  Queue queue_;                   ///< In the order that they should run.
   std::vector<Running> workers_;  ///< By worker.
+  /// The time on all cores that each model has had since the scheduler was last idle.
+  std::map<std::string, Seconds> used_;
+  uint64_t arrivals_ = 0;
   int preparing_ = 0;
+  bool releasing_ = false;
+  TimePoint overloaded_until_;  ///< The latest deadline that has been refused for others' work.
   std::optional<TimePoint> filling_until_;  ///< The end of the next batch's wait, once it began.
   std::vector<DroppedJob> dropped_;
 };

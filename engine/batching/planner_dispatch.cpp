@@ -22,9 +22,9 @@ Decisions Planner::plan(TimePoint now) {
   Decisions plan;
   drop_doomed(now);
   // Arrivals may need the room of a worker that is about to be busy again.
-  plan.release = memory_.reclaim();
+  plan.release = memory_.reclaim(std::exchange(releasing_, false));
   Outcome outcome = Outcome::kAgain;
-  while (outcome == Outcome::kAgain) outcome = dispatch_oldest(now, plan);
+  while (outcome == Outcome::kAgain) outcome = dispatch_first(now, plan);
   if (outcome != Outcome::kWaitingForCores) prepare_ahead(plan);
 
   for (const Entry& entry : queue_) {
@@ -35,8 +35,8 @@ Decisions Planner::plan(TimePoint now) {
   return plan;
 }
 
-Planner::Outcome Planner::dispatch_oldest(TimePoint now, Decisions& plan) {
-  // Older jobs are prepared before a younger one runs, so that a rare shape never starves.
+Planner::Outcome Planner::dispatch_first(TimePoint now, Decisions& plan) {
+  // Earlier jobs are prepared before a later one runs, so that a rare shape never starves.
   auto head = queue_.begin();
   for (; head != queue_.end() && head->stage != Stage::kReady; ++head) {
     if (head->stage == Stage::kWaiting && spare_cores() > 0) start_preparing(*head, plan);
@@ -71,7 +71,7 @@ Planner::Outcome Planner::dispatch_oldest(TimePoint now, Decisions& plan) {
   // A batch keeps its share to the end, and jobs that are being prepared soon give theirs back.
   const int wanted = choose_threads(spec, split, worker, cores_outside_batches(), now);
   if (wanted > threads &&
-      may_wait(after(spec.deadline, -times_.estimate(spec, wanted).usual), now, plan)) {
+      may_wait(spec, after(spec.deadline, -times_.estimate(spec, wanted).usual), now, plan)) {
     return Outcome::kWaitingForCores;
   }
   if (!head->trial && after(now, times_.estimate(spec, threads).least) > spec.deadline) {
@@ -109,8 +109,11 @@ Planner::Members Planner::choose_members(Queue::iterator head, int split, int th
   const JobSpec& spec = head->spec();
   const Seconds each = times_.estimate(spec, threads).usual;
   // Workers side by side are quicker than one long batch, so each takes only its part of the queue.
-  const auto most = static_cast<size_t>(std::min<int64_t>(
-      options_.max_batch_size, ceil_div(static_cast<int64_t>(queue_.size()), split)));
+  const auto most = static_cast<size_t>(
+      std::min<int64_t>(spec.batching.max_batch_size.value_or(options_.max_batch_size),
+                        ceil_div(static_cast<int64_t>(queue_.size()), split)));
+
+  const double overrun = now < overloaded_until_ ? kOverloadMargin : kOverrun;
 
   Members members = {head};
   size_t workspace = spec.workspace;
@@ -121,9 +124,9 @@ Planner::Members Planner::choose_members(Queue::iterator head, int split, int th
     const Seconds time = each * static_cast<double>(members.size() + 1);
     const TimePoint end_by = std::min(must_end, other.deadline);
     const bool in_time =
-        end_by == kNoDeadline || (each > Seconds(0) && after(now, time * kOverrun) <= end_by);
+        end_by == kNoDeadline || (each > Seconds(0) && after(now, time * overrun) <= end_by);
     if (can_share_batch(spec, other) && entry->stage >= least_stage && in_time &&
-        time <= options_.max_batch_time &&
+        time <= spec.batching.max_batch_time.value_or(options_.max_batch_time) &&
         workspace + other.workspace <= memory_.workspace_room()) {
       members.push_back(entry);
       workspace += other.workspace;
@@ -148,7 +151,7 @@ bool Planner::wait_for_members(const Members& members, int threads, TimePoint no
   for (const auto& entry : members) {
     until = std::min(until, after(entry->spec().deadline, -time * kOverrun));
   }
-  if (!may_wait(until, now, plan)) return false;
+  if (!may_wait(members.front()->spec(), until, now, plan)) return false;
 
   for (const auto& entry : members) {
     if (entry->stage == Stage::kWaiting && spare_cores() > 0) start_preparing(*entry, plan);
@@ -158,8 +161,10 @@ bool Planner::wait_for_members(const Members& members, int threads, TimePoint no
 
 /// Whether the next batch, which must start by `latest`, may wait. If so, the plan is reviewed when
 /// it no longer may.
-bool Planner::may_wait(TimePoint latest, TimePoint now, Decisions& plan) {
-  if (!filling_until_) filling_until_ = after(now, options_.max_batch_wait);
+bool Planner::may_wait(const JobSpec& spec, TimePoint latest, TimePoint now, Decisions& plan) {
+  if (!filling_until_) {
+    filling_until_ = after(now, spec.batching.max_batch_wait.value_or(options_.max_batch_wait));
+  }
   const TimePoint until = std::min(*filling_until_, latest);
   if (now >= until) return false;
   plan.review = std::min(plan.review, until);
@@ -186,12 +191,15 @@ void Planner::start_batch(const Members& members, const Lease& lease, TimePoint 
   Running& batch = workers_[lease.worker];
   batch.lease = lease;
   batch.expected_end = after(now, each * static_cast<double>(members.size()));
+  batch.charged = each * static_cast<double>(members.size()) * lease.threads();
+  used_[members.front()->spec().sharer()] += batch.charged;
   size_t workspace = 0;
   for (const auto& entry : members) {
     workspace += entry->spec().workspace;
     batch.jobs.push_back(std::move(entry->job));
     queue_.erase(entry);
   }
+  put_in_order();
   memory_.start_batch(lease.worker, workspace);
   // Now, since a workspace cannot be taken back once its worker has started the next batch.
   for (const int worker : memory_.reclaim()) plan.release.push_back(worker);
@@ -206,7 +214,9 @@ void Planner::start_preparing(Entry& entry, Decisions& plan) {
 
 /// Gives spare cores to the next round of batches. A prepared job is large, so it goes no further.
 void Planner::prepare_ahead(Decisions& plan) {
-  int ahead = shares_.workers() * options_.max_batch_size;
+  if (queue_.empty()) return;
+  int ahead = shares_.workers() *
+              queue_.front().spec().batching.max_batch_size.value_or(options_.max_batch_size);
   for (Entry& entry : queue_) {
     if (ahead-- == 0 || spare_cores() == 0) return;
     if (entry.stage == Stage::kWaiting) start_preparing(entry, plan);

@@ -20,6 +20,7 @@ class RunTimes {
 
   void record(const JobSpec& spec, int jobs, int threads, Seconds time);
   Estimate estimate(const JobSpec& spec, int threads) const;
+  void forget(const std::string& model) { models_.erase(model); }
 
   /// Call this when an idle scheduler is about to refuse a job as too slow. Refused jobs teach
   /// nothing, so a wrong estimate could stand for ever; now and then this says to run one anyway.

@@ -102,11 +102,13 @@ void Scheduler::run_batches(Worker& worker) {
     if (!worker.next) return;
     Batch batch = *std::exchange(worker.next, std::nullopt);
     lock.unlock();
-    std::optional<Seconds> time;
-    std::vector<std::optional<Error>> errors = run_batch(batch, time);
+    const TimePoint start = clock_();
+    bool succeeded = false;
+    std::vector<std::optional<Error>> errors = run_batch(batch, succeeded);
+    const Seconds time = clock_() - start;
     lock.lock();
     // Before the answers, so that a client's next request finds the room that its last one left.
-    planner_.finished(batch.lease.worker, time);
+    planner_.finished(batch.lease.worker, time, succeeded);
     replan();
     for (size_t i = 0; i < errors.size(); ++i) {
       finish(lock, std::move(batch.jobs[i]), std::move(errors[i]));
@@ -114,14 +116,11 @@ void Scheduler::run_batches(Worker& worker) {
   }
 }
 
-std::vector<std::optional<Error>> Scheduler::run_batch(const Batch& batch,
-                                                       std::optional<Seconds>& time) {
+std::vector<std::optional<Error>> Scheduler::run_batch(const Batch& batch, bool& succeeded) {
   std::vector<std::optional<Error>> errors(batch.jobs.size());
-  const TimePoint start = clock_();
   errors.front() = error_of([&] { hooks_.run(batch.jobs, batch.lease); });
-  if (!errors.front()) {
-    time = clock_() - start;
-  } else if (batch.jobs.size() > 1) {
+  succeeded = !errors.front();
+  if (!succeeded && batch.jobs.size() > 1) {
     for (size_t i = 0; i < errors.size(); ++i) {
       errors[i] = error_of([&] { hooks_.run({&batch.jobs[i], 1}, batch.lease); });
     }
@@ -138,9 +137,11 @@ void Scheduler::prepare_jobs() {
     Job* job = to_prepare_.front().get();
     to_prepare_.pop_front();
     lock.unlock();
+    const TimePoint start = clock_();
     const std::optional<Error> error = error_of([&] { job->prepare(); });
+    const Seconds time = clock_() - start;
     lock.lock();
-    planner_.prepared(job, error);
+    planner_.prepared(job, error, time);
     replan();
   }
 }
@@ -194,6 +195,23 @@ void Scheduler::stop() {
     replan();
   }
   wait_until_idle();
+}
+
+void Scheduler::forget(const std::string& model) {
+  const Lock lock(mutex_);
+  planner_.forget(model);
+}
+
+void Scheduler::release_workspaces() {
+  const Lock lock(mutex_);
+  planner_.release_workspaces();
+  replan();
+}
+
+void Scheduler::set_memory_budget(size_t bytes) {
+  const Lock lock(mutex_);
+  planner_.set_memory_budget(bytes);
+  replan();
 }
 
 void Scheduler::poll() {

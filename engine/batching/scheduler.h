@@ -43,6 +43,12 @@ class Scheduler {
   /// Closes, drops what is queued with kUnavailable, and waits for the rest.
   void stop();
 
+  /// For a model that will have no more jobs.
+  void forget(const std::string& model);
+  /// Frees the workspaces of the workers that are idle now.
+  void release_workspaces();
+  void set_memory_budget(size_t bytes);
+
   /// Reads the clock again. Only a clock that jumps needs this.
   void poll();
 
@@ -60,7 +66,7 @@ class Scheduler {
 
   void replan();
   void run_batches(Worker& worker);
-  std::vector<std::optional<Error>> run_batch(const Batch& batch, std::optional<Seconds>& time);
+  std::vector<std::optional<Error>> run_batch(const Batch& batch, bool& succeeded);
   void prepare_jobs();
   void keep_time();
   void finish(Lock& lock, JobHandle job, std::optional<Error> error);

@@ -6,6 +6,9 @@
 
 namespace boxcar {
 
+inline constexpr int kLargestBatch = 1024;
+inline constexpr int kLongestQueue = 65536;
+
 struct BatchingOptions {
   int max_batch_size = 4;
   /// The longest that a batch which could start lets the jobs behind it be prepared, so that they

@@ -46,6 +46,21 @@ TEST(Deadlines, AtTenTimesItsCapacityItStillAnswersNearlyAtCapacity) {
   }
 }
 
+TEST(Deadlines, UnderLastingOverloadWhatIsAcceptedSurvivesAMachineThatSlowsDown) {
+  Simulation sim;
+  sim.teach();
+  std::vector<Handle> accepted;
+  for (int i = 0; i < 4000; ++i) {
+    const double work = i / 400 % 2 == 0 ? 1 : 1.5;
+    const Handle job = sim.submit({.deadline = Simulation::at(sim.now() + 10)}, work);
+    if (!job->refused && i >= 400) accepted.push_back(job);
+    sim.run(0.05);
+  }
+  sim.run();
+  EXPECT_GT(accepted.size(), 270);
+  EXPECT_TRUE(std::ranges::all_of(accepted, &Simulation::Record::answered_in_time));
+}
+
 TEST(Deadlines, AQueuedJobIsDroppedAsSoonAsItCannotMakeIt) {
   Simulation sim;
   sim.teach({}, 2);

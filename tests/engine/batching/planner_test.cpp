@@ -118,7 +118,7 @@ TEST(Planner, WithADeviceTwoBatchesRunWhileEveryCorePrepares) {
   }
 }
 
-TEST(Planner, ABatchHoldsOneModelAndShapeAndTheOldestGoesFirst) {
+TEST(Planner, ABatchHoldsOneModelAndShapeAndAModelsOldestGoesFirst) {
   Simulation sim({.max_batch_size = 3, .workers = 1});
   occupy(sim);
   std::vector<Handle> jobs;
@@ -127,9 +127,9 @@ TEST(Planner, ABatchHoldsOneModelAndShapeAndTheOldestGoesFirst) {
     jobs.push_back(sim.submit(spec));
   }
   sim.run();
+  EXPECT_EQ(std::erase(sim.batches, std::vector{jobs[2]}), 1);
   EXPECT_THAT(sim.batches, ElementsAre(testing::_, ElementsAre(jobs[0], jobs[3], jobs[5]),
-                                       ElementsAre(jobs[1], jobs[4]), ElementsAre(jobs[2]),
-                                       ElementsAre(jobs[6])));
+                                       ElementsAre(jobs[1], jobs[4]), ElementsAre(jobs[6])));
 }
 
 TEST(Planner, ARareShapeIsNotStarvedByAFlood) {

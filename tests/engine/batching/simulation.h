@@ -126,7 +126,8 @@ class Simulation {
       --busy_cores_;
       record->prepared = true;
       const Error damaged(Code::kInvalidArgument, "damaged");
-      planner.prepared(record.get(), record->damaged ? std::optional(damaged) : std::nullopt);
+      planner.prepared(record.get(), record->damaged ? std::optional(damaged) : std::nullopt,
+                       Seconds(record->prepare_seconds));
     });
   }
 

@@ -33,7 +33,7 @@ def test_a_full_queue_refuses_at_once_and_recovers(narrow_server, cells, calls):
 
     def http_refusal():
         calls.extend(narrow_server.start_detects(cells, 4, model="slow"))
-        reply = narrow_server.http("POST", "/v1/models/quick/detect?timeout=0.1", cells)
+        reply = narrow_server.http("POST", "/v1/models/slow/detect?timeout=0.1", cells)
         return reply if reply.status == 429 else None
 
     assert wait_until(http_refusal).headers["Retry-After"] == "1"
