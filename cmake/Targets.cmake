@@ -75,3 +75,20 @@ function(boxcar_test name)
     add_dependencies(${label}_tests ${name})
   endforeach()
 endfunction()
+
+# boxcar_embed(TARGET FILE...)
+#
+# Builds text files into TARGET, behind `std::string_view boxcar::embedded_file(std::string_view)`.
+function(boxcar_embed target)
+  set(source ${CMAKE_CURRENT_BINARY_DIR}/embedded_files.cpp)
+  add_custom_command(
+    OUTPUT ${source}
+    COMMAND ${CMAKE_COMMAND} "-DFILES=${ARGN}" -DSOURCE=${source}
+            -P ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    DEPENDS ${ARGN} ${PROJECT_SOURCE_DIR}/cmake/Embed.cmake
+    WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
+    COMMENT "Embedding the files of ${target}"
+    VERBATIM)
+  target_sources(${target} PRIVATE ${source})
+  set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS -Wno-overlength-strings)
+endfunction()

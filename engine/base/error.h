@@ -14,9 +14,12 @@ enum class Code {
   kResourceExhausted,  ///< No room now; there may be later.
   kDeadlineExceeded,
   kCancelled,
-  kUnavailable,  ///< Starting, stopping, or a remote host did not answer.
-  kUnsupported,  ///< Valid, but not something that Boxcar does.
-  kInternal,     ///< Our own bug.
+  kUnavailable,       ///< Starting, stopping, or a remote host did not answer.
+  kUnsupported,       ///< Valid, but not something that Boxcar does.
+  kUnauthenticated,   ///< No API key, or a wrong one.
+  kPermissionDenied,  ///< The caller, or anyone, may not do this.
+  kDropped,           ///< A newer frame of the same stream took its place.
+  kInternal,          ///< Our own bug.
 };
 
 /// The one error type. Its message names the cause and, where there is one, the cure.

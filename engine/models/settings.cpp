@@ -26,6 +26,7 @@ const std::vector<SettingKey>& setting_keys() {
       {"box_score_thresh"},
       {"box_detections_per_img"},
       {"class_agnostic_nms_thresh"},
+      {"batching"},
 
       {"architecture", {kFasterRcnn, kDetectron2, kDetr}},
       {"batch_norm_eps", {kFasterRcnn, kDetectron2, kDetr}},
@@ -79,6 +80,7 @@ const std::vector<SettingKey>& setting_keys() {
       {"box_format", {kOnnx}},
       {"normalized_boxes", {kOnnx}},
       {"score_floor", {kOnnx}},
+      {"example_shapes", {kOnnx}},
   };
   return keys;
 }

@@ -21,6 +21,9 @@ class Arena {
   size_t bytes() const { return buffer_.size(); }
   void release() { buffer_ = {}; }
 
+  /// What a run may hold outside the arena, in tensors whose shapes depend on data.
+  size_t heap_limit = ~size_t{0};
+
  private:
   Buffer buffer_;
   std::shared_ptr<void> kept_;

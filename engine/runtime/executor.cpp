@@ -1,5 +1,7 @@
 #include "engine/runtime/executor.h"
 
+#include <algorithm>
+
 #include "engine/base/error.h"
 #include "engine/runtime/graph_run.h"
 
@@ -14,6 +16,7 @@ std::vector<Tensor> execute(const CompiledModel& model, const Plan& plan,
   std::byte* memory = arena.reserve(model.backend(), plan.arena_bytes);
   const auto queue = arena.open_queue(model.backend(), plan.threads);
   RunState state{model.backend(), *queue, plan.threads};
+  state.heap_limit = std::min(state.heap_limit, arena.heap_limit);
   GraphRun run(model, plan, memory, state);
   for (size_t i = 0; i < inputs.size(); ++i) inputs[i](*queue, run.view(graph.inputs[i]));
   std::vector<Tensor> outputs = run.run(profiler);

@@ -10,9 +10,10 @@
 namespace boxcar {
 
 Buffer RunState::allocate(size_t bytes) {
-  if (bytes > kMostHeapBytes - heap_bytes) {
+  if (bytes > heap_limit - heap_bytes) {
     fail(Code::kTooLarge, "the tensors whose shapes depend on data would take more than ",
-         format_bytes(kMostHeapBytes), "; the model may be damaged");
+         format_bytes(heap_limit),
+         heap_limit < kMostHeapBytes ? "; raise --max-memory" : "; the model may be damaged");
   }
   const Buffer memory = queue.allocate(bytes);
   most_heap_bytes = std::max(most_heap_bytes, heap_bytes += bytes);

@@ -23,6 +23,7 @@ struct RunState {
   Queue& queue;
   int threads = 1;
 
+  size_t heap_limit = kMostHeapBytes;
   size_t heap_bytes = 0;
   size_t most_heap_bytes = 0;
   int64_t rounds = 0;

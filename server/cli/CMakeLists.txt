@@ -1,9 +1,8 @@
 find_package(CLI11 REQUIRED)
-find_package(spdlog REQUIRED)
 
 boxcar_library(boxcar_cli
   USES boxcar_devices boxcar_grpc boxcar_http boxcar_pipeline boxcar_repository boxcar_draw
-  PRIVATE boxcar_proto CLI11::CLI11 spdlog::spdlog)
+  PRIVATE boxcar_proto CLI11::CLI11)
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS "BOXCAR_VERSION=\"${PROJECT_VERSION}\"")
 

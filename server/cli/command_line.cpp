@@ -8,7 +8,8 @@
 #include <sstream>
 
 #include "engine/base/error.h"
-#include "server/cli/log.h"
+#include "server/base/log.h"
+#include "server/cli/progress.h"
 
 namespace boxcar {
 namespace {
@@ -101,6 +102,7 @@ int run(const Command& command) {
   } catch (const std::exception& error) {
     log_error(error.what());
   }
+  flush_log();
   return kExitFailure;
 }
 
@@ -109,7 +111,8 @@ int run(const Command& command) {
 const char* version() { return BOXCAR_VERSION; }
 
 int run_command_line(const std::vector<Command>& commands, int argc, const char* const* argv) {
-  start_logging();
+  // On a terminal a line takes the place of any progress bar, which is drawn again below it.
+  start_logging(stderr_is_terminal() ? kEraseLine : "");
   CLI::App app(kDescription, "boxcar");
   app.get_formatter()->column_width(28);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");

@@ -6,10 +6,10 @@
 #include <set>
 #include <utility>
 
+#include "server/base/log.h"
 #include "server/cli/commands.h"
 #include "server/cli/detect_files.h"
 #include "server/cli/files.h"
-#include "server/cli/log.h"
 #include "server/cli/pictures.h"
 #include "server/cli/shared_flags.h"
 #include "server/pipeline/reply_json.h"
@@ -29,8 +29,7 @@ Examples:
 struct DetectOptions {
   std::vector<std::string> images;
   std::string model;
-  std::string server;
-  std::string name;
+  RemoteOptions remote;
   std::optional<float> threshold;
   std::string draw;
   std::string format = "jsonl";
@@ -39,16 +38,22 @@ struct DetectOptions {
 };
 
 void check_flags(const DetectOptions& options) {
-  if (options.model.empty() == options.server.empty()) {
+  if (options.model.empty() == options.remote.address.empty()) {
     throw UsageError("give either --model MODEL or --server HOST:PORT");
   }
-  if (options.server.empty() && !options.name.empty()) {
+  if (options.remote.address.empty() && !options.remote.model.empty()) {
     throw UsageError("--name chooses among a server's models, so it needs --server");
+  }
+  if (options.remote.address.empty() && options.remote != RemoteOptions()) {
+    throw UsageError("the flags for TLS and API keys need --server");
+  }
+  if (options.remote.tls_cert.empty() != options.remote.tls_key.empty()) {
+    throw UsageError("give both --tls-cert and --tls-key");
   }
   const ModelOptions& given = options.loading;
   const ModelOptions usual;
   const PipelineOptions limits;
-  if (!options.server.empty() &&
+  if (!options.remote.address.empty() &&
       (!given.overrides.empty() || given.strict || given.threads != usual.threads ||
        given.device != usual.device || given.precision != usual.precision ||
        options.pipeline.max_image_pixels != limits.max_image_pixels ||
@@ -109,12 +114,12 @@ int detect(const DetectOptions& options) {
   const std::vector<std::string> files = list_images(options.images);
   std::unique_ptr<ImageService> service;
   bool upright = true;
-  if (options.server.empty()) {
+  if (options.remote.address.empty()) {
     const ModelHandle model = load_model(resolve_model(options.model), options.loading);
     upright = model->info().input.apply_exif_orientation;
     service = local_service(model, options.loading, options.pipeline);
   } else {
-    service = remote_service(options.server, options.name);
+    service = remote_service(options.remote);
   }
 
   DetectFilesOptions sending{options.threshold, options.pipeline.max_image_bytes};
@@ -135,6 +140,17 @@ int detect(const DetectOptions& options) {
   return failed > 0 ? kExitFailure : 0;
 }
 
+FlagGroup connection_flags(RemoteOptions& options) {
+  return {"With --server",
+          {switch_flag("--tls", options.tls, "Use TLS, and trust the system's certificates"),
+           text_flag("--tls-ca", "FILE", options.tls_ca, "Use TLS, and trust these"),
+           text_flag("--tls-cert", "FILE", options.tls_cert,
+                     "This client's certificate, for mutual TLS"),
+           text_flag("--tls-key", "FILE", options.tls_key, "Its private key"),
+           text_flag("--api-key-file", "FILE", options.api_key_file,
+                     "A file that starts with the API key [$BOXCAR_API_KEY]")}};
+}
+
 }  // namespace
 
 Command detect_command() {
@@ -147,15 +163,16 @@ Command detect_command() {
                   {required(list_flag("IMAGE", "", options->images,
                                       "Image files, and folders to search for them")),
                    text_flag("--model", "MODEL", options->model, "Load this model and run it here"),
-                   text_flag("--server", "HOST:PORT", options->server,
+                   text_flag("--server", "HOST:PORT", options->remote.address,
                              "Or send the images to this server's gRPC port"),
-                   text_flag("--name", "NAME", options->name,
+                   text_flag("--name", "NAME", options->remote.model,
                              "Which of the server's models, if it has several"),
                    threshold_flag(options->threshold),
                    text_flag("--draw", "DIR", options->draw,
                              "Write pictures with labelled boxes to this folder"),
                    text_flag("--format", "jsonl|coco", options->format,
                              "A line for each image, or COCO's results format")}},
+                 connection_flags(options->remote),
                  model_flags(options->loading),
                  limit_flags(options->pipeline)},
       .run = [options] { return detect(*options); }};

@@ -3,13 +3,13 @@
 #include <filesystem>
 
 #include "preprocessing/decode/decode.h"
+#include "server/base/log.h"
 #include "server/cli/category_match.h"
 #include "server/cli/coco_metrics.h"
 #include "server/cli/commands.h"
 #include "server/cli/detect_files.h"
 #include "server/cli/files.h"
 #include "server/cli/json_object.h"
-#include "server/cli/log.h"
 #include "server/cli/progress.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/table.h"

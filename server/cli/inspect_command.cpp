@@ -112,7 +112,7 @@ int inspect(const InspectOptions& options) {
       print(as_json(*model) + "\n");
       continue;
     }
-    const Recipe recipe = model->recipes.make(kExampleImage);
+    const Recipe recipe = model->recipes->make(kExampleImage);
     print(cat(gap, summary(*model, source, recipe, threads), "\n", settings(*model), "\n",
               kernels(*model, recipe.padded, threads)));
     gap = "\n";

@@ -9,7 +9,7 @@
 
 #include "engine/base/error.h"
 #include "engine/models/architecture.h"
-#include "server/cli/log.h"
+#include "server/base/log.h"
 #include "server/cli/progress.h"
 #include "server/devices/open_device.h"
 #include "server/pipeline/machine.h"
@@ -17,6 +17,12 @@
 
 namespace boxcar {
 namespace {
+
+std::string describe(const Model& model) {
+  if (model.detector) return cat(" with ", model.info().labels.size(), " labels");
+  return cat(", which takes ", to_string(model.graph->inputs()), " and is ",
+             model.graph->batches() ? "" : "not ", "batched,");
+}
 
 void log_assumptions(const Model& model) {
   std::vector<std::string> assumed;
@@ -30,16 +36,62 @@ void log_assumptions(const Model& model) {
                "; if training differed, use --set or model.yaml"));
 }
 
+ModelHandle compile_detector(const ModelSource& source, DetectorGraph built,
+                             const std::shared_ptr<const Device>& device,
+                             const ModelOptions& options) {
+  return std::make_shared<const Model>(
+      source.name,
+      std::make_unique<const Detector>(std::move(built), device->backend, thread_count(options)),
+      device, source.version);
+}
+
+ModelHandle compile_graph(const ModelSource& source, OnnxModel onnx, Settings settings,
+                          const std::shared_ptr<const Device>& device,
+                          const ModelOptions& options) {
+  return std::make_shared<const Model>(
+      source.name,
+      std::make_unique<const TensorGraph>(std::move(onnx), std::move(settings), device->backend,
+                                          thread_count(options)),
+      device, source.version);
+}
+
+ModelHandle compile(const ModelSource& source, Checkpoint checkpoint,
+                    const std::shared_ptr<const Device>& device, const ModelOptions& options) {
+  const Settings settings = checkpoint.settings;
+  if (checkpoint.onnx && TensorGraph::is_asked_for(settings)) {
+    require(options.takes_tensors,
+            "its output_form is tensors, so use `boxcar run` or `boxcar serve`");
+    return compile_graph(source, std::move(*checkpoint.onnx), settings, device, options);
+  }
+  // Anything that the user or the file says about images makes it a detector, or an error. Nor
+  // may a repository's broken detector pass for tensors, and take a good version's requests.
+  const bool may_be_tensors = checkpoint.onnx && options.takes_tensors && !options.strict &&
+                              source.repository.empty() && !checkpoint.onnx->defaults_are_found &&
+                              TensorGraph::foreign_keys(settings).empty();
+  if (!may_be_tensors) {
+    return compile_detector(source, build_graph(std::move(checkpoint), options.strict), device,
+                            options);
+  }
+
+  std::optional<OnnxModel> copy = *checkpoint.onnx;  // It shares the weights.
+  std::optional<DetectorGraph> built;
+  try {
+    built = build_graph(std::move(checkpoint), false);
+  } catch (const Error& error) {
+    if (error.code() != Code::kInvalidArgument) throw;
+    log_warning(cat(source.name, ": serving it as plain tensors, which `output_form: tensors` in ",
+                    "model.yaml would confirm. It is not a detector, because: ", error.what()));
+    return compile_graph(source, *std::move(copy), settings, device, options);
+  }
+  copy.reset();
+  return compile_detector(source, *std::move(built), device, options);
+}
+
 ModelHandle read_and_compile(const ModelSource& source, const ModelOptions& options) {
   const auto device = open_device(options.device, options.precision);
   Checkpoint checkpoint = read_model(source, options);
-  return with_context(to_string(source), [&] {
-    return std::make_shared<const Model>(
-        source.name,
-        std::make_unique<const Detector>(build_graph(std::move(checkpoint), options.strict),
-                                         device->backend, thread_count(options)),
-        device);
-  });
+  return with_context(to_string(source),
+                      [&] { return compile(source, std::move(checkpoint), device, options); });
 }
 
 }  // namespace
@@ -82,10 +134,9 @@ ModelHandle load_model(const ModelSource& source, const ModelOptions& options) {
 
   const DetectorInfo& info = model->info();
   const Device& device = *model->device;
-  log_info(cat(model->name, ": loaded ", info.architecture, " with ", info.labels.size(),
-               " labels in ", std::fixed, std::setprecision(1),
-               Seconds(steady_now() - start).count(), " s (", device.name, ", ", device.hardware,
-               ", ", to_string(device.precision), ")"));
+  log_info(cat(model->name, ": loaded ", info.architecture, describe(*model), " in ", std::fixed,
+               std::setprecision(1), Seconds(steady_now() - start).count(), " s (", device.name,
+               ", ", device.hardware, ", ", to_string(device.precision), ")"));
   log_assumptions(*model);
   for (const std::string& warning : info.warnings) log_warning(model->name + ": " + warning);
   return model;

@@ -14,6 +14,7 @@ namespace boxcar {
 struct ModelOptions {
   std::vector<std::string> overrides;  ///< --set's KEY=VALUE.
   bool strict = false;
+  bool takes_tensors = false;  ///< Whether the model may be a graph of plain tensors.
   int threads = 0;  ///< 0 is all that the process may use. Copy it to PipelineOptions too.
   std::string device = "cpu";
   std::string precision = "f32";

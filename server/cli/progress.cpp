@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "engine/base/text.h"
-#include "server/cli/log.h"
+#include "server/base/log.h"
 
 namespace boxcar {
 namespace {

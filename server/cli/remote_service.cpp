@@ -2,15 +2,19 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cstdlib>
+#include <sstream>
 #include <utility>
 
 #include "boxcar/v1/detector.grpc.pb.h"
+#include "engine/formats/input_file.h"
 #include "server/cli/image_service.h"
 
 namespace boxcar {
 namespace {
 
 constexpr std::chrono::seconds kFirstAnswerWithin{10};
+constexpr size_t kMaxSecretBytes = size_t{4} << 20U;
 
 Code code_of(const grpc::Status& status) {
   switch (status.error_code()) {
@@ -31,12 +35,46 @@ Code code_of(const grpc::Status& status) {
       return Code::kUnavailable;
     case grpc::UNIMPLEMENTED:
       return Code::kUnsupported;
+    case grpc::UNAUTHENTICATED:
+      return Code::kUnauthenticated;
+    case grpc::PERMISSION_DENIED:
+      return Code::kPermissionDenied;
     default:
       return Code::kInternal;
   }
 }
 
-std::shared_ptr<grpc::Channel> open_channel(const std::string& address) {
+std::shared_ptr<grpc::ChannelCredentials> credentials_of(const RemoteOptions& options) {
+  if (!options.tls && options.tls_ca.empty() && options.tls_cert.empty()) {
+    return grpc::InsecureChannelCredentials();
+  }
+  const auto pem = [](const std::string& path) {
+    if (path.empty()) return std::string();
+    std::string text = read_text_file(path, kMaxSecretBytes);
+    require(text.find("-----BEGIN ") != std::string::npos, quote_path(path), " is not a PEM file");
+    return text;
+  };
+  return grpc::SslCredentials({pem(options.tls_ca), pem(options.tls_key), pem(options.tls_cert)});
+}
+
+/// Empty if there is none.
+std::string api_key_of(const RemoteOptions& options) {
+  const char* variable = std::getenv("BOXCAR_API_KEY");
+  const bool in_file = !options.api_key_file.empty();
+  std::string text = in_file ? read_text_file(options.api_key_file, kMaxSecretBytes)
+                             : std::string(variable == nullptr ? "" : variable);
+  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  std::string key;
+  std::istringstream(text) >> key;
+  require(!(in_file && key.empty()) &&
+              std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; }),
+          in_file ? quote_path(options.api_key_file) : "BOXCAR_API_KEY",
+          " does not start with an API key, which is ASCII");
+  return key;
+}
+
+std::shared_ptr<grpc::Channel> open_channel(const RemoteOptions& options) {
+  const std::string& address = options.address;
   grpc::ChannelArguments arguments;
   arguments.SetMaxSendMessageSize(-1);
   arguments.SetMaxReceiveMessageSize(-1);
@@ -45,7 +83,7 @@ std::shared_ptr<grpc::Channel> open_channel(const std::string& address) {
       address.starts_with("[::1]")) {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   }
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(), arguments);
+  return grpc::CreateCustomChannel(address, credentials_of(options), arguments);
 }
 
 Reply to_reply(const v1::DetectResponse& response) {
@@ -62,9 +100,11 @@ Reply to_reply(const v1::DetectResponse& response) {
 
 class RemoteService final : public ImageService {
  public:
-  RemoteService(const std::string& address, std::string model)
-      : stub_(v1::Detector::NewStub(open_channel(address))), model_(std::move(model)) {
-    check_model(address);
+  explicit RemoteService(const RemoteOptions& options)
+      : stub_(v1::Detector::NewStub(open_channel(options))),
+        model_(options.model),
+        key_(api_key_of(options)) {
+    check_model(options.address);
   }
 
   Reply detect(Request request) override {
@@ -74,6 +114,7 @@ class RemoteService final : public ImageService {
     if (request.threshold) message.set_threshold(*request.threshold);
 
     grpc::ClientContext context;
+    add_key(context);
     const std::stop_callback cancel(request.cancelled, [&] { context.TryCancel(); });
     v1::DetectResponse response;
     const grpc::Status status = stub_->Detect(&context, message, &response);
@@ -84,16 +125,27 @@ class RemoteService final : public ImageService {
   int concurrency() const override { return 16; }
 
  private:
+  void add_key(grpc::ClientContext& context) const {
+    if (!key_.empty()) context.AddMetadata("authorization", "Bearer " + key_);
+  }
+
   /// So that a wrong address or name is one error, and not one for each image.
   void check_model(const std::string& address) {
     grpc::ClientContext context;
+    add_key(context);
     context.set_deadline(std::chrono::system_clock::now() + kFirstAnswerWithin);
     v1::ListModelsResponse response;
     const grpc::Status status = stub_->ListModels(&context, {}, &response);
+    if (status.error_code() == grpc::UNAUTHENTICATED) {
+      fail(Code::kUnauthenticated, "the server at ", quote(address),
+           key_.empty() ? " needs an API key" : " does not know this API key",
+           "; set BOXCAR_API_KEY, or give --api-key-file");
+    }
     if (!status.ok()) {
       fail(code_of(status), "cannot use the server at ", quote(address), ": ",
            quote(status.error_message()),
-           "; check that 'boxcar serve' is ready, and that this is its gRPC port");
+           "; check that 'boxcar serve' is ready, that this is its gRPC port, and that TLS is on "
+           "at both ends or neither");
     }
     std::vector<std::string> names;
     for (const v1::Model& model : response.models()) {
@@ -109,12 +161,13 @@ class RemoteService final : public ImageService {
 
   std::unique_ptr<v1::Detector::Stub> stub_;
   std::string model_;
+  std::string key_;
 };
 
 }  // namespace
 
-std::unique_ptr<ImageService> remote_service(const std::string& address, const std::string& model) {
-  return std::make_unique<RemoteService>(address, model);
+std::unique_ptr<ImageService> remote_service(const RemoteOptions& options) {
+  return std::make_unique<RemoteService>(options);
 }
 
 }  // namespace boxcar

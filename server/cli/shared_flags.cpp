@@ -31,13 +31,13 @@ FlagGroup limit_flags(PipelineOptions& options) {
 
 FlagGroup batching_flags(BatchingOptions& options) {
   return {"Batching",
-          {integer_flag("--max-batch-size", options.max_batch_size, 1, 1024,
+          {integer_flag("--max-batch-size", options.max_batch_size, 1, kLargestBatch,
                         "The most images in a batch"),
            duration_flag("--max-batch-wait", options.max_batch_wait,
                          "How long a batch waits for queued images to be decoded"),
            duration_flag("--max-batch-time", options.max_batch_time,
                          "A batch is kept small enough to run in this time"),
-           integer_flag("--max-queue", options.max_queue, 1, 65536,
+           integer_flag("--max-queue", options.max_queue, 1, kLongestQueue,
                         "Requests that may wait; more are refused"),
            integer_flag("--workers", options.workers, 1, kMostThreads,
                         "Batches that may run at once [from --threads]")}};

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
 
+#include <grpcpp/alarm.h>
 #include <grpcpp/completion_queue.h>
 
 namespace boxcar {
@@ -16,7 +18,8 @@ class EventLoop {
  public:
   using Handler = std::function<void(bool ok)>;
 
-  explicit EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue);
+  /// `tick` runs on the loop a few times a second.
+  EventLoop(std::unique_ptr<grpc::ServerCompletionQueue> queue, std::function<void()> tick);
   ~EventLoop();
 
   grpc::ServerCompletionQueue* queue() const { return queue_.get(); }
@@ -34,9 +37,15 @@ class EventLoop {
 
  private:
   void run();
+  void run_posted(bool alarm_rang);
 
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::function<void()> tick_;
   std::mutex mutex_;
+  std::deque<std::function<void()>> posted_;
+  grpc::Alarm alarm_;
+  bool ringing_ = false;
+  std::thread::id loop_thread_;
   bool stopped_ = false;  ///< Written on the loop, under the mutex.
   std::thread thread_;
 };

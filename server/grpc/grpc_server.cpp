@@ -1,16 +1,21 @@
 #include "server/grpc/grpc_server.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <chrono>
+#include <deque>
 #include <limits>
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
-#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server_builder.h>
 
-#include "server/grpc/detector_service.h"
-#include "server/grpc/health_service.h"
+#include "server/grpc/call.h"
+#include "server/grpc/credentials.h"
+#include "server/grpc/handed_sockets.h"
+#include "server/grpc/library_log.h"
 
 namespace boxcar {
 namespace {
@@ -21,15 +26,18 @@ constexpr int kMaxReflectionThreads = 16;
 /// gRPC buffers a whole message before it looks at its size, so a tight limit would save nothing.
 /// With this slack the pipeline refuses most oversized images, with the cure, and a stream goes on.
 constexpr size_t kMessageSlack = size_t{64} << 20U;
+constexpr size_t kTensorSlack = size_t{1} << 20U;
 /// What does bound memory is the quota: past it, gRPC resets the calls that are arriving.
 constexpr size_t kLargestMessagesInQuota = 4;
+constexpr size_t kLeastUnsentBytes = size_t{32} << 20U;
 /// For clients to acknowledge the goodbye. An idle client may never do so.
 constexpr std::chrono::milliseconds kGoodbyeTime{100};
 
-void set_limits(grpc::ServerBuilder& builder, size_t max_image_bytes) {
+void set_limits(grpc::ServerBuilder& builder, const PipelineOptions& limits) {
   constexpr size_t kProtobufLimit = std::numeric_limits<int>::max();
-  const size_t max_message =
-      std::min(max_image_bytes, kProtobufLimit - kMessageSlack) + kMessageSlack;
+  const size_t max_message = std::min(
+      kProtobufLimit,
+      std::max(limits.max_image_bytes + kMessageSlack, limits.max_tensor_bytes + kTensorSlack));
   builder.SetMaxReceiveMessageSize(static_cast<int>(max_message));
   grpc::ResourceQuota quota("boxcar");
   quota.Resize(kLargestMessagesInQuota * max_message).SetMaxThreads(kMaxReflectionThreads);
@@ -42,17 +50,45 @@ void set_limits(grpc::ServerBuilder& builder, size_t max_image_bytes) {
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
 }
 
-void set_keepalive(grpc::ServerBuilder& builder) {
+void set_keepalive(grpc::ServerBuilder& builder, Seconds idle_timeout) {
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000);
   // Finds a client that has vanished, so that its calls are cancelled. Idle connections are not
-  // pinged, since some clients read nothing between calls; they are closed after an hour.
+  // pinged, since some clients read nothing between calls; they are closed in the end.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 3'600'000);
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS,
+                             static_cast<int>(std::clamp(idle_timeout.count() * 1000, 1.0, 2e9)));
   // By default, a client that pings more often than every five minutes is thrown out.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
 }
+
+/// What protoc would generate, if it took every method for a stream of bytes.
+class RawService final : public grpc::Service {
+ public:
+  explicit RawService(ServiceMethods service) : service_(std::move(service)) {
+    for (const Method& method : service_.methods) {
+      paths_.push_back(cat('/', service_.name, '/', method.name));
+      AddMethod(new grpc::internal::RpcServiceMethod(
+          paths_.back().c_str(), grpc::internal::RpcMethod::BIDI_STREAMING, nullptr));
+      MarkMethodRaw(static_cast<int>(paths_.size()) - 1);
+    }
+  }
+
+  void serve(CallEnvironment& environment) {
+    for (int index = 0; index < std::ssize(service_.methods); ++index) {
+      Call::serve(
+          environment, service_.methods[index],
+          [this, index, queue = environment.loop->queue()](auto* context, auto* stream, void* tag) {
+            RequestAsyncBidiStreaming(index, context, stream, queue, queue, tag);
+          });
+    }
+  }
+
+ private:
+  const ServiceMethods service_;
+  std::deque<std::string> paths_;
+};
 
 }  // namespace
 
@@ -63,32 +99,44 @@ struct GrpcServer::State {
 
   Listener& listener;
   CallEnvironment environment;
-  DetectorService detector;
-  HealthService health;
+  std::deque<RawService> services;
+  HandedSockets sockets;
   std::unique_ptr<grpc::experimental::ExternalConnectionAcceptor> acceptor;
   std::unique_ptr<grpc::Server> server;
 };
 
-GrpcServer::GrpcServer(Listener& listener, Pipeline& pipeline, Metrics& metrics,
-                       const GrpcOptions& options)
-    : state_(new State{listener, {pipeline, metrics, options}}) {
+GrpcServer::GrpcServer(Listener& listener, const Services& services, const GrpcOptions& options)
+    : state_(new State{listener, {services, options}}) {
+  take_over_grpc_log();
+  state_->environment.most_unsent_bytes = std::max(
+      kLeastUnsentBytes, kLargestMessagesInQuota * services.pipeline.options().max_tensor_bytes);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
-  set_limits(builder, pipeline.options().max_image_bytes);
-  set_keepalive(builder);
-  builder.RegisterService(&state_->detector);
-  builder.RegisterService(&state_->health);
+  set_limits(builder, services.pipeline.options());
+  set_keepalive(builder, options.idle_timeout);
+  for (const auto methods_of : {detector_methods, inference_methods, health_methods}) {
+    builder.RegisterService(&state_->services.emplace_back(methods_of(services)));
+  }
   state_->acceptor = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
-      grpc::InsecureServerCredentials());
+      server_credentials(services.certificates));
   auto queue = builder.AddCompletionQueue();
   state_->server = builder.BuildAndStart();
   if (!state_->server) fail(Code::kInternal, "gRPC did not start");
 
-  state_->environment.loop = std::make_shared<EventLoop>(std::move(queue));
-  serve_detector(state_->detector, state_->environment);
-  serve_health(state_->health, state_->environment);
+  state_->environment.loop = std::make_shared<EventLoop>(std::move(queue), [this] {
+    const TimePoint now = steady_now();
+    for (const auto& call : state_->environment.open_calls.snapshot()) call->check_time(now);
+  });
+  state_->environment.loop->post([this] {
+    for (RawService& service : state_->services) service.serve(state_->environment);
+  });
   listener.start([this](int socket) {
+    if (!state_->sockets.add(socket, state_->environment.options.max_connections)) {
+      log_now_and_then("closed a new connection, since --max-grpc-connections are open");
+      close(socket);
+      return;
+    }
     grpc::experimental::ExternalConnectionAcceptor::NewConnectionParameters connection;
     connection.fd = socket;
     state_->acceptor->HandleNewConnection(&connection);

@@ -2,22 +2,29 @@
 
 #include <memory>
 
+#include "server/inference/services.h"
 #include "server/listener/listener.h"
-#include "server/metrics/metrics.h"
-#include "server/pipeline/pipeline.h"
 
 namespace boxcar {
 
 struct GrpcOptions {
   /// Frames of one stream that have been read and not yet answered.
   int max_stream_frames = 8;
+  int max_connections = 4096;
+  /// For a unary call's request. gRPC shows no progress, so it has to allow for a slow link.
+  Seconds read_timeout{300};
+  /// For a response to be taken.
+  Seconds write_timeout{60};
+  /// How long a connection may have no call, and a stream no frame.
+  Seconds idle_timeout{3600};
 };
 
-/// Serves boxcar.v1.Detector, health and reflection on a listener's connections, from construction
-/// until stop(). The objects that it is given must outlive it. announce_readiness() is thread-safe.
+/// Serves boxcar.v1.Detector, the Open Inference Protocol, health and reflection on a listener's
+/// connections, from construction until stop(). The objects that it is given must outlive it.
+/// announce_readiness() is thread-safe.
 class GrpcServer {
  public:
-  GrpcServer(Listener& listener, Pipeline& pipeline, Metrics& metrics, const GrpcOptions& options);
+  GrpcServer(Listener& listener, const Services& services, const GrpcOptions& options);
   ~GrpcServer();
 
   /// Tells health Watches that Pipeline::ready() has changed.

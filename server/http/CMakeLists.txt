@@ -1,1 +1,2 @@
-boxcar_library(boxcar_http USES boxcar_listener boxcar_metrics boxcar_pipeline)
+boxcar_library(boxcar_http USES boxcar_inference boxcar_listener PRIVATE OpenSSL::SSL)
+boxcar_embed(boxcar_http openapi.yaml page/index.html page/page.css page/page.js page/calls.js)

@@ -2,17 +2,10 @@
 
 #include <arpa/inet.h>
 
-#include <algorithm>
-#include <cctype>
+#include "server/base/parsing.h"
 
 namespace boxcar {
 namespace {
-
-std::string lower(std::string text) {
-  std::transform(text.begin(), text.end(), text.begin(),
-                 [](unsigned char letter) { return std::tolower(letter); });
-  return text;
-}
 
 /// `host` is in lower case, and may have a port.
 bool names_loopback(const std::string& host) {
@@ -27,16 +20,17 @@ bool names_loopback(const std::string& host) {
 }  // namespace
 
 std::optional<HttpResponse> refuse_foreign_page(const HttpHead& head, bool on_loopback) {
-  const std::string host = lower(head.host.value_or(""));
-  if (on_loopback && head.host && !names_loopback(host)) {
-    return error_response(403, cat("this server is on loopback, and refuses the Host ",
-                                   quote(*head.host), ". Call it as localhost or 127.0.0.1"));
+  const std::string host = lower_case(head.header("host"));
+  if (on_loopback && head.has("host") && !names_loopback(host)) {
+    return error_response(
+        403, cat("this server is on loopback, and refuses the Host ", quote(head.header("host")),
+                 ". Call it as localhost or 127.0.0.1"));
   }
-  if (head.origin) {
-    const std::string origin = lower(*head.origin);
+  if (head.has("origin")) {
+    const std::string origin = lower_case(head.header("origin"));
     // A proxy in front may have taken TLS off.
     if (origin != "http://" + host && origin != "https://" + host) {
-      return error_response(403, cat("requests from pages at ", quote(*head.origin),
+      return error_response(403, cat("requests from pages at ", quote(head.header("origin")),
                                      " are refused. Call Boxcar from your own server"));
     }
   }

@@ -5,55 +5,39 @@
 #include <stop_token>
 #include <utility>
 
-#include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/post.hpp>
 #include <boost/asio/steady_timer.hpp>
-#include <boost/asio/write.hpp>
 #include <boost/beast/core/flat_buffer.hpp>
 #include <boost/beast/http/parser.hpp>
-#include <boost/beast/http/read.hpp>
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
+
+#include "server/base/parsing.h"
+#include "server/http/transport.h"
 
 namespace boxcar {
 namespace {
 
 namespace asio = boost::asio;
 namespace http = boost::beast::http;
-using asio::ip::tcp;
 using boost::system::error_code;
 
 constexpr size_t kMaxHeadBytes = size_t{16} << 10U;
-/// Beast reads no more at a time than the buffer has room for, which is 512 bytes by default.
 constexpr size_t kReadBytes = size_t{64} << 10U;
-/// All uploads together may hold this many of the largest bodies, and at least this much.
+/// All bodies together may hold this many of the largest, and at least this much.
 constexpr size_t kLargestBodiesBuffered = 4;
 constexpr size_t kLeastBufferedBytes = size_t{64} << 20U;
 /// Without a floor, a byte now and then would hold a connection for ever.
 constexpr double kLeastBytesPerSecond = 16 << 10U;
+constexpr double kLeastOutputBytesPerSecond = 1 << 20U;
+constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
 
 HttpHead head_of(const http::request<http::string_body>& message) {
-  const auto field = [&](http::field name) -> std::optional<std::string> {
-    if (message.count(name) == 0) return std::nullopt;
-    return std::string(message[name]);
-  };
-  return {.method = std::string(message.method_string()),
-          .target = std::string(message.target()),
-          .host = field(http::field::host),
-          .origin = field(http::field::origin),
-          .content_type = field(http::field::content_type).value_or(""),
-          .content_encoding = field(http::field::content_encoding).value_or("")};
-}
-
-std::string serialize(const HttpResponse& response, bool keep_alive, bool with_body) {
-  http::response_header<> head;
-  head.result(response.status);
-  head.set(http::field::content_type, response.content_type);
-  head.set(http::field::content_length, std::to_string(response.body.size()));
-  head.set(http::field::connection, keep_alive ? "keep-alive" : "close");
-  head.set("X-Content-Type-Options", "nosniff");
-  for (const auto& [name, value] : response.headers) head.set(name, value);
-  return cat(head, with_body ? std::string_view(response.body) : "");
+  HttpHead head{std::string(message.method_string()), std::string(message.target())};
+  for (const auto& field : message) {
+    head.headers.emplace(lower_case(std::string(field.name_string())), std::string(field.value()));
+  }
+  return head;
 }
 
 class BeastConnection final : public Connection,
@@ -62,18 +46,21 @@ class BeastConnection final : public Connection,
   BeastConnection(ConnectionEnvironment& environment, int socket, OnClose on_close)
       : environment_(environment),
         on_close_(std::move(on_close)),
-        // The protocol only matters for opening a socket, so this does for IPv6 too.
-        socket_(*environment.context, tcp::v4(), socket),
-        timer_(*environment.context) {
-    socket_.non_blocking(true);
+        transport_(Transport::make(*environment.context, socket, environment.router.tls())),
+        peer_(transport_->peer()),
+        timer_(*environment.context) {}
+
+  void start() override {
+    enter(Phase::kHandshake, timeout_from(steady_now()));
+    transport_->start(then(&BeastConnection::on_handshake));
   }
 
-  void start() override { read_head(); }
-
   void abort(const HttpResponse& response) override {
-    if (phase_ != Phase::kWriting && phase_ != Phase::kLingering) {
-      error_code ignored;
-      socket_.write_some(asio::buffer(serialize(response, false, true)), ignored);
+    // A client of TLS could not read it before the handshake.
+    const bool can_read = phase_ != Phase::kHandshake || !environment_.router.tls();
+    if (can_read && !writing_ && phase_ != Phase::kLingering && phase_ != Phase::kClosed) {
+      keep_alive_ = false;
+      write(serialize(response), &BeastConnection::on_written);
     }
     close();
   }
@@ -81,15 +68,14 @@ class BeastConnection final : public Connection,
   void close() override {
     if (phase_ == Phase::kClosed) return;
     enter(Phase::kClosed, kNoDeadline);
-    error_code ignored;
-    socket_.close(ignored);
+    transport_->close();
     closed_.request_stop();
-    count_buffered(0);
+    share_.reset();
     on_close_(shared_from_this());
   }
 
   std::optional<TimePoint> idle_since() const override {
-    if (phase_ != Phase::kHead && phase_ != Phase::kLingering) return std::nullopt;
+    if (phase_ == Phase::kBody || owes_response()) return std::nullopt;
     return entered_;
   }
 
@@ -98,14 +84,13 @@ class BeastConnection final : public Connection,
   }
 
  private:
-  enum class Phase { kHead, kBody, kWaiting, kWriting, kLingering, kClosed };
-  using Step = void (BeastConnection::*)(error_code);
+  enum class Phase { kHandshake, kHead, kBody, kWaiting, kWriting, kLingering, kClosed };
+  using Step = void (BeastConnection::*)(error_code, size_t);
 
-  /// A handler that keeps the connection alive, and takes `step` unless it has closed. Every
-  /// operation gets this one type, so that Beast's templates are compiled once.
-  std::function<void(error_code, size_t)> then(Step step) {
-    return [self = shared_from_this(), step](error_code error, size_t) {
-      if (self->phase_ != Phase::kClosed) (*self.*step)(error);
+  /// A handler that keeps the connection alive, and takes `step` unless it has closed.
+  Transport::Handler then(Step step) {
+    return [self = shared_from_this(), step](error_code error, size_t bytes) {
+      if (self->phase_ != Phase::kClosed) (*self.*step)(error, bytes);
     };
   }
 
@@ -127,144 +112,188 @@ class BeastConnection final : public Connection,
     abort(error_response(408, "the request came too slowly. The limit is --http-timeout"));
   }
 
-  void read_head() {
+  void on_handshake(error_code error, size_t) {
+    if (!error) return next_request();
+    if (error != boost::system::errc::wrong_protocol_type) return close();
+    respond(error_response(400, "this port speaks TLS. Use https://"));
+  }
+
+  void next_request() {
     enter(Phase::kHead, timeout_from(steady_now()));
+    call_.reset();
     parser_.emplace();
     parser_->header_limit(kMaxHeadBytes);
     parser_->body_limit(std::numeric_limits<uint64_t>::max());  // check_body() has the limit.
-    http::async_read_header(socket_, buffer_, *parser_, then(&BeastConnection::on_head));
+    parse();
   }
 
-  void on_head(error_code error) {
-    if (error) return on_read_error(error);
-    auto routed = environment_.router.route(head_of(parser_->get()));
+  /// A read cannot be taken back under TLS, so one may last from one request into the next.
+  void read() {
+    if (std::exchange(reading_, true)) return;
+    const size_t bytes =
+        phase_ == Phase::kHead || phase_ == Phase::kWaiting ? kMaxHeadBytes : kReadBytes;
+    transport_->read_some(buffer_.prepare(bytes), then(&BeastConnection::on_read));
+  }
+
+  void on_read(error_code error, size_t bytes) {
+    reading_ = false;
+    if (error) {
+      keep_alive_ = false;
+      input_ended_ = true;
+      if (phase_ != Phase::kWriting) close();
+      return;
+    }
+    if (phase_ == Phase::kLingering) return read();
+    // In other phases, this is the start of the client's next request, and waits until then.
+    buffer_.commit(bytes);
+    if (phase_ == Phase::kHead || phase_ == Phase::kBody) parse();
+  }
+
+  void parse() {
+    // The buffer must stay as it is under a read, whose bytes bring us back here.
+    if (reading_) return;
+    error_code error;
+    while (buffer_.size() > 0 && !parser_->is_done() && !error) {
+      buffer_.consume(parser_->put(buffer_.data(), error));
+      if (phase_ == Phase::kHead && parser_->is_header_done()) return on_head();
+    }
+    if (error == http::error::header_limit || buffer_.size() > kMaxHeadBytes + kReadBytes) {
+      return respond(error_response(
+          431, cat("the request's headers are longer than ", format_bytes(kMaxHeadBytes))));
+    }
+    if (error && error != http::error::need_more) {
+      return respond(error_response(
+          400, cat("this is not valid HTTP/1.1 (", error.message(), "). gRPC has a port of its own",
+                   environment_.router.tls() ? "" : ", and TLS is off")));
+    }
+    phase_ == Phase::kBody ? on_body() : read();
+  }
+
+  void on_head() {
+    const HttpHead head = head_of(parser_->get());
+    call_ = std::make_shared<CallRecord>("http", peer_, head.header("x-request-id"),
+                                         head.header("traceparent"));
+    Routed routed = environment_.router.route(head, call_);
     if (const auto* response = std::get_if<HttpResponse>(&routed)) return respond(*response);
 
-    request_ = std::get<Request>(std::move(routed));
+    pending_ = std::get<Pending>(std::move(routed));
+    share_ = std::make_shared<BufferShare>(environment_.buffered_bytes);
     if (const auto refusal = check_body()) return respond(*refusal);
-    if (parser_->is_done() ||
-        !boost::beast::iequals(parser_->get()[http::field::expect], "100-continue")) {
-      return on_body({});
-    }
     enter(Phase::kBody, timeout_from(steady_now()));
-    output_ = "HTTP/1.1 100 Continue\r\n\r\n";
-    asio::async_write(socket_, asio::buffer(output_), then(&BeastConnection::on_body));
+    if (parser_->is_done() || lower_case(head.header("expect")) != "100-continue") return parse();
+    write(std::string(kContinue), &BeastConnection::on_continued);
   }
 
-  void on_body(error_code error) {
-    if (error) return on_read_error(error);
-    count_buffered(parser_->get().body().size());
+  void on_continued(error_code error, size_t) {
+    writing_ = false;
+    error ? close() : parse();
+  }
+
+  void on_body() {
+    const size_t size = parser_->get().body().size();
+    share_->resize(size);
     if (const auto refusal = check_body()) return respond(*refusal);
     if (parser_->is_done()) return submit();
 
-    const TimePoint now = steady_now();
-    const TimePoint began = phase_ == Phase::kBody ? entered_ : now;
-    const Seconds earned(static_cast<double>(buffered_) / kLeastBytesPerSecond);
-    enter(Phase::kBody, timeout_from(std::min(now, after(began, earned))));
-    buffer_.reserve(kReadBytes);
-    http::async_read_some(socket_, buffer_, *parser_, then(&BeastConnection::on_body));
+    const Seconds earned(static_cast<double>(size) / kLeastBytesPerSecond);
+    enter(Phase::kBody, timeout_from(std::min(steady_now(), after(entered_, earned))));
+    read();
   }
 
   std::optional<HttpResponse> check_body() const {
-    const Router& router = environment_.router;
-    const size_t most = router.max_body_bytes();
-    if (parser_->content_length().value_or(buffered_) > most) {
-      return router.refuse(
-          request_,
-          {Code::kTooLarge, cat("the image is larger than the limit of ", format_bytes(most),
-                                ". Send a smaller one, or raise --max-image-bytes")});
+    if (parser_->content_length().value_or(parser_->get().body().size()) > pending_.max_body) {
+      return pending_.refuse(
+          {Code::kTooLarge, cat("the body is larger than the limit of ",
+                                format_bytes(pending_.max_body), ". ", pending_.cure)});
     }
-    if (environment_.buffered_bytes > kLeastBufferedBytes &&
-        environment_.buffered_bytes / kLargestBodiesBuffered > most) {
-      return router.refuse(request_,
-                           {Code::kResourceExhausted, "too many uploads are under way. Try again"});
+    const size_t buffered = *environment_.buffered_bytes;
+    if (pending_.is_upload && buffered > kLeastBufferedBytes &&
+        buffered / kLargestBodiesBuffered >
+            std::max(pending_.max_body, environment_.router.max_image_bytes())) {
+      return pending_.refuse(
+          {Code::kResourceExhausted, "too many uploads are under way. Try again"});
     }
     return std::nullopt;
   }
 
-  void count_buffered(size_t bytes) {
-    environment_.buffered_bytes += bytes - std::exchange(buffered_, bytes);
-  }
-
-  void on_read_error(error_code error) {
-    if (error == http::error::header_limit || error == http::error::buffer_overflow) {
-      return respond(error_response(
-          431, cat("the request's headers are longer than ", format_bytes(kMaxHeadBytes))));
-    }
-    const bool is_syntax = error.category() == error_code(http::error::bad_method).category() &&
-                           error != http::error::end_of_stream &&
-                           error != http::error::partial_message;
-    if (!is_syntax) return close();
-    respond(error_response(400, cat("this is not valid HTTP/1.1 (", error.message(),
-                                    "). gRPC has a port of its own, and there is no TLS")));
-  }
-
   void submit() {
     enter(Phase::kWaiting, kNoDeadline);
-    request_.image = std::move(parser_->get().body());
-    request_.cancelled = closed_.get_token();
-    count_buffered(0);
-    environment_.router.detect(std::move(request_), [context = environment_.context,
-                                                     weak = weak_from_this()](HttpResponse answer) {
+    const auto done = [context = environment_.context,
+                       weak = weak_from_this()](HttpResponse answer) {
       asio::post(*context, [weak, answer = std::move(answer)] {
         const auto self = weak.lock();
         if (self && self->phase_ == Phase::kWaiting) self->respond(answer);
       });
-    });
-    watch_for_close();
+    };
+    std::exchange(pending_, {})
+        .run({std::move(parser_->get().body()), std::move(share_)},
+             {.call = call_, .cancelled = closed_.get_token()}, done);
+    // Only a read tells that the client has gone.
+    if (buffer_.size() == 0) read();
   }
 
-  void watch_for_close() {
-    socket_.async_wait(tcp::socket::wait_read, [self = shared_from_this()](error_code error) {
-      if (error || self->phase_ != Phase::kWaiting) return;
-      // A byte is the start of the client's next request, and stays where it is until then.
-      char byte = 0;
-      self->socket_.receive(asio::buffer(&byte, 1), tcp::socket::message_peek, error);
-      if (error == asio::error::would_block) return self->watch_for_close();
-      if (error) self->close();
-    });
+  std::string serialize(const HttpResponse& response) {
+    if (!call_) call_ = std::make_shared<CallRecord>("http", peer_, "", "");
+    http::response_header<> head;
+    head.result(response.status);
+    head.set(http::field::content_type, response.content_type);
+    head.set(http::field::content_length, std::to_string(response.body.size()));
+    head.set(http::field::connection, keep_alive_ ? "keep-alive" : "close");
+    head.set("X-Content-Type-Options", "nosniff");
+    head.set("X-Request-Id", call_->request_id);
+    for (const auto& [name, value] : response.headers) head.set(name, value);
+    const bool with_body = !parser_ || parser_->get().method() != http::verb::head;
+    return cat(head).append(with_body ? std::string_view(response.body) : "");
   }
 
   void respond(const HttpResponse& response) {
-    enter(Phase::kWriting, timeout_from(steady_now()));
-    error_code ignored;
-    socket_.cancel(ignored);
-    std::string().swap(parser_->get().body());
-    count_buffered(0);
-    keep_alive_ = parser_->is_done() && parser_->keep_alive() && !environment_.stopping;
-    output_ = serialize(response, keep_alive_, parser_->get().method() != http::verb::head);
-    asio::async_write(socket_, asio::buffer(output_), then(&BeastConnection::on_written));
+    const Seconds earned(static_cast<double>(response.body.size()) / kLeastOutputBytesPerSecond);
+    enter(Phase::kWriting, timeout_from(after(steady_now(), earned)));
+    pending_ = {};
+    if (parser_) std::string().swap(parser_->get().body());
+    keep_alive_ = parser_ && parser_->is_done() && parser_->keep_alive() && !environment_.stopping;
+    share_ = std::make_shared<BufferShare>(environment_.buffered_bytes);
+    share_->resize(response.body.size());
+    write(serialize(response), &BeastConnection::on_written);
   }
 
-  void on_written(error_code error) {
-    if (error || environment_.stopping) return close();
-    if (keep_alive_) return read_head();
+  void write(std::string bytes, Step step) {
+    writing_ = true;
+    output_ = std::move(bytes);
+    transport_->write(asio::buffer(output_), then(step));
+  }
+
+  void on_written(error_code error, size_t) {
+    writing_ = false;
+    std::string().swap(output_);
+    share_.reset();
+    if (error || input_ended_ || environment_.stopping) return close();
+    if (keep_alive_) return next_request();
     // Closing with input unread would reset the connection, and a client that is still uploading
     // would never see the response. So its input is thrown away until it closes.
-    socket_.shutdown(tcp::socket::shutdown_send, error);
+    transport_->end_output();
     enter(Phase::kLingering, timeout_from(steady_now()));
-    buffer_.clear();
-    discard_input(error);
-  }
-
-  void discard_input(error_code error) {
-    if (error) return close();
-    socket_.async_read_some(buffer_.prepare(kReadBytes), then(&BeastConnection::discard_input));
+    read();
   }
 
   ConnectionEnvironment& environment_;
   OnClose on_close_;
-  tcp::socket socket_;
+  std::unique_ptr<Transport> transport_;
+  const std::string peer_;
   asio::steady_timer timer_;
-  boost::beast::flat_buffer buffer_{kReadBytes};
+  boost::beast::flat_buffer buffer_;
   std::stop_source closed_;
-  Phase phase_ = Phase::kHead;
+  Phase phase_ = Phase::kHandshake;
   TimePoint entered_ = steady_now();
+  bool reading_ = false;
+  bool writing_ = false;
+  bool input_ended_ = false;
 
   // The current request.
   std::optional<http::request_parser<http::string_body>> parser_;
-  Request request_;
-  size_t buffered_ = 0;
+  std::shared_ptr<CallRecord> call_;
+  Pending pending_;
+  std::shared_ptr<BufferShare> share_;
   std::string output_;
   bool keep_alive_ = false;
 };

@@ -16,8 +16,9 @@ struct ConnectionEnvironment {
   HttpOptions options;
   /// Shared with the pipeline's callbacks, which can come after the server has gone.
   std::shared_ptr<boost::asio::io_context> context;
-  /// Of bodies that are still arriving. A whole one counts against the pipeline's budget instead.
-  size_t buffered_bytes = 0;
+  /// Of bodies that are on their way in or out. In between, they count against the pipeline's
+  /// budget.
+  std::shared_ptr<std::atomic<size_t>> buffered_bytes = std::make_shared<std::atomic<size_t>>();
   bool stopping = false;
 };
 

@@ -1,6 +1,6 @@
 #include "server/http/http_message.h"
 
-#include "server/pipeline/reply_json.h"
+#include "server/base/json_text.h"
 
 namespace boxcar {
 namespace {
@@ -9,6 +9,12 @@ int to_status(Code code) {
   switch (code) {
     case Code::kInvalidArgument:
       return 400;
+    case Code::kUnauthenticated:
+      return 401;
+    case Code::kPermissionDenied:
+      return 403;
+    case Code::kDropped:
+      return 409;
     case Code::kNotFound:
       return 404;
     case Code::kTooLarge:
@@ -34,6 +40,7 @@ int to_status(Code code) {
 HttpResponse error_response(int status, std::string_view message) {
   HttpResponse response{.status = status, .body = cat("{\"error\":", json_string(message), "}\n")};
   if (status == 429 || status == 503) response.headers.emplace_back("Retry-After", "1");
+  if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   return response;
 }
 

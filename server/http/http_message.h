@@ -1,6 +1,6 @@
 #pragma once
 
-#include <optional>
+#include <map>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -14,10 +14,15 @@ namespace boxcar {
 struct HttpHead {
   std::string method;
   std::string target;
-  std::optional<std::string> host;
-  std::optional<std::string> origin;
-  std::string content_type;
-  std::string content_encoding;
+  /// By their names in lower case. Of one that is repeated, the first.
+  std::map<std::string, std::string, std::less<>> headers;
+
+  bool has(std::string_view name) const { return headers.contains(name); }
+  /// Empty if it is missing.
+  std::string_view header(std::string_view name) const {
+    const auto found = headers.find(name);
+    return found == headers.end() ? std::string_view() : found->second;
+  }
 };
 
 struct HttpResponse {

@@ -5,17 +5,15 @@
 #include <optional>
 #include <vector>
 
+#include "server/base/parsing.h"
+
 namespace boxcar {
 namespace {
 
 /// The pieces that are not empty.
 std::vector<std::string_view> split(std::string_view text, char separator) {
-  std::vector<std::string_view> pieces;
-  while (!text.empty()) {
-    const size_t end = std::min(text.find(separator), text.size());
-    if (end > 0) pieces.push_back(text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
-  }
+  std::vector<std::string_view> pieces = split_all(text, separator);
+  std::erase(pieces, "");
   return pieces;
 }
 
@@ -85,6 +83,8 @@ Request parse_detect_query(std::string_view query) {
       const Seconds timeout(to_number<double>(name, value));
       require(timeout.count() > 0, "timeout must be above 0 seconds, and is ", quote(value));
       request.deadline = after(steady_now(), timeout);
+    } else if (name == "priority") {
+      request.priority = to_number<uint64_t>(name, value);
     } else if (name == "width") {
       width = to_number<int64_t>(name, value);
     } else if (name == "height") {
@@ -93,7 +93,8 @@ Request parse_detect_query(std::string_view query) {
       format = to_pixel_format(value);
     } else {
       fail(Code::kInvalidArgument, "there is no parameter ", quote(name),
-           ". There are threshold, max_detections, labels, id, timeout, and for raw pixels, ",
+           ". There are threshold, max_detections, labels, id, timeout, priority, and for raw "
+           "pixels, ",
            "pixel_format, width and height");
     }
   }

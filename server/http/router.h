@@ -1,45 +1,33 @@
 #pragma once
 
-#include <functional>
-#include <variant>
+#include <memory>
+#include <vector>
 
-#include "server/http/http_message.h"
-#include "server/metrics/metrics.h"
-#include "server/pipeline/pipeline.h"
+#include "server/http/route.h"
 
 namespace boxcar {
 
-/// What the HTTP routes mean. It knows nothing of sockets. Thread-safe.
+/// Finds a request's route, and checks that its sender may use it. It knows nothing of sockets.
+/// Thread-safe.
 class Router {
  public:
-  struct Options {
-    bool on_loopback = true;
-    /// Whether every port is accepting connections, for /healthz.
-    std::function<bool()> accepting;
-  };
+  Router(const Services& services, bool on_loopback);
 
-  Router(Pipeline& pipeline, Metrics& metrics, Options options);
+  /// The answer, if the head settles it, so that a doomed upload need not be sent. It completes
+  /// `call`.
+  Routed route(const HttpHead& head, const std::shared_ptr<CallRecord>& call) const;
 
-  /// The answer, if the head settles it, so that a doomed upload need not be sent. Otherwise a
-  /// request that lacks only its image, which is the body.
-  std::variant<HttpResponse, Request> route(const HttpHead& head) const;
-
-  /// `done` is called once, on any thread.
-  void detect(Request request, std::function<void(HttpResponse)> done) const;
-
-  /// The answer to a request from route() whose body cannot be taken.
-  HttpResponse refuse(const Request& request, const Error& error) const;
-
-  size_t max_body_bytes() const { return pipeline_.options().max_image_bytes; }
+  /// For a new connection. Null without TLS.
+  std::shared_ptr<const TlsIdentity> tls() const { return services_.certificates.current(); }
+  size_t max_image_bytes() const { return services_.pipeline.options().max_image_bytes; }
 
  private:
-  HttpResponse get(std::string_view path) const;
-  std::variant<HttpResponse, Request> prepare_detect(const HttpHead& head, std::string_view name,
-                                                     std::string_view query) const;
+  Routed follow(const Route& route, const Match& match, CallRecord& call) const;
 
-  Pipeline& pipeline_;
-  Metrics& metrics_;
-  Options options_;
+  const Services& services_;
+  const bool on_loopback_;
+  SideThread json_thread_{"boxcar-json"};
+  std::vector<Route> routes_;
 };
 
 }  // namespace boxcar

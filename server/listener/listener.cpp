@@ -83,6 +83,7 @@ struct Listener::State {
   tcp protocol = tcp::v4();
   std::string address;
   std::string local_address;
+  int port = 0;
   bool is_loopback = false;
   std::atomic<bool> accepting = true;
   OnConnection on_connection;
@@ -108,6 +109,7 @@ Listener::Listener(const Options& options) : state_(std::make_unique<State>()) {
   endpoint = acceptor.local_endpoint();
   state_->protocol = endpoint.protocol();
   state_->address = cat(endpoint);
+  state_->port = endpoint.port();
   state_->is_loopback = endpoint.address().is_loopback();
   if (endpoint.address().is_unspecified()) endpoint.address(asio::ip::address_v4::loopback());
   state_->local_address = cat(endpoint);
@@ -130,6 +132,7 @@ void Listener::stop() {
 
 const std::string& Listener::address() const { return state_->address; }
 const std::string& Listener::local_address() const { return state_->local_address; }
+int Listener::port() const { return state_->port; }
 bool Listener::is_loopback() const { return state_->is_loopback; }
 bool Listener::accepting() const { return state_->accepting; }
 

@@ -32,6 +32,7 @@ class Listener {
   const std::string& address() const;
   /// HOST:PORT for a client on this machine: a wildcard host is replaced by loopback.
   const std::string& local_address() const;
+  int port() const;
   bool is_loopback() const;
   /// False for as long as accepting fails, as it does without free descriptors.
   bool accepting() const;

@@ -1,9 +1,7 @@
 #include "server/metrics/metrics.h"
 
-#include <unistd.h>
-
 #include <array>
-#include <fstream>
+#include <map>
 #include <mutex>
 #include <utility>
 
@@ -12,6 +10,9 @@
 #include <prometheus/histogram.h>
 #include <prometheus/registry.h>
 #include <prometheus/text_serializer.h>
+
+#include "server/pipeline/machine.h"
+#include "server/pipeline/request_log.h"
 
 namespace boxcar {
 namespace {
@@ -27,37 +28,6 @@ constexpr std::array<std::pair<const char*, Seconds Timings::*>, 5> kStages = {{
     {"inference", &Timings::inference},
     {"postprocess", &Timings::postprocess},
 }};
-
-const char* status_label(Code code) {
-  switch (code) {
-    case Code::kInvalidArgument:
-      return "invalid_argument";
-    case Code::kNotFound:
-      return "not_found";
-    case Code::kTooLarge:
-      return "too_large";
-    case Code::kResourceExhausted:
-      return "resource_exhausted";
-    case Code::kDeadlineExceeded:
-      return "deadline_exceeded";
-    case Code::kCancelled:
-      return "cancelled";
-    case Code::kUnavailable:
-      return "unavailable";
-    case Code::kUnsupported:
-      return "unsupported";
-    case Code::kInternal:
-      break;
-  }
-  return "internal";
-}
-
-double resident_bytes() {
-  double mapped_pages = 0;
-  double resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  return resident_pages * static_cast<double>(sysconf(_SC_PAGESIZE));
-}
 
 /// The device keeps these totals, so they go around the registry.
 void add_gpu(const std::string& device, const GpuUsage& usage,
@@ -110,7 +80,7 @@ struct Metrics::State {
   }
 
   void record(const Reply& reply) {
-    requests_of(reply.model, reply.error ? status_label(reply.error->code()) : "ok").Increment();
+    requests_of(reply.model, status_label(reply.error)).Increment();
     // Refusals take microseconds, and would make an overloaded server look fast.
     if (reply.error) return;
     detections_of(reply.model).Increment(static_cast<double>(reply.detections.size()));
@@ -125,8 +95,9 @@ struct Metrics::State {
       0.5,   0.75,   1,     1.5,  2.5,   3.5,  5,     10,  20,   60};
   const Histogram::BucketBoundaries size_buckets = {1, 2, 3, 4, 6, 8, 12, 16, 32, 64};
 
-  std::mutex mutex;
-  std::shared_ptr<const Device> device;  ///< Under the mutex.
+  std::mutex mutex;  ///< For these two, and for removing series.
+  std::shared_ptr<const Device> device;
+  std::map<std::string, Gauge*> infos;
 
   prometheus::Registry registry;
   prometheus::Family<Counter>& requests =
@@ -140,6 +111,15 @@ struct Metrics::State {
       histograms("boxcar_batch_size", "Images in each batch that ran.");
   prometheus::Family<Gauge>& model_info =
       gauges("boxcar_model_info", "1 for each model that is loaded.");
+  prometheus::Family<Gauge>& model_version =
+      gauges("boxcar_model_version", "The version of each model that is loaded.");
+  prometheus::Family<Counter>& loads =
+      counters("boxcar_model_loads_total", "Attempts to load a version from the repository.");
+  prometheus::Family<Gauge>& tls_expiry = gauges("boxcar_tls_certificate_expiry_timestamp_seconds",
+                                                 "When the certificate in use expires.");
+  Counter& dropped_lines =
+      counters("boxcar_log_lines_dropped_total", "Lines that the log's reader was too slow for.")
+          .Add({});
   prometheus::Family<Gauge>& build_info =
       gauges("boxcar_build_info", "1, labelled with the version.");
   Gauge& queue_depth =
@@ -159,17 +139,25 @@ Metrics::Metrics(const std::string& version) : state_(std::make_unique<State>())
 
 Metrics::~Metrics() = default;
 
+void Metrics::remove_model(const std::string& name) {
+  const std::lock_guard lock(state_->mutex);
+  const auto info = state_->infos.extract(name);
+  if (!info) return;
+  state_->model_info.Remove(info.mapped());
+  state_->model_version.Remove(&state_->model_version.Add({{"model", name}}));
+}
+
 void Metrics::add_model(const Model& model) {
-  {
-    const std::lock_guard lock(state_->mutex);
-    state_->device = model.device;
-  }
-  state_->model_info
-      .Add({{"model", model.name},
-            {"architecture", model.info().architecture},
-            {"device", model.device->name},
-            {"precision", to_string(model.device->precision)}})
-      .Set(1);
+  const std::lock_guard lock(state_->mutex);
+  state_->device = model.device;
+  Gauge& info = state_->model_info.Add({{"model", model.name},
+                                        {"architecture", model.info().architecture},
+                                        {"device", model.device->name},
+                                        {"precision", to_string(model.device->precision)}});
+  info.Set(1);
+  Gauge* const old = std::exchange(state_->infos[model.name], &info);
+  if (old != nullptr && old != &info) state_->model_info.Remove(old);
+  state_->model_version.Add({{"model", model.name}}).Set(static_cast<double>(model.version));
   state_->requests_of(model.name, "ok");
   for (int code = 0; code <= static_cast<int>(Code::kInternal); ++code) {
     state_->requests_of(model.name, status_label(static_cast<Code>(code)));
@@ -180,27 +168,29 @@ void Metrics::add_model(const Model& model) {
   for (const auto& stage : kStages) state_->stage_of(model.name, stage.first);
 }
 
-PipelineObserver Metrics::observer() {
-  return {.on_reply = [this](const Reply& reply) { state_->record(reply); },
-          .on_batch = [this](const std::string& model,
-                             int size) { state_->batch_size_of(model).Observe(size); }};
+void Metrics::count_reply(const Reply& reply) { state_->record(reply); }
+
+void Metrics::count_batch(const std::string& model, int size) {
+  state_->batch_size_of(model).Observe(size);
 }
 
-void Metrics::count_refusal(const std::string& model, Code code) {
-  state_->requests_of(model, status_label(code)).Increment();
+void Metrics::count_load(const std::string& model, bool succeeded) {
+  state_->loads.Add({{"model", model}, {"status", "ok"}}).Increment(succeeded ? 1 : 0);
+  state_->loads.Add({{"model", model}, {"status", "failed"}}).Increment(succeeded ? 0 : 1);
 }
 
-std::string Metrics::scrape(const SchedulerGauges& scheduler) {
+std::string Metrics::scrape(const SchedulerGauges& scheduler, std::optional<double> tls_expiry) {
+  const std::lock_guard lock(state_->mutex);
+  if (tls_expiry) state_->tls_expiry.Add({}).Set(*tls_expiry);
+  state_->dropped_lines.Increment(static_cast<double>(dropped_log_lines()) -
+                                  state_->dropped_lines.Value());
   state_->queue_depth.Set(scheduler.queued);
   state_->running.Set(scheduler.running);
   state_->memory_reserved.Set(static_cast<double>(scheduler.memory_reserved));
   state_->memory_budget.Set(static_cast<double>(scheduler.memory_budget));
-  state_->resident.Set(resident_bytes());
+  state_->resident.Set(static_cast<double>(resident_bytes()));
   std::vector<prometheus::MetricFamily> families = state_->registry.Collect();
-  const auto device = [&] {
-    const std::lock_guard lock(state_->mutex);
-    return state_->device;
-  }();
+  const Device* device = state_->device.get();
   if (const auto usage = device ? device->usage() : std::nullopt)
     add_gpu(device->name, *usage, families);
   return prometheus::TextSerializer().Serialize(families);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "server/pipeline/model.h"
@@ -17,16 +18,15 @@ class Metrics {
 
   /// Starts the model's series at zero, so that a rate over them sees the first request.
   void add_model(const Model& model);
+  /// Its counters stay.
+  void remove_model(const std::string& name);
 
-  /// Hooks for a pipeline, which must stop before this is destroyed.
-  PipelineObserver observer();
-
-  /// Counts a request that a protocol refused before the pipeline saw it. `model` is a loaded
-  /// model's name, or empty.
-  void count_refusal(const std::string& model, Code code);
+  void count_reply(const Reply& reply);
+  void count_batch(const std::string& model, int size);
+  void count_load(const std::string& model, bool succeeded);
 
   /// Everything, in Prometheus's text format.
-  std::string scrape(const SchedulerGauges& scheduler);
+  std::string scrape(const SchedulerGauges& scheduler, std::optional<double> tls_expiry);
 
  private:
   struct State;

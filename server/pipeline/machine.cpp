@@ -83,6 +83,9 @@ std::vector<fs::path> group_folders(const fs::path& root, const std::string& con
   return folders;
 }
 
+size_t page_bytes() { return static_cast<size_t>(sysconf(_SC_PAGESIZE)); }
+size_t physical_bytes() { return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * page_bytes(); }
+
 // One set holds 1,024 CPUs, and the kernel refuses a mask that is too short.
 using CpuMask = std::array<cpu_set_t, 8>;
 
@@ -159,10 +162,18 @@ size_t memory_budget(const ContainerLimits& limits, size_t physical, size_t resi
   return limited ? left / 4 * 3 : left / 2;
 }
 
-size_t default_memory_budget() {
-  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
-  return memory_budget(read_container_limits(), static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * page,
-                       static_cast<size_t>(read_number("/proc/self/statm", 1)) * page);
+size_t resident_bytes() {
+  return static_cast<size_t>(read_number("/proc/self/statm", 1)) * page_bytes();
+}
+
+size_t default_memory_budget(size_t resident) {
+  return memory_budget(read_container_limits(), physical_bytes(), resident);
+}
+
+size_t memory_left() {
+  const size_t limit =
+      std::min(read_container_limits().memory.value_or(~size_t{0}), physical_bytes());
+  return limit - std::min(limit, resident_bytes());
 }
 
 }  // namespace boxcar

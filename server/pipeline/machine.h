@@ -33,7 +33,13 @@ void run_only_on(const std::vector<int>& cpus);
 /// A budget for requests and arenas, given what the process already holds.
 size_t memory_budget(const ContainerLimits& limits, size_t physical, size_t resident);
 
-/// The same, for this process now.
-size_t default_memory_budget();
+/// What this process holds now.
+size_t resident_bytes();
+
+/// The same budget, on this machine.
+size_t default_memory_budget(size_t resident = resident_bytes());
+
+/// What this process can still take before it meets its limit or the machine's.
+size_t memory_left();
 
 }  // namespace boxcar

@@ -1,30 +1,39 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
+#include "engine/batching/job.h"
 #include "engine/models/detector.h"
+#include "engine/models/onnx/tensor_graph.h"
 #include "preprocessing/device/device.h"
 #include "preprocessing/recipe/recipe_maker.h"
 
 namespace boxcar {
 
-/// A detector with its name and its preprocessing. Immutable and thread-safe.
+/// A detector with its preprocessing, or a graph of plain tensors, under a name. Immutable and
+/// thread-safe.
 struct Model {
-  /// Fails on a wrong preprocessing setting.
+  /// These fail on a wrong preprocessing or batching setting.
   Model(std::string name, std::unique_ptr<const Detector> detector,
-        std::shared_ptr<const Device> device)
-      : name(std::move(name)),
-        device(std::move(device)),
-        detector(std::move(detector)),
-        recipes(info().input) {}
+        std::shared_ptr<const Device> device, int64_t version = 1);
+  Model(std::string name, std::unique_ptr<const TensorGraph> graph,
+        std::shared_ptr<const Device> device, int64_t version = 1);
 
-  const DetectorInfo& info() const { return detector->info(); }
+  const DetectorInfo& info() const { return detector ? detector->info() : graph->info(); }
+  /// Roughly what its weights take of the host's memory.
+  size_t host_bytes() const;
 
   std::string name;
+  int64_t version;
+  /// The scheduler's name for it. No other has it, not even the same files loaded again.
+  std::string key;
   std::shared_ptr<const Device> device;
   std::unique_ptr<const Detector> detector;
-  RecipeMaker recipes;
+  std::optional<RecipeMaker> recipes;  ///< With a detector.
+  std::unique_ptr<const TensorGraph> graph;
+  ModelBatching batching;
 };
 
 /// A request keeps its model alive through one of these.

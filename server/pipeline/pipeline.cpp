@@ -1,12 +1,16 @@
 #include "server/pipeline/pipeline.h"
 
+#include <malloc.h>
+
 #include <future>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "engine/batching/scheduler.h"
 #include "server/pipeline/machine.h"
-#include "server/pipeline/stages.h"
+#include "server/pipeline/model_table.h"
+#include "server/pipeline/tensor_stages.h"
 #include "server/pipeline/warm_up.h"
 #include "server/pipeline/worker.h"
 
@@ -15,11 +19,16 @@ namespace {
 
 /// A request as the scheduler sees it.
 struct RequestJob final : Job {
-  void prepare() override { decode(task); }
+  void prepare() override {
+    if (task.model->detector) decode(task);
+  }
 
   void finish(std::optional<Error> error) noexcept override {
     Reply reply = std::move(task.reply);
-    if (error) reply = {std::move(reply.model), std::move(reply.id), std::move(error)};
+    if (error) {
+      reply = {std::move(reply.model), std::move(reply.id), reply.version, std::move(reply.call),
+               std::move(error)};
+    }
     task = {};  // The budget already counts its memory as free.
     Timings& times = reply.timings;
     times.total = steady_now() - arrival;
@@ -37,6 +46,11 @@ struct RequestJob final : Job {
   const PipelineObserver* observer = nullptr;
 };
 
+int priority_level(uint64_t priority) {
+  return priority == 0 ? kUsualPriority
+                       : static_cast<int>(std::min<uint64_t>(priority, kLowestPriority));
+}
+
 }  // namespace
 
 struct Pipeline::State {
@@ -47,14 +61,25 @@ struct Pipeline::State {
     const std::lock_guard lock(mutex);
     return scheduler.get();
   }
+  /// For the thread that changes the models.
+  size_t memory_budget() const {
+    return options.max_memory > 0
+               ? options.max_memory
+               : default_memory_budget(bytes_without_models + models.host_bytes());
+  }
+  void warm(const ModelHandle& model);
+  void announce(const std::string& name, const Model* model);
 
   PipelineOptions options;
   PipelineObserver observer;
 
   mutable std::mutex mutex;
   Phase phase = Phase::kStarting;
-  // start() sets these once, under the mutex.
-  std::vector<ModelHandle> models;
+  ModelTable models;
+  std::set<std::string>
+      proven;  ///< The names whose model has run. For the thread that changes them.
+  // prepare() sets these once, under the mutex.
+  size_t bytes_without_models = 0;
   Resources resources;
   std::vector<int> cpus;
   std::vector<Worker> workers;
@@ -77,11 +102,16 @@ void Pipeline::submit(Request request, Callback done) {
   job->observer = &state_->observer;
   Task& task = job->task;
   task.reply.id = std::move(request.id);
+  task.reply.call = std::move(request.call);
   task.request = std::move(request);
   const std::optional<Error> refusal = error_of([&] {
-    task.model = find_model(task.request.model);
+    task.model = task.request.pinned ? task.request.pinned : find_model(task.request.model);
     task.reply.model = task.model->name;
-    job->spec = admit(task, state_->options, state_->resources);
+    task.reply.version = task.model->version;
+    job->spec =
+        (task.model->graph ? admit_tensors : admit)(task, state_->options, state_->resources);
+    job->spec.deadline = task.request.deadline;
+    job->spec.priority = priority_level(task.request.priority);
     state_->scheduler->submit(job, std::exchange(task.request.cancelled, {}));
   });
   if (refusal) job->finish(refusal);
@@ -90,16 +120,33 @@ void Pipeline::submit(Request request, Callback done) {
 void Pipeline::State::run(std::span<const JobHandle> jobs, const Lease& lease) {
   Worker& worker = workers[lease.worker];
   worker.move_to(lease, cpus);
+  worker.arena.heap_limit = ~size_t{0};
   if (const auto* chore = dynamic_cast<const Chore*>(jobs.front().get())) {
     return chore->run(worker.arena, lease.threads());
   }
 
   std::vector<Task*> tasks;
   for (const JobHandle& job : jobs) tasks.push_back(&static_cast<RequestJob&>(*job).task);
-  run_batch(tasks, worker.arena, lease.threads());
-  for (Task* task : tasks) map_back(*task);
+  if (tasks.front()->model->graph) {
+    // A client's data can decide these shapes, so they are known only now.
+    worker.arena.heap_limit = resources.memory / 2;
+    run_tensor_batch(tasks, worker.arena, lease.threads());
+  } else {
+    run_batch(tasks, worker.arena, lease.threads());
+    for (Task* task : tasks) map_back(*task);
+  }
   if (observer.on_batch)
     observer.on_batch(tasks.front()->model->name, static_cast<int>(tasks.size()));
+}
+
+Reply Pipeline::refuse(const Request& request, const Error& error) const {
+  Reply reply{.id = request.id, .call = request.call, .error = error};
+  if (request.pinned) {
+    reply.model = request.pinned->name;
+    reply.version = request.pinned->version;
+  }
+  if (state_->observer.on_reply) state_->observer.on_reply(reply);
+  return reply;
 }
 
 Reply Pipeline::detect(Request request) {
@@ -109,18 +156,24 @@ Reply Pipeline::detect(Request request) {
   return reply.get();
 }
 
-void Pipeline::start(std::vector<ModelHandle> models) {
+void Pipeline::start(const std::vector<ModelHandle>& models) {
   require(!models.empty(), "there is no model to serve");
+  prepare(*models.front()->device, models);
+  open();
+}
+
+void Pipeline::prepare(const Device& device, const std::vector<ModelHandle>& models) {
   State& state = *state_;
   {
     const std::lock_guard lock(state.mutex);
     if (state.phase == State::Phase::kClosed) return;
     if (state.scheduler) fail(Code::kInternal, "the pipeline has been started already");
     const PipelineOptions& options = state.options;
-    state.models = std::move(models);
+    for (const ModelHandle& model : models) state.models.put(model);
+    const size_t resident = resident_bytes();
+    state.bytes_without_models = resident - std::min(resident, state.models.host_bytes());
     state.resources = {options.threads > 0 ? options.threads : available_cores(),
-                       options.max_memory > 0 ? options.max_memory : default_memory_budget(),
-                       !state.models.front()->device->backend->on_host()};
+                       state.memory_budget(), !device.backend->on_host()};
     Scheduler::Hooks hooks{
         .run = [&state](auto jobs, const Lease& lease) { state.run(jobs, lease); },
         .release = [&state](int worker) { state.workers[worker].arena.release(); }};
@@ -128,11 +181,70 @@ void Pipeline::start(std::vector<ModelHandle> models) {
     if (!state.resources.offloads) state.cpus = cpus_to_lend(state.resources.cores);
     state.workers.resize(state.scheduler->shares().workers());
   }
-  if (state.options.warm_up) {
-    for (const ModelHandle& model : state.models) warm_up(model, *state.scheduler, state.resources);
+  for (const ModelHandle& model : models) {
+    state.warm(model);
+    if (state.observer.on_model) state.observer.on_model(model->name, model.get());
   }
-  const std::lock_guard lock(state.mutex);
-  if (state.phase == State::Phase::kStarting) state.phase = State::Phase::kReady;
+}
+
+void Pipeline::open() {
+  const std::lock_guard lock(state_->mutex);
+  if (state_->phase == State::Phase::kStarting) state_->phase = State::Phase::kReady;
+}
+
+ModelHandle Pipeline::serve(const ModelHandle& model) {
+  Scheduler* scheduler = state_->started_scheduler();
+  if (scheduler == nullptr) fail(Code::kUnavailable, "the server is stopping");
+  try {
+    state_->warm(model);
+  } catch (...) {
+    scheduler->forget(model->key);
+    throw;
+  }
+  std::unique_lock lock(state_->mutex);
+  ModelHandle old = state_->models.put(model);
+  lock.unlock();
+  state_->announce(model->name, model.get());
+  return old;
+}
+
+ModelHandle Pipeline::withdraw(std::string_view name) {
+  std::unique_lock lock(state_->mutex);
+  ModelHandle old = state_->models.remove(name);
+  lock.unlock();
+  if (old) state_->announce(old->name, nullptr);
+  return old;
+}
+
+void Pipeline::State::warm(const ModelHandle& model) {
+  if (!options.warm_up) return;
+  const std::optional<Error> error = warm_up(model, *scheduler, resources);
+  if (!error) {
+    proven.insert(model->name);
+    return;
+  }
+  require(!proven.contains(model->name),
+          "it fails on made-up inputs, which the version being served ", "does not (",
+          error->what(), "); if that is as it should be, unload that one first");
+  log_warning(
+      cat(model->name, ": not warmed up, since it fails on made-up inputs: ", error->what()));
+}
+
+void Pipeline::State::announce(const std::string& name, const Model* model) {
+  if (model == nullptr) proven.erase(name);
+  scheduler->set_memory_budget(memory_budget());
+  if (observer.on_model) observer.on_model(name, model);
+}
+
+void Pipeline::retire(ModelHandle& model) {
+  if (model.use_count() > 1) return;
+  state_->scheduler->forget(model->key);
+  // A successor is about to need the same arenas.
+  const std::vector<ModelHandle> left = models();
+  if (std::ranges::count(left, model->name, &Model::name) == 0)
+    state_->scheduler->release_workspaces();
+  model.reset();
+  malloc_trim(0);
 }
 
 void Pipeline::close() {
@@ -159,10 +271,10 @@ bool Pipeline::ready() const {
 
 std::vector<ModelHandle> Pipeline::models() const {
   const std::lock_guard lock(state_->mutex);
-  return state_->models;
+  return state_->models.all();
 }
 
-ModelHandle Pipeline::find_model(std::string_view name) const {
+ModelHandle Pipeline::find_model(std::string_view name, std::string_view version) const {
   const std::lock_guard lock(state_->mutex);
   if (state_->phase == State::Phase::kStarting) {
     fail(Code::kUnavailable, "the server is still loading its models; retry shortly");
@@ -170,16 +282,7 @@ ModelHandle Pipeline::find_model(std::string_view name) const {
   if (state_->phase == State::Phase::kClosed) {
     fail(Code::kUnavailable, "the server is stopping; retry, or try another replica");
   }
-  const std::vector<ModelHandle>& models = state_->models;
-  if (name.empty() && models.size() == 1) return models.front();
-  for (const ModelHandle& model : models) {
-    if (model->name == name) return model;
-  }
-  std::vector<std::string> names;
-  names.reserve(models.size());
-  for (const ModelHandle& model : models) names.push_back(quote(model->name));
-  require(!name.empty(), "several models are loaded, so name one of ", join_some(names));
-  fail(Code::kNotFound, "no model is named ", quote(name), "; the server has ", join_some(names));
+  return state_->models.find(name, version);
 }
 
 const PipelineOptions& Pipeline::options() const { return state_->options; }

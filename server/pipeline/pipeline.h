@@ -15,7 +15,7 @@ namespace boxcar {
 /// Thread-safe.
 ///
 /// It can be made before the models are loaded, so that a server can open its ports first. Before
-/// start() has returned and after close(), requests fail with kUnavailable.
+/// open() and after close(), requests fail with kUnavailable.
 class Pipeline {
  public:
   using Callback = std::function<void(Reply)>;
@@ -23,9 +23,23 @@ class Pipeline {
   explicit Pipeline(const PipelineOptions& options = {}, PipelineObserver observer = {});
   ~Pipeline();  ///< Calls stop().
 
-  /// Starts the workers and warms up the models, which share a device. Call it once. It returns
-  /// early, leaving the pipeline closed, if another thread calls close() or stop().
-  void start(std::vector<ModelHandle> models);
+  /// Starts the workers and warms up the models, which are on `device`. Call it once. It returns
+  /// early if another thread calls close() or stop().
+  void prepare(const Device& device, const std::vector<ModelHandle>& models);
+  /// Starts taking requests, unless it has been closed.
+  void open();
+  /// Both of those, for one model or more.
+  void start(const std::vector<ModelHandle>& models);
+
+  // These three are for one thread at a time, after prepare().
+
+  /// Warms a model up, and then gives it the requests for its name. Returns the one that had them,
+  /// if any, on which the requests that are under way finish.
+  ModelHandle serve(const ModelHandle& model);
+  /// Likewise, with none to follow it.
+  ModelHandle withdraw(std::string_view name);
+  /// Frees and resets what one of those two returned, unless a request still has it.
+  void retire(ModelHandle& model);
 
   /// Checks the request and the image's header, and queues it; never waits and never throws.
   ///
@@ -33,6 +47,9 @@ class Pipeline {
   /// refused, and otherwise on one of the pipeline's threads, never from inside request_stop(). It
   /// must be quick and must not throw. It may submit, but not call detect(), drain() or stop().
   void submit(Request request, Callback done);
+
+  /// The reply to a request that a protocol could not submit, which the observer sees too.
+  Reply refuse(const Request& request, const Error& error) const;
 
   /// Submits and waits.
   Reply detect(Request request);
@@ -47,13 +64,13 @@ class Pipeline {
 
   /// Whether requests are being accepted.
   bool ready() const;
-  /// In the order given to start(); none before that.
+  /// In the order that their names first came.
   std::vector<ModelHandle> models() const;
   /// The model that a request with this `model` would get. Fails as that request would.
-  ModelHandle find_model(std::string_view name) const;
+  ModelHandle find_model(std::string_view name, std::string_view version = {}) const;
 
   const PipelineOptions& options() const;
-  /// All zero before start().
+  /// All zero before prepare().
   SchedulerGauges gauges() const;
 
  private:

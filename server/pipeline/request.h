@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <stop_token>
 #include <string>
@@ -10,11 +12,14 @@
 #include "engine/base/error.h"
 #include "engine/batching/clock.h"
 #include "engine/models/input_spec.h"
+#include "engine/tensor/tensor.h"
 #include "preprocessing/decode/raw_pixels.h"
+#include "server/base/call_record.h"
 
 namespace boxcar {
 
 class Profiler;
+struct Model;
 
 /// How to read bytes that are pixels already. The pipeline checks the numbers.
 struct PixelLayout {
@@ -23,25 +28,45 @@ struct PixelLayout {
   PixelFormat format = PixelFormat::kRgb;
 };
 
-/// One image to detect in. Every field may be just as a client sent it: the pipeline checks them.
+/// One image to detect in, or one set of tensors. Every field may be just as a client sent it: the
+/// pipeline checks them.
 struct Request {
   std::string model;  ///< May be empty if only one is loaded.
   std::string id;     ///< Comes back in the reply.
   std::string image;  ///< An image file's bytes, or with `pixels`, raw pixels.
   std::optional<PixelLayout> pixels;
+  std::optional<NamedTensors> tensors;  ///< In place of an image, for a graph of plain tensors.
+  /// In place of `model`, so that the images of one call all meet the same version.
+  std::shared_ptr<const Model> pinned;
 
   std::optional<float> threshold;  ///< From 0 to 1. Replaces the model's.
   int64_t max_detections = 0;      ///< Counted after the class filter. 0 is the model's own limit.
   /// The class filter; empty keeps all. Each is a label, or failing that a label id in digits.
   std::vector<std::string> labels;
 
+  uint64_t priority = 0;  ///< From 1, which goes first. 0 is the usual one.
   TimePoint deadline = kNoDeadline;
   /// A stop drops the request with kCancelled and frees its place, unless its batch has started.
   std::stop_token cancelled;
   /// Gets the operators' times for this request's batch. It must outlive the reply, and be in one
   /// request at a time.
   Profiler* profiler = nullptr;
+  std::shared_ptr<const CallRecord> call;  ///< For the log; may be null.
+
+  /// Ties it to a call, whose deadline holds too.
+  void belongs_to(const Caller& caller) {
+    call = caller.call;
+    deadline = std::min(deadline, caller.deadline);
+    cancelled = caller.cancelled;
+  }
 };
+
+/// For protocols in which only the message's size would bound an id.
+inline void check_id(const std::string& id) {
+  constexpr size_t kMaxIdBytes = 1024;
+  require(id.size() <= kMaxIdBytes, "the id has ", id.size(), " bytes, and the most is ",
+          kMaxIdBytes);
+}
 
 struct LabelledDetection {
   std::array<float, 4> box{};  ///< x1, y1, x2, y2, in pixels of the upright original.
@@ -65,11 +90,15 @@ struct Reply {
   /// the request failed before a model was found.
   std::string model;
   std::string id;
+  int64_t version = -1;  ///< The model's, if one was found.
+  std::shared_ptr<const CallRecord> call;
   /// If this is set, then of the fields below only `timings.total` is.
   std::optional<Error> error;
 
   Size size;                                  ///< Of the upright original.
   std::vector<LabelledDetection> detections;  ///< Best first.
+  std::vector<Tensor> outputs;                ///< In place of those two, for plain tensors.
+  int64_t rows = 1;                           ///< Along a graph's batch axis, if it has one.
   Timings timings;
   int batch_size = 0;
 };

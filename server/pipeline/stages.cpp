@@ -75,10 +75,12 @@ size_t workspace_bytes(const Model& model, const Recipe& recipe, const Resources
 JobSpec job_for(const Model& model, const Recipe& recipe, const Resources& resources) {
   const Size padded = recipe.padded;
   return {
-      .model = model.name,
+      .model = model.key,
       .shape = static_cast<uint64_t>(padded.height) << 32U | static_cast<uint32_t>(padded.width),
       .size = static_cast<double>(padded.height) * padded.width,
-      .workspace = workspace_bytes(model, recipe, resources)};
+      .workspace = workspace_bytes(model, recipe, resources),
+      .batching = model.batching,
+      .owner = model.name};
 }
 
 JobSpec admit(Task& task, const PipelineOptions& limits, const Resources& resources) {
@@ -86,11 +88,10 @@ JobSpec admit(Task& task, const PipelineOptions& limits, const Resources& resour
   check_options(request, *task.model);
   task.classes = ClassFilter(request.labels, task.model->info().labels);
   const ImageHeader header = read_header(request, *task.model, limits);
-  task.recipe = task.model->recipes.make(header.size);
+  task.recipe = task.model->recipes->make(header.size);
 
   JobSpec spec = job_for(*task.model, task.recipe, resources);
   spec.bytes = request.image.size() + header.decode_bytes;
-  spec.deadline = request.deadline;
   return spec;
 }
 

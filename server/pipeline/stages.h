@@ -22,6 +22,10 @@ struct Task {
   Image image;
   std::vector<Detection> found;  ///< In pixels of the network's input.
 
+  // In place of those, for plain tensors.
+  std::vector<Tensor> inputs;
+  size_t most_output_bytes = 0;
+
   Reply reply;
 };
 

@@ -5,6 +5,7 @@
 #include "engine/formats/read_model.h"
 #include "engine/formats/weights_file.h"
 #include "server/repository/hub_folder.h"
+#include "server/repository/repository_folder.h"
 #include "server/repository/torch_cache.h"
 
 namespace boxcar {
@@ -76,6 +77,10 @@ Checkpoint load_from_torchvision(const std::string& builder, const GivenSettings
 Checkpoint load_checkpoint(const ModelSource& source, const LoadOptions& options) {
   const GivenSettings overrides = parse_overrides(options.overrides);
   const ThreadScope threads(options.threads);
+  if (!source.repository.empty()) {
+    ConfinedFolder folder(source.location, source.repository);
+    return read_model_folder(folder, overrides);
+  }
   if (source.kind == ModelSource::Kind::kPath) {
     std::error_code error;
     return std::filesystem::is_directory(source.location, error)

@@ -20,16 +20,9 @@ constexpr std::string_view kHubPrefix = "hf:";
 constexpr std::string_view kTorchvisionPrefix = "torchvision:";
 constexpr size_t kMaxNameBytes = 255;
 
-/// A name is one segment of a URL's path, a metric's label and a protobuf string.
 void check_name(const ModelSource& source) {
-  const std::string& name = source.name;
-  const bool usable = !name.empty() && name.size() <= kMaxNameBytes && name != "." &&
-                      name != ".." && is_utf8(name) &&
-                      std::none_of(name.begin(), name.end(), [](unsigned char c) {
-                        return c < ' ' || c == 0x7f || c == '/';
-                      });
-  require(usable, quote(name), " cannot name a model: a name is 1 to ", kMaxNameBytes,
-          " bytes of UTF-8, with no slash or control character; give one as NAME=",
+  require(is_model_name(source.name), quote(source.name), " cannot name a model: a name is 1 to ",
+          kMaxNameBytes, " bytes of UTF-8, with no slash or control character; give one as NAME=",
           quote(to_string(source)));
 }
 
@@ -91,7 +84,8 @@ std::vector<ModelSource> path_sources(const fs::path& path) {
   }
   if (sources.empty()) {
     fail(Code::kNotFound, "there is no model in ", quote_path(path), ": neither it nor a folder in",
-         " it has a model.yaml or a weights file (.pth, .pt, .ckpt, .bin or .safetensors)");
+         " it has a model.yaml or a weights file (.pth, .pt, .ckpt, .bin or .safetensors). If its",
+         " models have numbered versions, serve it with --repository");
   }
   return sources;
 }
@@ -125,6 +119,13 @@ std::vector<ModelSource> sources_of(const std::string& argument) {
 }
 
 }  // namespace
+
+bool is_model_name(const std::string& name) {
+  return !name.empty() && name.size() <= kMaxNameBytes && name != "." && name != ".." &&
+         is_utf8(name) && std::none_of(name.begin(), name.end(), [](unsigned char c) {
+           return c < ' ' || c == 0x7f || c == '/';
+         });
+}
 
 std::string to_string(const ModelSource& source) {
   if (source.kind == ModelSource::Kind::kPath) return source.location;

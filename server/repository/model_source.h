@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <vector>
 
@@ -13,7 +14,12 @@ struct ModelSource {
   Kind kind = Kind::kPath;
   std::string location;           ///< A file or a model folder, OWNER/NAME, or a builder's name.
   std::string revision = "main";  ///< For the hub: a branch, a tag or a commit.
+  int64_t version = 1;
+  std::string repository;  ///< If set, a real path that none of the model's files may lie outside.
 };
+
+/// A name is one segment of a URL's path, a metric's label and a protobuf string.
+bool is_model_name(const std::string& name);
 
 /// As the MODEL argument would spell it, without the name.
 std::string to_string(const ModelSource& source);

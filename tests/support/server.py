@@ -84,8 +84,8 @@ class Server:
     def __init__(self, process, log_path):
         self.process = process
         self._log_path = log_path
-        self.address = self.wait_for_log(r"gRPC is on (\S+)")[1]
-        self.http_address = self.wait_for_log(r"HTTP is on (\S+)")[1]
+        self.address = self.wait_for_log(r"gRPC is on (\S+:\d+)")[1]
+        self.http_address = self.wait_for_log(r"HTTP is on (\S+:\d+)")[1]
         self.url = f"http://{self.http_address}"
         self.channel = self.new_channel()
         self.stub = pb_grpc.DetectorStub(self.channel)
@@ -97,6 +97,11 @@ class Server:
 
     def log(self):
         return self._log_path.read_text()
+
+    def records(self, message):
+        """With --log-format json: the lines that have this message."""
+        lines = map(json.loads, self.log().rpartition("\n")[0].splitlines())
+        return [line for line in lines if line["message"] == message]
 
     def wait_for_log(self, pattern, timeout=600):
         def found():

@@ -55,7 +55,8 @@ void write_sizes(const std::vector<Size>& sizes, const TensorView& input) {
 OnnxInputs::OnnxInputs(const std::vector<Port>& ports, SettingsReader& settings) : ports_(ports) {
   image_ = std::ranges::find_if(ports, is_image) - ports.begin();
   require(image_ < ports.size(), "none of the graph's inputs (", to_string(ports),
-          ") is an image with three channels; for a graph of plain tensors, use `boxcar run`");
+          ") is an image with three channels; for a graph of plain tensors, use `boxcar run`, "
+          "or serve it with `output_form: tensors`");
   const Port& image = ports[image_];
   for (const Port& port : ports) {
     // torchvision's export of a list of images has an input for each.

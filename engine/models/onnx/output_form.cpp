@@ -115,7 +115,8 @@ OutputForm recognise_outputs(const OnnxModel& model, const std::vector<Known>& e
     const std::optional<Form> form = guess_form(model.graph, outputs, batch);
     require(form.has_value(), "Boxcar cannot tell what the outputs (", to_string(outputs.ports()),
             ") mean; set output_form (", join(form_names()),
-            ") and output_names in model.yaml, or for plain tensors use `boxcar run`");
+            ") and output_names in model.yaml, or for plain tensors use `boxcar run`, "
+            "or serve it with `output_form: tensors`");
     const bool sure = model.defaults_are_found || form == Form::kBoxes || form == Form::kClassifier;
     settings.replace("output_form", Datum::string(form_names()[static_cast<size_t>(*form)]),
                      sure ? Source::kFound : Source::kAssumed);

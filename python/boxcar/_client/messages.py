@@ -22,6 +22,8 @@ _MESSAGES: dict[str, list[tuple[str, int, str, str]]] = {
         ("threshold", 5, "float", "optional"),
         ("max_detections", 6, "uint32", ""),
         ("labels", 7, "string", "repeated"),
+        ("priority", 8, "uint32", ""),
+        ("latest_only", 9, "bool", ""),
     ],
     "Pixels": [
         ("width", 1, "uint32", ""),
@@ -38,6 +40,9 @@ _MESSAGES: dict[str, list[tuple[str, int, str, str]]] = {
         ("timings", 6, "Timings", ""),
         ("error", 7, "string", ""),
         ("error_code", 8, "int32", ""),
+        ("dropped", 9, "bool", ""),
+        ("request_id", 10, "string", ""),
+        ("model_version", 11, "int64", ""),
     ],
     "Detection": [
         ("box", 1, "float", "repeated"),
@@ -63,6 +68,7 @@ _MESSAGES: dict[str, list[tuple[str, int, str, str]]] = {
         ("max_detections", 5, "uint32", ""),
         ("device", 6, "string", ""),
         ("precision", 7, "string", ""),
+        ("version", 8, "int64", ""),
     ],
 }
 

@@ -181,6 +181,7 @@ def test_list_models_describes_each_model(narrow_server, cells):
         max_detections=100,
         device="cpu",
         precision="f32",
+        version=1,
     )
     assert (slow.name, slow.threshold) == ("slow", pytest.approx(0.05))
     assert narrow_server.detect(cells, model="slow").model == "slow"

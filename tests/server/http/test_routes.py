@@ -20,7 +20,8 @@ def test_detect_answers_with_what_grpc_gives(server, cells):
     assert_same(reply, server.detect(cells))
     assert reply.headers["Content-Type"] == "application/json"
     answer = reply.json()
-    assert list(answer) == ["source", "width", "height", "detections", "model", "timings"]
+    assert list(answer)[:6] == ["source", "width", "height", "detections", "model", "timings"]
+    assert (answer["model_version"], answer["request_id"]) == (1, reply.headers["X-Request-Id"])
     assert (answer["source"], answer["model"]) == ('a "b"\n\ufffd.jpg', "quick")
     assert (answer["width"], answer["height"]) == (640, 480)
     assert list(answer["timings"]) == [

@@ -49,7 +49,8 @@ void expect_same_boxes(const Reply& found, const Reply& expected) {
 /// One worker, which a test can hold inside a batch so that a queue builds up behind it.
 class PipelineTest : public testing::Test {
  protected:
-  void start(PipelineOptions options = {}, std::vector<ModelHandle> models = {tiny_model()}) {
+  void start(PipelineOptions options = {},
+             const std::vector<ModelHandle>& models = {tiny_model()}) {
     options.threads = 2;
     options.batching.workers = 1;
     options.batching.max_batch_wait = Seconds(1000);
@@ -61,7 +62,7 @@ class PipelineTest : public testing::Test {
     };
     pipeline = std::make_unique<Pipeline>(
         options, PipelineObserver{[this](const Reply&) { ++replies; }, on_batch});
-    pipeline->start(std::move(models));
+    pipeline->start(models);
   }
 
   std::future<Reply> submit(Request request) {
@@ -249,6 +250,41 @@ TEST_F(PipelineTest, DrainingAnswersWhatWasAcceptedAndRefusesTheRest) {
   EXPECT_TRUE(pipeline->drain());
   EXPECT_EQ(replies, 3);
   EXPECT_FALSE(accepted.get().error);
+}
+
+TEST_F(PipelineTest, RequestsUnderWayFinishOnTheModelThatTheyMet) {
+  start();
+  hold();
+  auto queued = submit(pixels());
+  const std::weak_ptr<const Model> watched = pipeline->find_model("tiny");
+  ModelHandle old = pipeline->withdraw("tiny");
+  expect_refusal(pipeline->detect(pixels()), Code::kNotFound, "no model");
+  pipeline->retire(old);
+  EXPECT_TRUE(old) << "two requests still have it";
+
+  release();
+  EXPECT_FALSE(queued.get().detections.empty());
+  pipeline->retire(old);
+  EXPECT_TRUE(watched.expired());
+  EXPECT_EQ(pipeline->gauges().memory_reserved, 0) << "the arenas go with it";
+}
+
+TEST(Pipeline, SwapsUnderLoadFailNoRequest) {
+  Pipeline pipeline({.threads = 2});
+  pipeline.start({tiny_model()});
+  std::atomic<bool> swapping = true;
+  auto client = std::async(std::launch::async, [&] {
+    do {
+      EXPECT_FALSE(pipeline.detect(pixels()).error);
+    } while (swapping);
+  });
+  for (int swap = 0; swap < 5; ++swap) {
+    const ModelHandle next = tiny_model();
+    ModelHandle old = pipeline.serve(next);
+    EXPECT_EQ(pipeline.find_model("tiny"), next);
+    while (old) pipeline.retire(old);
+  }
+  swapping = false;
 }
 
 TEST(Pipeline, ItIsUnavailableUntilItHasStartedAndStaysClosedOnceClosed) {

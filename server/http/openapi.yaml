@@ -1,0 +1,298 @@
+# Served as /openapi.json. A test keeps it and the routes alike.
+openapi: "3.0.3"
+info:
+  title: Boxcar
+  version: "1"
+  description: >-
+    Images in, boxes out. /v1 is Boxcar's own API, and /v2 is the Open Inference Protocol with
+    Triton's extensions. Any request may have the headers X-Request-Id and traceparent, and every
+    response has X-Request-Id. A key is needed only if the server has --api-keys.
+  license: {name: Apache-2.0}
+security: [{bearer: []}, {header: []}, {}]
+
+paths:
+  /v1/models/{model}/detect:
+    parameters: [&model {$ref: "#/components/parameters/model"}]
+    post:
+      summary: Find the objects in one image
+      parameters:
+        - {name: threshold, in: query, description: Replaces the model's, schema: {type: number, minimum: 0, maximum: 1}}
+        - {name: labels, in: query, description: Keeps only these classes; names or ids, explode: false, schema: {type: array, items: {type: string}}}
+        - {name: max_detections, in: query, description: Keeps only the best few, schema: {type: integer, minimum: 0}}
+        - {name: id, in: query, description: Comes back as source, schema: {type: string}}
+        - {name: timeout, in: query, description: In seconds, schema: {type: number}}
+        - {name: priority, in: query, description: From 1 (first) to 9; 0 counts as 5, schema: {type: integer, minimum: 0}}
+        - {name: pixel_format, in: query, description: For a body of raw pixels, schema: {type: string, enum: [rgb, bgr, gray]}}
+        - {name: width, in: query, description: For a body of raw pixels, schema: {type: integer}}
+        - {name: height, in: query, description: For a body of raw pixels, schema: {type: integer}}
+      requestBody:
+        required: true
+        description: A JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF file, or raw pixels.
+        content: {application/octet-stream: {schema: {type: string, format: binary}}}
+      responses:
+        "200": {description: Best score first, content: {application/json: {schema: {$ref: "#/components/schemas/Detections"}}}}
+        default: &error {$ref: "#/components/responses/error"}
+  /v1/models:
+    get:
+      summary: The models that are being served
+      responses:
+        "200": {description: The models, content: {application/json: {schema: {$ref: "#/components/schemas/Models"}}}}
+        default: *error
+  /v1/status:
+    get:
+      summary: The queue and the cores at this moment
+      responses:
+        "200": {description: The status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
+        default: *error
+
+  /healthz: &live
+    get:
+      summary: Whether the server is alive
+      security: []
+      responses: &object
+        "200": {description: Success, content: {application/json: {schema: {type: object}}}}
+        default: *error
+  /readyz: &ready
+    get: {summary: Whether the server takes requests, security: [], responses: *object}
+  /metrics:
+    get:
+      summary: Prometheus's metrics
+      responses:
+        "200": {description: The text format, content: {text/plain: {schema: {type: string}}}}
+        default: *error
+  /:
+    get:
+      summary: A page to try the models in
+      security: []
+      responses: {"200": {description: The page, content: {text/html: {schema: {type: string}}}}}
+  /openapi.json:
+    get: {summary: This document, security: [], responses: *object}
+
+  /v2:
+    get: {summary: "The server's name, version and extensions", responses: *object}
+  /v2/health/live: *live
+  /v2/health/ready: *ready
+  /v2/models/{model}:
+    parameters: &by_name [*model]
+    get: &metadata
+      summary: A model's inputs and outputs
+      responses:
+        "200": {description: Its metadata, content: {application/json: {schema: {$ref: "#/components/schemas/Metadata"}}}}
+        default: *error
+  /v2/models/{model}/ready:
+    parameters: *by_name
+    get: &model_ready {summary: Whether a model is being served, responses: *object}
+  /v2/models/{model}/config:
+    parameters: *by_name
+    get: &config {summary: A model's configuration as Triton describes one, responses: *object}
+  /v2/models/{model}/stats:
+    parameters: *by_name
+    get: &stats {summary: A model's counts and times, responses: *object}
+  /v2/models/{model}/infer:
+    parameters: *by_name
+    post: &infer
+      summary: Run a model
+      description: >-
+        A detector takes the input "image", and gives boxes, scores, label_ids, labels and counts.
+        Any other graph takes and gives its own tensors.
+      parameters:
+        - name: Inference-Header-Content-Length
+          in: header
+          description: The length of the JSON, if tensors' bytes follow it. 0 means one bare tensor.
+          schema: {type: integer, minimum: 0}
+      requestBody:
+        required: true
+        content:
+          application/json: {schema: {$ref: "#/components/schemas/InferRequest"}}
+          application/octet-stream: {schema: {type: string, format: binary}}
+      responses:
+        "200":
+          description: With binary outputs, Inference-Header-Content-Length is the JSON's length.
+          content:
+            application/json: {schema: {$ref: "#/components/schemas/InferResponse"}}
+            application/octet-stream: {schema: {type: string, format: binary}}
+        default: *error
+  /v2/models/{model}/versions/{version}:
+    parameters: &by_version [*model, {name: version, in: path, required: true, schema: {type: integer}}]
+    get: *metadata
+  /v2/models/{model}/versions/{version}/ready: {parameters: *by_version, get: *model_ready}
+  /v2/models/{model}/versions/{version}/config: {parameters: *by_version, get: *config}
+  /v2/models/{model}/versions/{version}/stats: {parameters: *by_version, get: *stats}
+  /v2/models/{model}/versions/{version}/infer: {parameters: *by_version, post: *infer}
+  /v2/models/stats:
+    get: {summary: Every model's counts and times, responses: *object}
+
+  /v2/repository/index:
+    post:
+      summary: Every version, and why it is not served
+      requestBody:
+        content: {application/json: {schema: {type: object, properties: {ready: {type: boolean}}}}}
+      responses:
+        "200": {description: A row for each, content: {application/json: {schema: {$ref: "#/components/schemas/Index"}}}}
+        default: *error
+  /v2/repository/models/{model}/load:
+    parameters: *by_name
+    post: {summary: Serve a model's newest version; needs --allow-model-changes, responses: *object}
+  /v2/repository/models/{model}/unload:
+    parameters: *by_name
+    post: {summary: Stop serving a model; needs --allow-model-changes, responses: *object}
+
+  /v2/systemsharedmemory/status: &regions
+    get: &no_regions
+      summary: There is no shared memory, so this is empty
+      responses:
+        "200": {description: No regions, content: {application/json: {schema: {type: array, items: {}, maxItems: 0}}}}
+        default: *error
+  /v2/systemsharedmemory/unregister: &unregister_all
+    post: &unregister {summary: Does nothing, responses: *object}
+  /v2/systemsharedmemory/region/{region}/status: &region_status
+    parameters: &by_region [{name: region, in: path, required: true, schema: {type: string}}]
+    get: *no_regions
+  /v2/systemsharedmemory/region/{region}/unregister: &unregister_region {parameters: *by_region, post: *unregister}
+  /v2/systemsharedmemory/region/{region}/register: &register
+    parameters: *by_region
+    post: {summary: Always refused, responses: {"415": *error}}
+  /v2/cudasharedmemory/status: *regions
+  /v2/cudasharedmemory/unregister: *unregister_all
+  /v2/cudasharedmemory/region/{region}/status: *region_status
+  /v2/cudasharedmemory/region/{region}/unregister: *unregister_region
+  /v2/cudasharedmemory/region/{region}/register: *register
+  /v2/trace/setting:
+    get: &trace {summary: Triton's tracing is off and cannot be turned on, responses: *object}
+    post: *trace
+  /v2/models/{model}/trace/setting: {parameters: *by_name, get: *trace, post: *trace}
+  /v2/logging:
+    get: &logging {summary: The log's settings can be read and not changed, responses: *object}
+    post: *logging
+
+components:
+  securitySchemes:
+    bearer: {type: http, scheme: bearer}
+    header: {type: apiKey, in: header, name: X-API-Key}
+  parameters:
+    model: {name: model, in: path, required: true, schema: {type: string}}
+  responses:
+    error:
+      description: >-
+        400 a wrong request, 401 no key, 403 not allowed, 404 no such model, 413 too large, 415 not
+        supported, 429 full for now, 503 starting or stopping, 504 too late.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [error]
+            properties: {error: {type: string, description: The cause and the cure}}
+  schemas:
+    Detections:
+      type: object
+      required: [source, width, height, detections, model, timings, model_version, request_id]
+      properties:
+        source: &string {type: string}
+        width: &integer {type: integer}
+        height: *integer
+        detections:
+          type: array
+          items:
+            type: object
+            required: [box, score, label_id, label]
+            properties:
+              box:
+                description: x1, y1, x2, y2, in pixels of the upright original.
+                type: array
+                minItems: 4
+                maxItems: 4
+                items: &number {type: number}
+              score: *number
+              label_id: *integer
+              label: *string
+        model: *string
+        timings:
+          type: object
+          properties: {queue_ms: *number, decode_ms: *number, preprocess_ms: *number, inference_ms: *number, postprocess_ms: *number, total_ms: *number}
+        model_version: *integer
+        request_id: *string
+    Models:
+      type: object
+      required: [models]
+      properties:
+        models:
+          type: array
+          items:
+            type: object
+            properties:
+              name: *string
+              version: *integer
+              architecture: *string
+              labels: &strings {type: array, items: *string}
+              threshold: *number
+              least_threshold: {type: number, description: Above 0 for a graph that has one built in}
+              max_detections: *integer
+              device: *string
+              precision: *string
+    Status:
+      type: object
+      properties:
+        version: *string
+        ready: {type: boolean}
+        queued: *integer
+        max_queue: *integer
+        running: *integer
+        cores: *integer
+        busy_cores: *integer
+        grpc_port: *integer
+        tls: {type: string, enum: ["off", "on", mutual]}
+    Tensor:
+      type: object
+      required: [name, datatype, shape]
+      properties:
+        name: *string
+        datatype: {type: string, enum: [BOOL, UINT8, INT32, INT64, FP32, FP64, BYTES]}
+        shape: {type: array, items: *integer}
+        parameters: {type: object, properties: {binary_data_size: *integer}}
+        data: {type: array, items: {nullable: true}, description: Flat or nested. An image file is in base64.}
+    Metadata:
+      type: object
+      required: [name, versions, platform, inputs, outputs]
+      properties:
+        name: *string
+        versions: *strings
+        platform: *string
+        inputs: &tensors {type: array, items: {$ref: "#/components/schemas/Tensor"}}
+        outputs: *tensors
+    InferRequest:
+      type: object
+      required: [inputs]
+      properties:
+        id: *string
+        inputs: *tensors
+        outputs:
+          type: array
+          items:
+            type: object
+            required: [name]
+            properties:
+              name: *string
+              parameters: {type: object, properties: {binary_data: {type: boolean}}}
+        parameters:
+          type: object
+          properties:
+            threshold: *number
+            labels: {type: string, description: With commas between them}
+            max_detections: *integer
+            pixel_format: {type: string, enum: [rgb, bgr]}
+            priority: *integer
+            timeout: {type: integer, description: In microseconds}
+            binary_data_output: {type: boolean}
+    InferResponse:
+      type: object
+      required: [model_name, model_version, outputs]
+      properties: {model_name: *string, model_version: *string, id: *string, outputs: *tensors}
+    Index:
+      type: array
+      items:
+        type: object
+        properties:
+          name: *string
+          version: *string
+          state: {type: string, enum: [READY, LOADING, UNAVAILABLE]}
+          reason: *string

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "server/base/side_thread.h"
+#include "server/http/http_message.h"
+#include "server/inference/services.h"
+
+namespace boxcar {
+
+/// One body's part in a total of buffered bytes, for as long as it lives.
+class BufferShare {
+ public:
+  explicit BufferShare(std::shared_ptr<std::atomic<size_t>> total) : total_(std::move(total)) {}
+  BufferShare(const BufferShare&) = delete;
+  ~BufferShare() { resize(0); }
+
+  void resize(size_t bytes) { *total_ += bytes - std::exchange(bytes_, bytes); }
+
+ private:
+  std::shared_ptr<std::atomic<size_t>> total_;
+  size_t bytes_ = 0;
+};
+
+struct Body {
+  std::string bytes;
+  std::shared_ptr<BufferShare> share;
+};
+
+/// A request that its head does not settle.
+struct Pending {
+  using Done = std::function<void(HttpResponse)>;
+
+  /// Calls `done` once, on any thread, and never throws.
+  std::function<void(Body, const Caller&, const Done& done)> run;
+  size_t max_body = size_t{64} << 10U;
+  const char* cure = "This route takes only a few parameters";
+  /// Whether it has to give way while the server's buffers are full.
+  bool is_upload = false;
+  /// The answer if the body cannot be taken.
+  std::function<HttpResponse(const Error&)> refuse = [](const Error& error) {
+    return error_response(error);
+  };
+};
+
+using Routed = std::variant<HttpResponse, Pending>;
+
+/// A request that has matched a route.
+struct Match {
+  /// What stood for the pattern's {name}, unescaped, or "" if it has none. Fails on a wrong escape.
+  std::string part(std::string_view name) const;
+
+  const HttpHead& head;
+  std::map<std::string_view, std::string_view> parts;
+  std::string_view query;
+  std::shared_ptr<const CallRecord> call;
+};
+
+struct Route {
+  std::string method;   ///< GET takes HEAD too.
+  std::string pattern;  ///< Such as /v1/models/{model}/detect.
+  Right right;
+  /// An Error that it throws becomes the response.
+  std::function<Routed(const Match&)> handle;
+};
+
+/// Health, metrics, the page and the OpenAPI document.
+std::vector<Route> server_routes(const Services& services);
+/// /v1.
+std::vector<Route> detector_routes(const Services& services);
+/// /v2. Large JSON is read and written on `json_thread`.
+std::vector<Route> inference_routes(const Services& services, SideThread& json_thread);
+
+/// Fails on a body that is a form, or is compressed.
+void check_body_is_bare(const HttpHead& head);
+
+}  // namespace boxcar

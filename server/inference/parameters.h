@@ -1,0 +1,19 @@
+#pragma once
+
+#include "inference/inference.pb.h"
+#include "server/pipeline/request.h"
+
+namespace boxcar {
+
+using Parameters = google::protobuf::Map<std::string, inference::InferParameter>;
+
+/// The value in text, whatever its type, since some clients can send only strings.
+std::optional<std::string> find_parameter(const Parameters& parameters, const std::string& name);
+
+/// False if it is missing.
+bool is_switched_on(const Parameters& parameters, const std::string& name);
+
+/// Sets the options that the parameters name. The protocol lets a client add any others.
+void read_parameters(const Parameters& parameters, Request& request);
+
+}  // namespace boxcar

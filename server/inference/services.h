@@ -1,0 +1,25 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "server/inference/inference_service.h"
+#include "server/metrics/metrics.h"
+#include "server/security/api_keys.h"
+#include "server/security/certificates.h"
+
+namespace boxcar {
+
+/// All that a protocol can call. Each part is thread-safe.
+struct Services {
+  Pipeline& pipeline;
+  InferenceService& inference;
+  Metrics& metrics;
+  const ApiKeys& keys;
+  const Certificates& certificates;
+  int grpc_port;
+  /// What only a restart or the operator can mend, or "". Liveness fails with it.
+  std::function<std::string()> failure;
+};
+
+}  // namespace boxcar

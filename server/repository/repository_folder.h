@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <map>
+#include <string>
+
+#include "engine/formats/model_folder.h"
+
+// A repository on disk: ROOT/NAME/VERSION/, each of them a model folder.
+
+namespace boxcar {
+
+struct ModelListing {
+  std::map<int64_t, std::filesystem::path, std::greater<>> versions;  ///< Newest first.
+  std::string problem;                                                ///< Why there are none.
+};
+
+/// By name. `root` is a real path. Fails only if the root itself cannot be listed.
+std::map<std::string, ModelListing> list_repository(const std::filesystem::path& root);
+
+struct VersionFiles {
+  /// Changes with any file's name, size or time.
+  size_t fingerprint = 0;
+  size_t largest_bytes = 0;
+  /// Why it is not worth trying to load, if that shows without reading a file.
+  std::string problem;
+};
+
+VersionFiles look_at_version(const std::filesystem::path& folder,
+                             const std::filesystem::path& root);
+
+/// A folder that fails on a file which `..`, a whole path or a link would take outside `root`.
+class ConfinedFolder final : public ModelFolder {
+ public:
+  ConfinedFolder(const std::filesystem::path& path, std::filesystem::path root)
+      : path_(path), root_(std::move(root)), folder_(path) {}
+
+  std::optional<std::filesystem::path> find(const std::string& name) override;
+  std::string default_weights() override { return folder_.default_weights(); }
+  bool has_only_onnx() const override { return folder_.has_only_onnx(); }
+
+ private:
+  std::filesystem::path path_;
+  std::filesystem::path root_;
+  LocalFolder folder_;
+};
+
+}  // namespace boxcar

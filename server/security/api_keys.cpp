@@ -1,0 +1,97 @@
+#include "server/security/api_keys.h"
+
+#include <openssl/sha.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "engine/base/error.h"
+#include "engine/formats/input_file.h"
+#include "server/base/parsing.h"
+
+namespace boxcar {
+namespace {
+
+constexpr size_t kShortestKey = 16;
+constexpr std::string_view kNamePrefix = "name=";
+constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+
+std::string digest_of(std::string_view key) {
+  std::string digest(SHA256_DIGEST_LENGTH, 0);
+  SHA256(reinterpret_cast<const unsigned char*>(key.data()), key.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return digest;
+}
+
+}  // namespace
+
+ApiKeys::ApiKeys(const std::string& path) {
+  if (path.empty()) return;
+  file_.emplace("the API keys", std::vector{path}, [this, path](const auto& contents) {
+    Holders holders = with_context(quote_path(path), [&] { return parse(contents[0]); });
+    const std::lock_guard lock(mutex_);
+    holders_ = std::move(holders);
+  });
+  // Later, an empty file is how every key is revoked.
+  const std::lock_guard lock(mutex_);
+  require(!holders_.empty(), quote_path(path),
+          " has no keys; put one on each line, such as `openssl rand -hex 32` makes");
+}
+
+ApiKeys::Holders ApiKeys::parse(std::string_view text) {
+  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
+  Holders holders;
+  int number = 0;
+  for (const std::string_view line : split_all(text, '\n')) {
+    const std::string place = cat("line ", ++number);
+    std::istringstream words{std::string(line)};
+    std::string key;
+    if (!(words >> key) || key.starts_with('#')) continue;
+    require(key.size() >= kShortestKey && !key.starts_with(kNamePrefix) &&
+                std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; }),
+            place, " does not start with a key, which is ", kShortestKey,
+            " or more ASCII characters; make one with `openssl rand -hex 32`");
+    Holder holder{place};
+    for (std::string word; words >> word && !word.starts_with('#');) {
+      if (word.starts_with(kNamePrefix) && word.size() > kNamePrefix.size()) {
+        holder.name = word.substr(kNamePrefix.size());
+      } else {
+        require(word == "change-models", place,
+                ": after the key there may be only name=NAME, change-models and a # comment");
+        holder.changes_models = true;
+      }
+    }
+    require(holders.emplace(digest_of(key), holder).second, place,
+            " has a key that is on an earlier line; keep one");
+  }
+  return holders;
+}
+
+std::string ApiKeys::check(std::string_view key, Right right) const {
+  if (!required() || right == Right::kNone) return "";
+  if (key.empty()) {
+    fail(Code::kUnauthenticated,
+         "this server needs an API key; send it as the header 'Authorization: Bearer KEY'");
+  }
+  const std::string digest = digest_of(key);
+  const std::lock_guard lock(mutex_);
+  const auto found = holders_.find(digest);
+  if (found == holders_.end()) {
+    fail(Code::kUnauthenticated,
+         "the API key is not one of this server's; ask its operator for one");
+  }
+  if (right == Right::kChangeModels && !found->second.changes_models) {
+    fail(Code::kPermissionDenied, "the API key ", quote(found->second.name),
+         " may not change models; use one that has change-models in the server's file");
+  }
+  return found->second.name;
+}
+
+std::string key_in(std::string_view authorization, std::string_view api_key) {
+  std::istringstream words{std::string(authorization)};
+  std::string scheme;
+  std::string key;
+  return words >> scheme >> key && lower_case(scheme) == "bearer" ? key : std::string(api_key);
+}
+
+}  // namespace boxcar

@@ -1,0 +1,54 @@
+import base64
+import json
+import re
+
+import pytest
+from openapi_schema_validator import OAS30Validator
+from openapi_spec_validator import validate
+from support.paths import ROOT
+
+
+@pytest.fixture(scope="module")
+def document(server):
+    return server.http("GET", "/openapi.json").json()
+
+
+def test_it_is_valid(document):
+    validate(document)
+
+
+def test_each_operation_answers_as_it_says(server, document, cells):
+    image = {
+        "name": "image",
+        "datatype": "BYTES",
+        "shape": [1],
+        "data": [base64.b64encode(cells).decode()],
+    }
+    bodies = {"detect": cells, "infer": json.dumps({"inputs": [image]})}
+    refused = {"load": 403, "unload": 403, "register": 415}
+    for path, item in document["paths"].items():
+        target = path.format(model="quick", version=1, region="region")
+        last = path.rpartition("/")[2]
+        for method in "get", "post":
+            reply = server.http(
+                method.upper(), target, bodies.get(last) if method == "post" else None
+            )
+            assert reply.status == (refused.get(last, 200) if method in item else 405), (
+                method,
+                path,
+            )
+            described = (
+                item[method]["responses"]["200"]
+                if reply.status == 200
+                else document["components"]["responses"]["error"]
+            )
+            kind = reply.headers.get_content_type()
+            schema = described["content"][kind]["schema"] | {"components": document["components"]}
+            OAS30Validator(schema).validate(reply.json() if "json" in kind else reply.body.decode())
+
+
+def test_it_has_every_route_that_the_source_spells_out(document):
+    source = "".join(path.read_text() for path in (ROOT / "server/http").glob("*_routes.cpp"))
+    pieces = set(re.findall(r'"(/[\w/{}.]*)"', source)) - {"/page.css", "/page.js", "/calls.js"}
+    assert len(pieces) > 25
+    assert [piece for piece in pieces if not any(piece in path for path in document["paths"])] == []
