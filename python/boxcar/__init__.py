@@ -5,6 +5,7 @@ from boxcar._client.blocking import Client
 from boxcar._client.errors import RequestError
 from boxcar._client.images import ImageLike
 from boxcar._client.results import Detections, ModelInfo
+from boxcar._client.tls import Tls
 from boxcar._save import save
 from boxcar._verify import Report, verify
 
@@ -16,6 +17,7 @@ __all__ = [
     "ModelInfo",
     "Report",
     "RequestError",
+    "Tls",
     "save",
     "verify",
 ]

@@ -20,6 +20,9 @@ import boxcar
 
 Picture = NDArray[Any]
 
+# Writing repeats drops more frames, so without a limit a slow disk would fall ever further behind.
+MOST_REPEATS = 60
+
 
 def read(capture: cv2.VideoCapture) -> Iterator[Picture]:
     while True:
@@ -27,6 +30,17 @@ def read(capture: cv2.VideoCapture) -> Iterator[Picture]:
         if not ok:
             return
         yield frame
+
+
+def draw(found: boxcar.Detections) -> Picture:
+    picture: Picture = cv2.cvtColor(np.asarray(found.draw()), cv2.COLOR_RGB2BGR)
+    return picture
+
+
+def at_full_rate(results: Iterable[boxcar.Detections]) -> Iterator[Picture]:
+    """A picture also stands for the frames dropped before it, or a recording would play fast."""
+    for found in results:
+        yield from [draw(found)] * min(found.dropped + 1, MOST_REPEATS)
 
 
 def show(pictures: Iterable[Picture]) -> None:
@@ -81,15 +95,13 @@ def main() -> None:
             threshold=arguments.threshold,
             bgr=True,
             keep_image=True,
-            # Each frame in flight is one more by which the picture lags behind a camera.
-            max_in_flight=2 if live else 8,
+            latest_only=live,
         )
         stack.callback(results.close)
-        pictures = (cv2.cvtColor(np.asarray(found.draw()), cv2.COLOR_RGB2BGR) for found in results)
         if arguments.output:
-            write(pictures, arguments.output, rate if rate > 0 else 25)
+            write(at_full_rate(results), arguments.output, rate if rate > 0 else 25)
         else:
-            show(pictures)
+            show(map(draw, results))
 
 
 if __name__ == "__main__":

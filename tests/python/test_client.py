@@ -14,7 +14,7 @@ from PIL import Image
 from support.images import saved
 from support.oracles import as_floats, torchvision_detections, upright
 from support.parity import assert_parity, records
-from support.server import as_dicts, serve
+from support.server import as_dicts, serve, wait_until
 from torchvision import tv_tensors
 
 
@@ -230,3 +230,45 @@ def test_loopback_is_reached_without_the_proxy(connect, cells_server, monkeypatc
     for name in ("no_proxy", "no_grpc_proxy"):
         monkeypatch.delenv(name, raising=False)
     assert connect(cells_server.address, retries=0).list_models()
+
+
+def test_a_call_can_be_found_in_the_servers_log(connect, cells_model, bccd_photos):
+    trace = "0af7651916cd43dd8448eb211c80319c"
+    options = {"request_id": "order-7", "traceparent": f"00-{trace}-b7ad6b7169203331-01"}
+    with serve(*cells_model, "--log-requests", "all") as server:
+        client = connect(server.address)
+        results = [client.detect(bccd_photos[0], **options)]
+        results += client.stream(bccd_photos[:2], **options)
+        assert [(found.request_id, found.index, found.dropped) for found in results] == [
+            ("order-7", index, 0) for index in (0, 0, 1)
+        ]
+        wait_until(lambda: server.log().count(trace) == 3)
+        server.wait_for_log(client.detect(bccd_photos[0]).request_id, timeout=60)
+
+
+def test_an_error_has_its_request_id(client):
+    with pytest.raises(boxcar.RequestError) as caught:
+        client.detect(b"no image", request_id="a")
+    (error,) = client.stream([b"no image"], request_id="b", return_exceptions=True)
+    assert (caught.value.request_id, error.request_id) == ("a", "b")
+
+
+def test_versions(client, bccd_photos):
+    assert client.detect(bccd_photos[0], priority=1).model_version == 1
+    assert client.list_models()[0].version == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("priority", 0),
+        ("priority", 10),
+        ("request_id", "two words"),
+        ("request_id", "x" * 129),
+        ("traceparent", "é"),
+    ],
+)
+def test_an_option_that_the_server_would_change_is_refused(client, name, value):
+    for method, images in [(client.detect, b""), (client.stream, [])]:
+        with pytest.raises(ValueError, match=name):
+            method(images, **{name: value})

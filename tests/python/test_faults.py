@@ -150,7 +150,7 @@ def test_a_refusal_that_will_not_pass_is_not_retried(connect, script, status):
     script.on_frame = lambda _, context: context.abort(*status)
     script.on_detect = lambda _, context: context.abort(Code.PERMISSION_DENIED, "no")
     with pytest.raises(boxcar.RequestError, match="PERMISSION_DENIED: no"):
-        list(connect(script.address).stream(frames(50)))
+        list(connect(script.address).stream(frames(50), return_exceptions=True))
     assert len(script.streams) == 1
 
 
@@ -160,6 +160,37 @@ def test_a_frame_that_finds_the_queue_full_is_tried_again(connect, script):
     script.on_detect = lambda r, c: echo(r) if len(script.calls) > 1 else c.abort(full, "full")
     assert numbers(connect(script.address).stream(frames(6))) == list(range(6))
     assert (script.streams, script.calls) == ([list(range(6))], [2, 2])
+
+
+def test_a_live_stream_that_finds_the_queue_full_tries_its_newest_frame(connect, script):
+    full, refused, drained = Code.RESOURCE_EXHAUSTED, threading.Event(), threading.Event()
+
+    def source():
+        yield b"0"
+        refused.wait(60)
+        yield from frames(6)[1:]
+        drained.set()
+
+    def on_detect(request, context):
+        if request.image == b"5":
+            return echo(request)
+        refused.set()
+        drained.wait(60)
+        context.abort(full, "full")
+
+    script.on_frame, script.on_detect = lambda *_: refusal(full), on_detect
+    (found,) = connect(script.address).stream(source(), latest_only=True)
+    assert (found.width, found.index, found.dropped) == (5, 5, 5)
+
+
+def test_priority_and_latest_only_are_in_the_requests(connect, script):
+    script.on_frame = script.on_detect = lambda request, _: pb.DetectResponse(
+        width=request.priority, height=int(request.latest_only)
+    )
+    client = connect(script.address)
+    results = [client.detect(b"0"), client.detect(b"0", priority=9)]
+    results += client.stream(frames(1), priority=1, latest_only=True)
+    assert [(found.width, found.height) for found in results] == [(0, 0), (9, 0), (1, 1)]
 
 
 def test_frames_in_flight_are_bounded_and_closing_ends_the_call(connect, script):

@@ -10,11 +10,15 @@ import grpc
 
 from boxcar._client.aio_calls import Stream, call
 from boxcar._client.aio_sources import frames_of
-from boxcar._client.connection import Connection, check_address
+from boxcar._client.connection import Connection, Endpoint
 from boxcar._client.frames import FrameMaker, check_stream
 from boxcar._client.images import ImageLike
+from boxcar._client.live_window import LiveWindow
+from boxcar._client.metadata import trace_metadata
 from boxcar._client.results import Detections, ModelInfo, read_detections, read_models
 from boxcar._client.retries import Attempts, Patience
+from boxcar._client.tls import Tls
+from boxcar._client.window import Window
 
 
 class AsyncClient:
@@ -27,10 +31,11 @@ class AsyncClient:
         timeout: float | None = None,
         retries: int = 8,
         credentials: grpc.ChannelCredentials | None = None,
+        tls: Tls | bool | None = None,
+        api_key: str | None = None,
     ) -> None:
-        self._address = check_address(address)
+        self._endpoint = Endpoint(address, credentials, tls, api_key)
         self._patience = Patience(retries, timeout)
-        self._credentials = credentials
         self._connection: Connection | None = None
         self._loop: asyncio.AbstractEventLoop | None = None
         self._closed = False
@@ -41,7 +46,7 @@ class AsyncClient:
             raise ValueError("the client is closed")
         loop = asyncio.get_running_loop()
         if self._connection is None or self._loop is not loop:
-            self._connection = Connection(grpc.aio, self._address, self._credentials)
+            self._connection = Connection(grpc.aio, self._endpoint)
             self._loop = loop
         return self._connection
 
@@ -53,13 +58,18 @@ class AsyncClient:
         threshold: float | None = None,
         labels: Iterable[str | int] | None = None,
         max_detections: int | None = None,
+        priority: int | None = None,
+        request_id: str | None = None,
+        traceparent: str | None = None,
         bgr: bool = False,
         keep_image: bool = True,
     ) -> Detections:
         """Finds the objects in one image. See `Client.detect`."""
-        maker = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image)
+        maker = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image, priority)
         frame = await asyncio.to_thread(maker.make, image)
-        reply = await call(self._connect().detect, frame.request, Attempts(self._patience))
+        metadata = trace_metadata(request_id, traceparent)
+        attempts = Attempts(self._patience)
+        reply = await call(self._connect().detect, lambda: frame.request, attempts, metadata)
         return read_detections(reply, frame.source)
 
     @overload
@@ -71,8 +81,12 @@ class AsyncClient:
         threshold: float | None = None,
         labels: Iterable[str | int] | None = None,
         max_detections: int | None = None,
+        priority: int | None = None,
+        request_id: str | None = None,
+        traceparent: str | None = None,
         bgr: bool = False,
         keep_image: bool = False,
+        latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: Literal[False] = False,
     ) -> AsyncGenerator[Detections, None]: ...
@@ -86,8 +100,12 @@ class AsyncClient:
         threshold: float | None = None,
         labels: Iterable[str | int] | None = None,
         max_detections: int | None = None,
+        priority: int | None = None,
+        request_id: str | None = None,
+        traceparent: str | None = None,
         bgr: bool = False,
         keep_image: bool = False,
+        latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: bool,
     ) -> AsyncGenerator[Detections | Exception, None]: ...
@@ -100,20 +118,30 @@ class AsyncClient:
         threshold: float | None = None,
         labels: Iterable[str | int] | None = None,
         max_detections: int | None = None,
+        priority: int | None = None,
+        request_id: str | None = None,
+        traceparent: str | None = None,
         bgr: bool = False,
         keep_image: bool = False,
+        latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: bool = False,
     ) -> AsyncGenerator[Detections | Exception, None]:
         """Yields one result for each image, in order. See `Client.stream`."""
         check_stream(images, max_in_flight)
-        maker = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image)
-        stream = Stream(self._connect, self._patience, max_in_flight)
-        return stream.results(frames_of(images, maker), return_exceptions)
+        maker = FrameMaker(
+            model, threshold, labels, max_detections, bgr, keep_image, priority, latest_only
+        )
+        window = (LiveWindow if latest_only else Window)(max_in_flight)
+        stream = Stream(
+            self._connect, self._patience, window, trace_metadata(request_id, traceparent)
+        )
+        return stream.results(frames_of(images, maker, latest_only), return_exceptions)
 
     async def list_models(self) -> list[ModelInfo]:
         """The models that the server has."""
-        return read_models(await call(self._connect().list_models, b"", Attempts(self._patience)))
+        attempts = Attempts(self._patience)
+        return read_models(await call(self._connect().list_models, lambda: b"", attempts))
 
     async def close(self) -> None:
         """Closes the connection, and cancels the calls that are on it."""

@@ -8,11 +8,15 @@ from typing import Literal, overload
 import grpc
 
 from boxcar._client.blocking_calls import Stream, call
-from boxcar._client.connection import Connection, check_address
+from boxcar._client.connection import Connection, Endpoint
 from boxcar._client.frames import FrameMaker, check_stream
 from boxcar._client.images import ImageLike
+from boxcar._client.live_window import LiveWindow
+from boxcar._client.metadata import trace_metadata
 from boxcar._client.results import Detections, ModelInfo, read_detections, read_models
 from boxcar._client.retries import Attempts, Patience
+from boxcar._client.tls import Tls
+from boxcar._client.window import Window
 
 
 class Client:
@@ -22,7 +26,9 @@ class Client:
         address: `HOST:PORT`.
         timeout: The most seconds to wait for one result, retries included.
         retries: How often to try again for one result while the server is away or full.
-        credentials: For a server behind a proxy with TLS.
+        credentials: gRPC's own, in place of `tls`.
+        tls: True to trust the system's authorities, or a `Tls` with files.
+        api_key: For a server with `--api-keys`. The default is `$BOXCAR_API_KEY`, and "" is none.
     """
 
     def __init__(
@@ -32,9 +38,11 @@ class Client:
         timeout: float | None = None,
         retries: int = 8,
         credentials: grpc.ChannelCredentials | None = None,
+        tls: Tls | bool | None = None,
+        api_key: str | None = None,
     ) -> None:
         self._patience = Patience(retries, timeout)
-        self._connection = Connection(grpc, check_address(address), credentials)
+        self._connection = Connection(grpc, Endpoint(address, credentials, tls, api_key))
 
     def detect(
         self,
@@ -44,6 +52,9 @@ class Client:
         threshold: float | None = None,
         labels: Iterable[str | int] | None = None,
         max_detections: int | None = None,
+        priority: int | None = None,
+        request_id: str | None = None,
+        traceparent: str | None = None,
         bgr: bool = False,
         keep_image: bool = True,
     ) -> Detections:
@@ -55,14 +66,20 @@ class Client:
             threshold: The score to beat, in place of the model's.
             labels: Keeps only these classes, by name or id.
             max_detections: Keeps only the best few.
+            priority: Its place in the model's queue, from 1 (first) to 9. The default is 5.
+            request_id: What the server's log knows the call by, in place of a random id.
+            traceparent: A W3C Trace Context header, whose ids the server logs.
             bgr: Whether an array or a tensor has blue first, as OpenCV's do.
             keep_image: Whether the result holds on to the image, to draw itself.
 
         Raises:
             RequestError: The server refused the request, or could not be reached.
         """
-        frame = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image).make(image)
-        reply = call(self._connection.detect, frame.request, Attempts(self._patience))
+        maker = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image, priority)
+        frame = maker.make(image)
+        metadata = trace_metadata(request_id, traceparent)
+        attempts = Attempts(self._patience)
+        reply = call(self._connection.detect, lambda: frame.request, attempts, metadata)
         return read_detections(reply, frame.source)
 
     @overload
@@ -74,8 +91,12 @@ class Client:
         threshold: float | None = None,
         labels: Iterable[str | int] | None = None,
         max_detections: int | None = None,
+        priority: int | None = None,
+        request_id: str | None = None,
+        traceparent: str | None = None,
         bgr: bool = False,
         keep_image: bool = False,
+        latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: Literal[False] = False,
     ) -> Generator[Detections, None, None]: ...
@@ -89,8 +110,12 @@ class Client:
         threshold: float | None = None,
         labels: Iterable[str | int] | None = None,
         max_detections: int | None = None,
+        priority: int | None = None,
+        request_id: str | None = None,
+        traceparent: str | None = None,
         bgr: bool = False,
         keep_image: bool = False,
+        latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: bool,
     ) -> Generator[Detections | Exception, None, None]: ...
@@ -103,8 +128,12 @@ class Client:
         threshold: float | None = None,
         labels: Iterable[str | int] | None = None,
         max_detections: int | None = None,
+        priority: int | None = None,
+        request_id: str | None = None,
+        traceparent: str | None = None,
         bgr: bool = False,
         keep_image: bool = False,
+        latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: bool = False,
     ) -> Generator[Detections | Exception, None, None]:
@@ -114,17 +143,26 @@ class Client:
 
         Args:
             images: Any iterable. Another thread reads it.
-            max_in_flight: The most images that are taken ahead of their results.
+            latest_only: For a live camera. Takes images as fast as they come, and drops all but
+                the newest rather than fall behind. See a result's `index` and `dropped`.
+            max_in_flight: The most images that are taken ahead of their results, or with
+                `latest_only`, that are sent.
             return_exceptions: Yields the exception of an image that fails, and goes on.
         """
         check_stream(images, max_in_flight)
-        maker = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image)
-        stream = Stream(self._connection, self._patience, max_in_flight)
+        maker = FrameMaker(
+            model, threshold, labels, max_detections, bgr, keep_image, priority, latest_only
+        )
+        window = (LiveWindow if latest_only else Window)(max_in_flight)
+        stream = Stream(
+            self._connection, self._patience, window, trace_metadata(request_id, traceparent)
+        )
         return stream.results(map(maker.try_make, images), return_exceptions)
 
     def list_models(self) -> list[ModelInfo]:
         """The models that the server has."""
-        return read_models(call(self._connection.list_models, b"", Attempts(self._patience)))
+        attempts = Attempts(self._patience)
+        return read_models(call(self._connection.list_models, lambda: b"", attempts))
 
     def close(self) -> None:
         """Closes the connection, and cancels the calls that are on it."""

@@ -9,20 +9,24 @@ from typing import Any
 
 import grpc
 
-from boxcar._client.connection import Connection
-from boxcar._client.errors import RequestError, error_of_call, error_of_reply
+from boxcar._client.connection import Connection, Method
+from boxcar._client.errors import RequestError, error_of_reply
 from boxcar._client.frames import Frame
-from boxcar._client.results import Detections, read_detections
+from boxcar._client.metadata import Metadata
+from boxcar._client.results import Detections
 from boxcar._client.retries import Attempts, Code, Patience, is_about_frame, needs_own_call
 from boxcar._client.window import SOURCE_GRACE, Window
 
 
-def call(method: Callable[..., Any], request: bytes, attempts: Attempts) -> Any:
+def call(
+    method: Method, request: Callable[[], bytes], attempts: Attempts, metadata: Metadata = ()
+) -> Any:
+    """Each try asks for its request, since a live stream has a newer one by then."""
     while True:
         try:
-            return method(request, timeout=attempts.time_left())
+            return method(request(), metadata=metadata, timeout=attempts.time_left())
         except grpc.RpcError as failed:
-            time.sleep(attempts.pause_after_call(failed))
+            time.sleep(attempts.pause_after_call(failed, method.error_of(failed)))
 
 
 class Stream:
@@ -31,10 +35,13 @@ class Stream:
     The source has a thread of its own so that results arrive while it waits for its next frame.
     """
 
-    def __init__(self, connection: Connection, patience: Patience, max_in_flight: int) -> None:
+    def __init__(
+        self, connection: Connection, patience: Patience, window: Window, metadata: Metadata
+    ) -> None:
         self._connection = connection
         self._patience = patience
-        self._window = Window(max_in_flight)
+        self._window = window
+        self._metadata = metadata
         self._changed = threading.Condition()
         self._call: Any = None
         self._calls_ended = 0
@@ -47,11 +54,11 @@ class Stream:
         filler.start()
         try:
             while (frame := self._oldest()) is not None:
-                result = self._answer(frame) if isinstance(frame, Frame) else frame
-                if isinstance(result, Exception) and not return_exceptions:
-                    raise result
+                outcome = self._answer() if isinstance(frame, Frame) else frame
+                if isinstance(outcome, Exception) and not return_exceptions:
+                    raise outcome
                 with self._changing():
-                    self._window.drop_oldest()
+                    result = self._window.settle(outcome)
                 yield result
         finally:
             # At exit the other threads are frozen, perhaps with a lock in hand.
@@ -101,11 +108,12 @@ class Stream:
 
     def _oldest(self) -> Frame | Exception | None:
         with self._changed:
+            self._window.resume()
             self._changed.wait_for(self._window.has_oldest)
             return self._window.oldest()
 
-    def _answer(self, frame: Frame) -> Detections | RequestError:
-        """Returns an error that concerns this frame, and raises one that ends the stream."""
+    def _answer(self) -> Any:
+        """Returns a reply or an error for the oldest frame. Raises one that ends the stream."""
         attempts = Attempts(self._patience)
         while True:
             try:
@@ -114,29 +122,38 @@ class Stream:
                 error = broken
                 self._end_call()
             else:
+                with self._changing():
+                    if self._window.pass_over(reply):
+                        continue
                 if not reply.error_code:
-                    return read_detections(reply, frame.source)
+                    return reply
                 error = error_of_reply(reply)
                 if not is_about_frame(error):
                     self._end_call()
                 elif not needs_own_call(error):
                     return error
             if needs_own_call(error):
-                return self._answer_alone(frame, attempts)
+                return self._answer_alone(attempts)
             time.sleep(attempts.pause_after_stream(error))
 
-    def _answer_alone(self, frame: Frame, attempts: Attempts) -> Detections | RequestError:
+    def _answer_alone(self, attempts: Attempts) -> Any:
+        if self._window.live:  # It skips to its newest frame, past the replies that are due.
+            self._end_call()
         try:
-            reply = call(self._connection.detect, frame.request, attempts)
+            return call(self._connection.detect, self._lone_request, attempts, self._metadata)
         except RequestError as error:
             if is_about_frame(error):
                 return error
             raise
-        return read_detections(reply, frame.source)
+
+    def _lone_request(self) -> bytes:
+        with self._changed:
+            return self._window.lone_request()
 
     def _receive(self, attempts: Attempts) -> Any:
         if self._call is None:
-            self._call = self._connection.detect_stream(self._requests(self._calls_ended))
+            requests = self._requests(self._calls_ended)
+            self._call = self._connection.detect_stream(requests, metadata=self._metadata)
         # A gRPC deadline would cover the whole stream, and not one reply.
         left = attempts.time_left()
         alarm = None if left is None else threading.Timer(left, self._call.cancel)
@@ -147,8 +164,9 @@ class Stream:
         except StopIteration:
             raise RequestError(Code.UNAVAILABLE, "the server ended the stream early") from None
         except grpc.RpcError as failed:
-            late = attempts.time_left() == 0
-            raise (attempts.timed_out() if late else error_of_call(failed)) from None
+            if attempts.time_left() == 0:
+                raise attempts.timed_out() from None
+            raise self._connection.detect_stream.error_of(failed) from None
         finally:
             if alarm:
                 alarm.cancel()

@@ -3,7 +3,12 @@
 import re
 from typing import Any
 
+import grpc
+
 from boxcar._client import messages
+from boxcar._client.errors import RequestError, error_of_call
+from boxcar._client.metadata import Metadata, key_metadata
+from boxcar._client.tls import Tls, credentials_of
 
 _OPTIONS = {
     "grpc.max_send_message_length": -1,
@@ -20,18 +25,46 @@ _OPTIONS = {
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
 
 
-def check_address(address: str) -> str:
-    if not address or address.startswith(("http://", "https://")):
-        raise ValueError(
-            f"expected the server's gRPC address, such as 'localhost:8001', got {address!r}"
-        )
-    return address
+class Endpoint:
+    """Where a server is, and how to be let in. No dataclass, whose repr would show the key."""
+
+    def __init__(
+        self, address: str, credentials: Any, tls: Tls | bool | None, api_key: str | None
+    ) -> None:
+        if not address or address.startswith(("http://", "https://")):
+            raise ValueError(
+                f"expected the server's gRPC address, such as 'localhost:8001', got {address!r}"
+            )
+        if not isinstance(tls, Tls | bool | None):
+            raise TypeError(f"tls must be True or a boxcar.Tls, got {type(tls).__name__}")
+        if tls and credentials is not None:
+            raise ValueError("give tls or credentials, and not both")
+        if tls:
+            credentials = credentials_of(tls if isinstance(tls, Tls) else Tls())
+        self.address = address
+        self.credentials = credentials
+        self.metadata = key_metadata(api_key)
+
+
+class Method:
+    """One of the service's methods. Each call of it carries the API key."""
+
+    def __init__(self, start: Any, endpoint: Endpoint) -> None:
+        self._start = start
+        self._endpoint = endpoint
+
+    def __call__(self, *request: Any, metadata: Metadata = (), timeout: float | None = None) -> Any:
+        return self._start(*request, metadata=self._endpoint.metadata + metadata, timeout=timeout)
+
+    def error_of(self, call: grpc.RpcError) -> RequestError:
+        return error_of_call(call, secure=self._endpoint.credentials is not None)
 
 
 class Connection:
     """`api` is `grpc` or `grpc.aio`. The methods take requests that are already serialised."""
 
-    def __init__(self, api: Any, address: str, credentials: Any) -> None:
+    def __init__(self, api: Any, endpoint: Endpoint) -> None:
+        address, credentials = endpoint.address, endpoint.credentials
         # An http_proxy meant for the internet cannot reach this machine's loopback.
         use_proxy = not _LOOPBACK.fullmatch(address)
         options = [*_OPTIONS.items(), ("grpc.enable_http_proxy", int(use_proxy))]
@@ -40,13 +73,11 @@ class Connection:
         else:
             self.channel = api.secure_channel(address, credentials, options)
 
-        service = f"/{messages.PACKAGE}.Detector/"
-        self.detect = self.channel.unary_unary(
-            service + "Detect", response_deserializer=messages.DetectResponse.FromString
-        )
-        self.detect_stream = self.channel.stream_stream(
-            service + "DetectStream", response_deserializer=messages.DetectResponse.FromString
-        )
-        self.list_models = self.channel.unary_unary(
-            service + "ListModels", response_deserializer=messages.ListModelsResponse.FromString
-        )
+        def method(kind: Any, name: str, reply: Any) -> Method:
+            path = f"/{messages.PACKAGE}.Detector/{name}"
+            return Method(kind(path, response_deserializer=reply.FromString), endpoint)
+
+        unary, stream = self.channel.unary_unary, self.channel.stream_stream
+        self.detect = method(unary, "Detect", messages.DetectResponse)
+        self.detect_stream = method(stream, "DetectStream", messages.DetectResponse)
+        self.list_models = method(unary, "ListModels", messages.ListModelsResponse)

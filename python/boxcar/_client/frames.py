@@ -1,6 +1,8 @@
 """Makes requests from images."""
 
+import itertools
 import os
+import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +20,8 @@ class Frame:
     request: bytes
     source: Source | None
     """What its result will be drawn on."""
+    index: int
+    made_at: float
 
 
 class FrameMaker:
@@ -31,10 +35,13 @@ class FrameMaker:
         max_detections: int | None,
         bgr: bool,
         keep_image: bool,
+        priority: int | None,
+        latest_only: bool = False,
     ) -> None:
+        self._indices = itertools.count()
         self._bgr = bgr
         self._keep_image = keep_image
-        self._options = messages.DetectRequest(model=model or "")
+        self._options = messages.DetectRequest(model=model or "", latest_only=latest_only)
         if threshold is not None:
             self._options.threshold = float(threshold)
         # To the server, no labels and a limit of 0 both mean everything.
@@ -46,8 +53,13 @@ class FrameMaker:
             if max_detections < 1:
                 raise ValueError(f"max_detections must be 1 or more, or None, got {max_detections}")
             self._options.max_detections = max_detections
+        if priority is not None:
+            if not 1 <= priority <= 9:
+                raise ValueError(f"priority must be from 1 (first) to 9, or None, got {priority}")
+            self._options.priority = priority
 
     def make(self, image: ImageLike) -> Frame:
+        index = next(self._indices)  # An image that fails has one too.
         source = to_source(image, self._bgr)
         request = messages.DetectRequest()
         request.CopyFrom(self._options)
@@ -61,7 +73,7 @@ class FrameMaker:
             request.pixels.format = messages.PIXEL_FORMATS.index(source.format)
             request.pixels.data = source.data
         keep = self._keep_image or isinstance(source, Path)
-        return Frame(request.SerializeToString(), source if keep else None)
+        return Frame(request.SerializeToString(), source if keep else None, index, time.monotonic())
 
     def try_make(self, image: ImageLike) -> Frame | Exception:
         """For a stream, where an image that cannot be sent fails in its turn."""

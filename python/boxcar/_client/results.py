@@ -35,6 +35,13 @@ class Detections:
     model: str
     timings: dict[str, float]
     """The server's milliseconds in each stage, such as `inference_ms`."""
+    model_version: int = 0
+    request_id: str | None = None
+    """What the server's log knows the call by. A stream's results share one."""
+    index: int = 0
+    """Which of a stream's images this is, counted from 0."""
+    dropped: int = 0
+    """With `latest_only`, the images that were passed over since the previous `Detections`."""
     _source: Source | None = field(default=None)
 
     def __len__(self) -> int:
@@ -97,9 +104,12 @@ class ModelInfo:
     max_detections: int
     device: str
     precision: str
+    version: int = 0
 
 
-def read_detections(reply: Any, source: Source | None) -> Detections:
+def read_detections(
+    reply: Any, source: Source | None, index: int = 0, dropped: int = 0
+) -> Detections:
     found = reply.detections
     stages = reply.timings.DESCRIPTOR.fields
     return Detections(
@@ -111,6 +121,10 @@ def read_detections(reply: Any, source: Source | None) -> Detections:
         height=reply.height,
         model=reply.model,
         timings={stage.name: getattr(reply.timings, stage.name) for stage in stages},
+        model_version=reply.model_version,
+        request_id=reply.request_id or None,
+        index=index,
+        dropped=dropped,
         _source=source,
     )
 
@@ -125,6 +139,7 @@ def read_models(reply: Any) -> list[ModelInfo]:
             max_detections=model.max_detections,
             device=model.device,
             precision=model.precision,
+            version=model.version,
         )
         for model in reply.models
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import grpc
 
-from boxcar._client.errors import RequestError, error_of_call
+from boxcar._client.errors import RequestError, trailers_of
 
 Code = grpc.StatusCode
 
@@ -22,6 +22,12 @@ _BROKEN_STREAM = {
     Code.DEADLINE_EXCEEDED,
     Code.INTERNAL,
     Code.UNKNOWN,
+}
+_ABOUT_STREAM = {
+    Code.UNAVAILABLE,
+    Code.DEADLINE_EXCEEDED,
+    Code.UNAUTHENTICATED,
+    Code.PERMISSION_DENIED,
 }
 
 
@@ -46,6 +52,7 @@ class Attempts:
         self._patience = patience
         self._start = time.monotonic()
         self._failures = 0
+        self._was_idle = False
 
     def time_left(self) -> float | None:
         if self._patience.timeout is None:
@@ -55,12 +62,15 @@ class Attempts:
     def timed_out(self) -> RequestError:
         return RequestError(Code.DEADLINE_EXCEEDED, f"no answer in {self._patience.timeout} s")
 
-    def pause_after_call(self, call: grpc.RpcError) -> float:
-        error = error_of_call(call)
+    def pause_after_call(self, call: grpc.RpcError, error: RequestError) -> float:
         busy = error.code == Code.RESOURCE_EXHAUSTED and not _is_too_large(call)
         return self._pause(error, busy or error.code == Code.UNAVAILABLE)
 
     def pause_after_stream(self, error: RequestError) -> float:
+        # A quiet source is no fault. Twice for one result is, such as a frame too slow to arrive.
+        if _is_idle(error) and not self._was_idle:
+            self._was_idle = True
+            return 0
         return self._pause(error, error.code in _BROKEN_STREAM)
 
     def _pause(self, error: RequestError, may_pass: bool) -> float:
@@ -77,9 +87,13 @@ class Attempts:
 
 def _is_too_large(call: grpc.RpcError) -> bool:
     """Boxcar says so in a trailer. gRPC, which refuses the very largest first, says it in words."""
-    trailers = dict(tuple(call.trailing_metadata() or ()))
-    marked = trailers.get("grpc-retry-pushback-ms", "").startswith("-")
+    marked = trailers_of(call).get("grpc-retry-pushback-ms", "").startswith("-")
     return marked or "larger than max" in (call.details() or "")
+
+
+def _is_idle(error: RequestError) -> bool:
+    """Only its words tell this from the UNAVAILABLE of a server that is stopping."""
+    return error.code == Code.UNAVAILABLE and "--idle-timeout" in error.message
 
 
 def needs_own_call(error: RequestError) -> bool:
@@ -95,4 +109,4 @@ def needs_own_call(error: RequestError) -> bool:
 
 def is_about_frame(error: RequestError) -> bool:
     """Whether the frames after the one that got this error stand a chance."""
-    return error.code not in (Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED)
+    return error.code not in _ABOUT_STREAM

@@ -1,8 +1,10 @@
 """The frames of a stream that have no result yet."""
 
 from collections import deque
+from typing import Any
 
 from boxcar._client.frames import Frame
+from boxcar._client.results import Detections, read_detections
 
 # Time for a source to finish the read that it is in, so that its owner can then release it.
 SOURCE_GRACE = 1.0
@@ -14,10 +16,13 @@ class Window:
     An exception among the frames stands for an image that could not be sent.
     """
 
+    live = False
+
     def __init__(self, size: int) -> None:
         self._size = size
         self._frames: deque[Frame | Exception] = deque()
         self._sent = 0
+        self._accounted = 0  # The images that the caller has a result for, or knows are dropped.
         self._ended = False
         self._failure: BaseException | None = None
 
@@ -33,7 +38,10 @@ class Window:
         self._failure = failure
 
     def can_send(self) -> bool:
-        return self._ended or any(isinstance(f, Frame) for f in list(self._frames)[self._sent :])
+        return self._ended or self._has_unsent()
+
+    def _has_unsent(self) -> bool:
+        return any(isinstance(frame, Frame) for frame in list(self._frames)[self._sent :])
 
     def next_request(self) -> bytes | None:
         """Once `can_send`: a request that the current call has not had, or None at the end."""
@@ -44,9 +52,16 @@ class Window:
                 return frame.request
         return None
 
+    def lone_request(self) -> bytes:
+        """What to send through Detect, for the result that is due."""
+        return self._answered().request
+
     def rewind(self) -> None:
         """A new call starts from the oldest frame."""
         self._sent = 0
+
+    def resume(self) -> None:
+        """The caller is back for another result."""
 
     def has_oldest(self) -> bool:
         return self._ended or bool(self._frames)
@@ -59,6 +74,27 @@ class Window:
             raise self._failure
         return None
 
-    def drop_oldest(self) -> None:
+    def pass_over(self, reply: Any) -> bool:
+        """Drops the oldest frame, if its reply should give way to a newer frame's."""
+        return False
+
+    def settle(self, outcome: Any) -> Detections | Exception:
+        """Drops the oldest frame, and makes its result from its reply or its exception."""
+        result: Detections | Exception = outcome
+        if not isinstance(outcome, Exception):
+            frame = self._answered()
+            dropped = frame.index - self._accounted
+            result = read_detections(outcome, frame.source, frame.index, dropped)
+            self._accounted += dropped
+        self._accounted += 1
+        self._drop_oldest()
+        return result
+
+    def _answered(self) -> Frame:
+        frame = self._frames[0]
+        assert isinstance(frame, Frame)
+        return frame
+
+    def _drop_oldest(self) -> None:
         self._frames.popleft()
         self._sent = max(0, self._sent - 1)

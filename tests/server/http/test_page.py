@@ -1,0 +1,191 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from google.protobuf import json_format
+from selenium import webdriver
+from selenium.webdriver.support.select import Select
+from support.paths import ROOT
+from support.server import as_dicts, pb, serve, wait_until
+
+MARKUP = "<img src=x onerror=alert(1)>"
+ODD_NAME = 'it\'s <b>$(odd) "one"'
+KEY = "page-0123456789abcdef"
+
+
+@pytest.fixture(scope="module")
+def page_server(served_models, tmp_path_factory):
+    odd = shutil.copytree(
+        served_models / "quick", tmp_path_factory.mktemp("page") / ODD_NAME, symlinks=True
+    )
+    (odd / "model.yaml").write_text((odd / "model.yaml").read_text().replace("red cell", MARKUP))
+    with serve(served_models / "quick", odd) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def browser():
+    options = webdriver.ChromeOptions()
+    options.binary_location = shutil.which("chromium")
+    # No name resolves, so the page passes only if it needs no network.
+    for flag in [
+        "headless",
+        "no-sandbox",
+        "disable-dev-shm-usage",
+        "disable-gpu",
+        "no-proxy-server",
+        "window-size=1280,900",
+        "disable-background-networking",
+        "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+        "use-fake-device-for-media-stream",
+        "use-fake-ui-for-media-stream",
+    ]:
+        options.add_argument(f"--{flag}")
+    service = webdriver.ChromeService(shutil.which("chromedriver"))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("no_proxy", "localhost,127.0.0.1")
+        with webdriver.Chrome(options, service) as driver:
+            yield driver
+
+
+class Page:
+    def __init__(self, browser, url):
+        self.browser = browser
+        self.script = browser.execute_script
+        browser.get_log("browser")
+        browser.get(url)
+
+    def __getitem__(self, name):
+        return self.browser.find_element("id", name)
+
+    def wait_for(self, name, words):
+        wait_until(lambda: words in self[name].text)
+
+    def show(self, photo):
+        self["file"].send_keys(str(photo))
+        wait_until(lambda: self["count"].text)
+
+    def slide(self, value):
+        self.script(
+            "const [slider, value] = arguments; slider.value = value;"
+            "for (const name of ['input', 'change']) slider.dispatchEvent(new Event(name));",
+            self["threshold"],
+            value,
+        )
+
+    def boxes(self):
+        """Each one's label and corners as drawn, in pixels of the photo, best first."""
+        return self.script(
+            """const canvas = document.getElementById('canvas');
+            const all = canvas.getBoundingClientRect();
+            return [...document.querySelectorAll('.box')].reverse().map((box) => {
+              const {left, top, right, bottom} = box.getBoundingClientRect();
+              const corners = [left - all.left, top - all.top, right - all.left, bottom - all.top];
+              return [box.textContent, corners.map((at) => at * canvas.width / all.width)];
+            });"""
+        )
+
+    def code(self, language):
+        self.browser.find_element("xpath", f"//button[.='{language}']").click()
+        return self["code"].text
+
+
+@pytest.fixture
+def page(browser, page_server):
+    opened = Page(browser, page_server.url)
+    opened.wait_for("about", "fasterrcnn")
+    return opened
+
+
+def test_a_photo_gets_the_servers_boxes_at_each_threshold(page, page_server, bccd_photos):
+    page.show(bccd_photos[0])
+    counts = set()
+    for threshold in 0.5, 0.9, 0.01:
+        page.slide(threshold)
+        expected = as_dicts(page_server.detect(bccd_photos[0], model="quick", threshold=threshold))
+        wait_until(lambda expected=expected: page["count"].text == str(len(expected)))
+        for (label, corners), found in zip(page.boxes(), expected, strict=True):
+            assert label == f"{found['label']} {found['score']:.2f}"
+            assert corners == pytest.approx(found["box"], abs=1)
+        counts.add(len(expected))
+    assert len(counts) == 3
+    assert "ms" in page["total"].text and "Inference" in page["timings"].text
+    page.wait_for("queue", "0 waiting, 0 running")
+    assert page.browser.get_log("browser") == []
+
+
+def test_a_dropped_file_that_is_no_image_shows_the_servers_error(page):
+    page.script(
+        """const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File(['words'], 'notes.txt'));
+        document.body.dispatchEvent(new DragEvent('drop', {dataTransfer, bubbles: true}));"""
+    )
+    page.wait_for("message", "JPEG")
+    assert page["source"].text == "notes.txt"
+
+
+def test_the_webcam_sends_frames_until_it_is_turned_off(page, page_server):
+    def answered():
+        return page_server.metric("boxcar_requests_total", status="ok")
+
+    before = answered()
+    page["camera"].click()
+    wait_until(lambda: answered() >= before + 3)
+    page.wait_for("source", "frames a second")
+    page["camera"].click()
+    assert page["camera"].text == "Turn on the webcam" and not page["message"].text
+
+
+def test_the_queue_shows_other_clients_work(page, page_server, cells):
+    calls = page_server.start_detects(cells, 200, model="quick")
+    wait_until(lambda: not page["queue"].text.startswith("0 waiting"))
+    for call in calls:
+        call.cancel()
+    page.wait_for("queue", "0 waiting, 0 running")
+
+
+def test_odd_names_stay_text_and_the_copied_calls_work(page, page_server, cells, tmp_path):
+    photo = tmp_path / "a 'b' $(c).jpg"
+    photo.write_bytes(cells)
+    Select(page["model"]).select_by_index(1)
+    page.show(photo)
+    assert MARKUP in page["found"].text and not page.browser.find_elements("css selector", "img, b")
+    count = int(page["count"].text)
+
+    def run(*command):
+        variables = os.environ | {"PYTHONPATH": str(ROOT / "python"), "no_proxy": "*"}
+        return subprocess.check_output(command, cwd=tmp_path, env=variables, text=True)
+
+    assert len(json.loads(run("sh", "-c", page.code("curl")))["detections"]) == count
+    assert run(sys.executable, "-c", page.code("Python") + "\nprint(len(found.labels))").split()[
+        -1
+    ] == str(count)
+    # Debian has no grpcurl, so this checks what it would be given.
+    given, arguments = run(
+        "sh", "-c", f'grpcurl() {{ cat; echo "$@"; }}\n{page.code("grpcurl")}'
+    ).splitlines()
+    assert arguments == f"-plaintext -d @ {page_server.address} boxcar.v1.Detector/Detect"
+    assert (
+        len(page_server.stub.Detect(json_format.Parse(given, pb.DetectRequest())).detections)
+        == count
+    )
+
+    page.browser.set_permissions("clipboard-read", "granted")
+    page["copy"].click()
+    wait_until(lambda: page.script("return navigator.clipboard.readText()") == page["code"].text)
+
+
+def test_it_asks_for_a_key_and_keeps_it_out_of_the_calls(
+    browser, served_models, bccd_photos, tmp_path
+):
+    (tmp_path / "keys").write_text(KEY)
+    with serve(served_models / "quick", "--api-keys", tmp_path / "keys") as server:
+        page = Page(browser, server.url)
+        page.wait_for("state", "Needs a key")
+        page["key"].send_keys(KEY, "\n")
+        page.wait_for("about", "fasterrcnn")
+        page.show(bccd_photos[0])
+        assert "$BOXCAR_API_KEY" in page["code"].text and KEY not in page["code"].text
