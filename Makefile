@@ -3,8 +3,9 @@
 MODEL ?= hf:facebook/detr-resnet-50
 CUDA_ARCHITECTURES ?= all
 VENV := build/venv/bin
+SOAK := PYTHONPATH=tests $(VENV)/python -m soak
 
-.PHONY: run build test test-all test-detectron2 gpu-check bench fuzz format test-tools
+.PHONY: run build test test-all test-detectron2 gpu-check bench soak soak-tsan fuzz format test-tools
 .NOTPARALLEL:
 
 run: build
@@ -20,6 +21,7 @@ test: test-tools
 	scripts/lint
 	ctest --preset release
 	$(VENV)/pytest
+	$(SOAK) --minutes 1 --report-speed
 	scripts/sanitize asan engine scheduler
 	scripts/sanitize tsan scheduler
 	$(VENV)/python scripts/tidy.py --changed
@@ -29,6 +31,7 @@ test-all: test-tools
 	scripts/lint
 	ctest --preset release
 	$(VENV)/pytest --long
+	$(SOAK) --minutes 1 --report-speed
 	scripts/sanitize asan engine scheduler preprocessing server
 	scripts/sanitize tsan scheduler server
 	$(VENV)/python scripts/tidy.py
@@ -46,6 +49,20 @@ bench:
 	cmake --preset release -DBOXCAR_TESTS=ON
 	cmake --build --preset release --target boxcar kernels
 	PYTHONPATH=tests $(VENV)/python -m bench $(FLAGS)
+
+soak:
+	@scripts/install-packages test
+	@scripts/python-env tests/requirements.txt
+	cmake --preset release
+	cmake --build --preset release --target boxcar
+	$(SOAK) $(FLAGS)
+
+soak-tsan:
+	@scripts/install-packages test
+	@scripts/python-env tests/requirements.txt
+	cmake --preset tsan
+	cmake --build --preset tsan --target boxcar
+	$(SOAK) --tsan --boxcar build/tsan/boxcar --minutes 5 $(FLAGS)
 
 fuzz:
 	@scripts/install-packages fuzz
