@@ -80,13 +80,9 @@ void Call::arrive() {
   // Not among the headers, since gRPC's clients never retry a call that has sent them any.
   context_.AddTrailingMetadata("x-request-id", record->request_id);
 
-  const Services& services = environment_.services;
-  const auto refusal = error_of([&] {
-    record->key_name =
-        services.keys.check(key_in(header("authorization"), header("x-api-key")), method_.right);
-  });
+  const auto refusal = error_of([&] { record->key_name = check_key(); });
   if (!refusal) return begin();
-  services.pipeline.refuse({.call = record}, *refusal);
+  environment_.services.pipeline.refuse({.call = record}, *refusal);
   finish(*refusal);
 }
 
@@ -103,11 +99,10 @@ void Call::count_sent(size_t bytes) {
   environment_.unsent_bytes -= bytes;
 }
 
-std::optional<Error> Call::check_key() const {
+std::string Call::check_key() const {
   const ApiKeys& keys = environment_.services.keys;
-  if (!keys.required()) return std::nullopt;
-  return error_of(
-      [&] { keys.check(key_in(header("authorization"), header("x-api-key")), method_.right); });
+  if (!keys.required()) return "";
+  return keys.check(key_in(header("authorization"), header("x-api-key")), method_.right);
 }
 
 std::string_view Call::header(std::string_view name) const {

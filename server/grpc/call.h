@@ -93,8 +93,8 @@ class Call : public std::enable_shared_from_this<Call> {
   Respond on_loop(std::function<void(Answer)> next);
   /// An error if too much of earlier answers is still unsent to start on another.
   std::optional<Error> check_room() const;
-  /// An error if the call's key does not allow it, or no longer does.
-  std::optional<Error> check_key() const;
+  /// The name of the call's key. Fails if that does not allow the call, or no longer does.
+  std::string check_key() const;
   std::string_view header(std::string_view name) const;
 
   CallEnvironment& environment_;

@@ -62,9 +62,10 @@ class StreamCall final : public Call {
     read([this](grpc::ByteBuffer* bytes) {
       reading_ = false;
       read_all_ = bytes == nullptr;
-      if (const auto revoked = check_key(); revoked && !read_all_) {
+      if (read_all_) return advance();
+      if (const auto revoked = error_of([this] { check_key(); })) {
         ending_ = to_status(*revoked);
-      } else if (!read_all_) {
+      } else {
         take(method_.read(*bytes, caller_));
       }
       advance();

@@ -130,7 +130,7 @@ void Pipeline::State::run(std::span<const JobHandle> jobs, const Lease& lease) {
   if (tasks.front()->model->graph) {
     // A client's data can decide these shapes, so they are known only now.
     worker.arena.heap_limit = resources.memory / 2;
-    run_tensor_batch(tasks, worker.arena, lease.threads());
+    run_tensor_batch(tasks, options, worker.arena, lease.threads());
   } else {
     run_batch(tasks, worker.arena, lease.threads());
     for (Task* task : tasks) map_back(*task);

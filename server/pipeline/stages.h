@@ -24,7 +24,6 @@ struct Task {
 
   // In place of those, for plain tensors.
   std::vector<Tensor> inputs;
-  size_t most_output_bytes = 0;
 
   Reply reply;
 };

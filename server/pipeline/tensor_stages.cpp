@@ -54,11 +54,11 @@ JobSpec admit_tensors(Task& task, const PipelineOptions& limits, const Resources
   check_size("inputs", bytes_of(task.inputs), limits);
   JobSpec spec = job_for(*task.model, task.inputs, resources);
   check_size("outputs", (spec.bytes - bytes_of(task.inputs)) / 2, limits);
-  task.most_output_bytes = limits.max_tensor_bytes;
   return spec;
 }
 
-void run_tensor_batch(std::span<Task* const> tasks, Arena& arena, int threads) {
+void run_tensor_batch(std::span<Task* const> tasks, const PipelineOptions& limits, Arena& arena,
+                      int threads) {
   std::vector<TensorGraph::Tensors> inputs;
   for (const Task* task : tasks) inputs.push_back(task->inputs);
   const ThreadScope scope(threads);
@@ -67,7 +67,7 @@ void run_tensor_batch(std::span<Task* const> tasks, Arena& arena, int threads) {
   const Seconds inference = steady_now() - start;
   for (size_t i = 0; i < tasks.size(); ++i) {
     // Again, since a shape may depend on data.
-    check_size("outputs", bytes_of(outputs[i]), {.max_tensor_bytes = tasks[i]->most_output_bytes});
+    check_size("outputs", bytes_of(outputs[i]), limits);
     Reply& reply = tasks[i]->reply;
     reply.outputs = std::move(outputs[i]);
     reply.rows = tasks[i]->model->graph->can_batch(inputs[i]) ? inputs[i][0].dim(0) : 1;

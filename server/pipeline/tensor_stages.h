@@ -11,6 +11,7 @@ JobSpec job_for(const Model& model, const std::vector<Tensor>& inputs, const Res
 JobSpec admit_tensors(Task& task, const PipelineOptions& limits, const Resources& resources);
 
 /// Runs requests that share a model and their shapes as one.
-void run_tensor_batch(std::span<Task* const> tasks, Arena& arena, int threads);
+void run_tensor_batch(std::span<Task* const> tasks, const PipelineOptions& limits, Arena& arena,
+                      int threads);
 
 }  // namespace boxcar
