@@ -25,6 +25,8 @@ class Backend {
                               Signature& /*signature*/) const {}
   /// Whether its Conv and Linear can end with this activation.
   virtual bool fuses(Activation activation) const = 0;
+  /// What its layers multiply, where that calls for other passes.
+  virtual Precision factors() const { return Precision::kF32; }
 
   /// A kernel for each node. It lets go of the constants that only its packed copies are needed
   /// of.

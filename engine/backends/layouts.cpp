@@ -21,7 +21,7 @@ bool makes_maps(const Op& op, const Signature& signature) {
     return signature.inputs[0].layout == Layout::kPlain &&
            transpose->permutation == Shape{0, 3, 1, 2};
   }
-  if (is_any_of<Activate, Interpolate, Unary>(op)) {
+  if (is_any_of<Activate, Interpolate, Quantize, Unary>(op)) {
     return signature.inputs[0].layout == Layout::kChannelsLast;
   }
   if (is_any_of<Add, BatchNorm, Binary, Cast, Compare, Concat, Expand, Mul, Pad, ScatterElements,

@@ -25,7 +25,7 @@ std::string yaml_string(const std::string& text) {
   const bool plain = !text.empty() && std::isalpha(static_cast<unsigned char>(text[0])) != 0 &&
                      std::all_of(text.begin(), text.end(),
                                  [](unsigned char c) { return std::isalnum(c) != 0 || c == '_'; });
-  if (plain) return text;
+  if (plain && text != "null" && text != "Null" && text != "NULL") return text;
   const std::string escaped = quote(cat(std::quoted(text)), std::string::npos);
   return escaped.substr(1, escaped.size() - 2);
 }

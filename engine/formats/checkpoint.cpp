@@ -1,15 +1,41 @@
 #include "engine/formats/checkpoint.h"
 
+#include <algorithm>
+
 #include "engine/models/onnx/onnx_detector.h"
 
 namespace boxcar {
+namespace {
+
+bool rounds(const Graph& graph) {
+  return std::ranges::any_of(graph.nodes, [](const Node& node) {
+    return is_any_of<Quantize>(node.op) ||
+           std::ranges::any_of(subgraphs(node.op),
+                               [](const auto& inner) { return rounds(*inner); });
+  });
+}
+
+}  // namespace
+
+bool Checkpoint::is_quantized() const {
+  return quantization || (onnx && rounds(onnx->graph)) || (backbone && rounds(backbone->graph));
+}
+
+Checkpoint Checkpoint::copy() const {
+  Checkpoint other = *this;
+  if (onnx) other.onnx = std::make_shared<OnnxModel>(*onnx);
+  if (backbone) other.backbone = std::make_shared<OnnxModel>(*backbone);
+  return other;
+}
 
 DetectorGraph build_graph(Checkpoint checkpoint, bool strict) {
-  if (checkpoint.onnx) {
-    return adopt_onnx_graph(std::move(*checkpoint.onnx), std::move(checkpoint.settings), strict);
-  }
-  return build_detector_graph(std::move(checkpoint.weights), std::move(checkpoint.settings), strict,
-                              checkpoint.backbone.get());
+  DetectorGraph built =
+      checkpoint.onnx
+          ? adopt_onnx_graph(std::move(*checkpoint.onnx), std::move(checkpoint.settings), strict)
+          : build_detector_graph(std::move(checkpoint.weights), std::move(checkpoint.settings),
+                                 strict, checkpoint.backbone.get());
+  built.graph.quantization = std::move(checkpoint.quantization);
+  return built;
 }
 
 }  // namespace boxcar

@@ -1,9 +1,9 @@
 #include "engine/formats/safetensors.h"
 
 #include <algorithm>
+#include <nlohmann/json.hpp>
 
 #include "engine/base/error.h"
-#include "engine/formats/stored_tensor.h"
 #include "engine/formats/text/json.h"
 
 namespace boxcar {
@@ -11,7 +11,10 @@ namespace {
 
 constexpr int64_t kMaxIndex = int64_t{1} << 52U;
 
-Encoding encoding_of(const std::string& dtype) {
+Encoding encoding_of(const std::string& dtype, bool quantized) {
+  if (quantized && dtype == "U8") return Encoding::kU8;
+  if (quantized && dtype == "I8") return Encoding::kI8;
+  if (quantized && dtype == "I16") return Encoding::kI16;
   if (dtype == "F32") return Encoding::kF32;
   if (dtype == "F16") return Encoding::kF16;
   if (dtype == "BF16") return Encoding::kBF16;
@@ -29,8 +32,9 @@ const Datum& field(const Datum& entry, std::string_view key) {
   return *value;
 }
 
-StoredTensor describe(const std::string& name, const Datum& entry, uint64_t data_start) {
-  StoredTensor stored{name, encoding_of(field(entry, "dtype").as_string())};
+StoredTensor describe(const std::string& name, const Datum& entry, uint64_t data_start,
+                      bool quantized) {
+  StoredTensor stored{name, encoding_of(field(entry, "dtype").as_string(), quantized)};
   for (const Datum& size : field(entry, "shape").as_list()) {
     stored.shape.push_back(size.as_int(0, kMaxIndex));
   }
@@ -65,7 +69,7 @@ void check_layout(std::vector<StoredTensor>& stored, uint64_t data_start, uint64
 
 }  // namespace
 
-NamedTensors read_safetensors(const InputFile& file) {
+SafetensorsIndex::SafetensorsIndex(const InputFile& file) {
   uint64_t header_size = 0;
   file.read(0, std::as_writable_bytes(std::span(&header_size, 1)));
   require(header_size <= file.size() - sizeof header_size,
@@ -78,16 +82,49 @@ NamedTensors read_safetensors(const InputFile& file) {
     return parse_json(file.text(sizeof header_size, header_size));
   });
 
-  std::vector<StoredTensor> stored;
+  const Datum* given = header.find("__metadata__");
+  if (given != nullptr && given->is_map()) metadata = *given;
+  const bool quantized = is_quantized();
   for (const std::string& name : header.keys()) {
     if (name == "__metadata__") continue;
-    with_context("tensor " + quote(name),
-                 [&] { stored.push_back(describe(name, *header.find(name), data_start)); });
+    with_context("tensor " + quote(name), [&] {
+      tensors.push_back(describe(name, *header.find(name), data_start, quantized));
+    });
   }
-  check_layout(stored, data_start, file.size());
-  return read_tensors(stored, file.size(), [&](const Storage& storage, std::span<std::byte> bytes) {
-    file.read(storage.position, bytes);
-  });
+  check_layout(tensors, data_start, file.size());
+}
+
+NamedTensors SafetensorsIndex::read(const InputFile& file) const {
+  return read_tensors(tensors, file.size(),
+                      [&](const Storage& storage, std::span<std::byte> bytes) {
+                        file.read(storage.position, bytes);
+                      });
+}
+
+std::string SafetensorsWriter::finish() && {
+  // The widest first, so that every tensor is aligned.
+  std::ranges::stable_sort(entries_, std::greater{}, &Entry::element_bytes);
+  nlohmann::json header = {{"__metadata__", metadata_}};
+  size_t end = 0;
+  for (const Entry& entry : entries_) {
+    header[entry.name] = {{"dtype", entry.dtype},
+                          {"shape", entry.shape},
+                          {"data_offsets", {end, end + entry.bytes.size()}}};
+    end += entry.bytes.size();
+  }
+  std::string text;
+  try {
+    text = header.dump();
+  } catch (const nlohmann::json::type_error&) {
+    fail(Code::kInvalidArgument, "a name in the model is not UTF-8 text; rename it");
+  }
+  text.append(-text.size() % sizeof(uint64_t), ' ');
+  const uint64_t size = text.size();
+  std::string file(reinterpret_cast<const char*>(&size), sizeof size);
+  file.reserve(sizeof size + size + end);
+  file += text;
+  for (Entry& entry : entries_) file += std::exchange(entry.bytes, {});
+  return file;
 }
 
 }  // namespace boxcar

@@ -86,6 +86,12 @@ void convert(const StoredTensor& stored, const Buffer& storage, std::span<float>
                      [](uint32_t bits) { return std::bit_cast<float>(bits << 16U); });
   } else if (stored.encoding == Encoding::kF64) {
     gather<double>(stored, storage, out, [](double value) { return static_cast<float>(value); });
+  } else if (stored.encoding == Encoding::kU8) {
+    gather<uint8_t>(stored, storage, out, [](float value) { return value; });
+  } else if (stored.encoding == Encoding::kI8) {
+    gather<int8_t>(stored, storage, out, [](float value) { return value; });
+  } else if (stored.encoding == Encoding::kI16) {
+    gather<int16_t>(stored, storage, out, [](float value) { return value; });
   } else {
     gather<float>(stored, storage, out, [](float value) { return value; });
   }
@@ -111,6 +117,7 @@ void fill(const std::vector<View>& views, const ReadStorage& read) {
 }  // namespace
 
 size_t size_of(Encoding encoding) {
+  if (encoding == Encoding::kU8 || encoding == Encoding::kI8) return 1;
   return encoding == Encoding::kF64 ? 8 : encoding == Encoding::kF32 ? 4 : 2;
 }
 

@@ -11,8 +11,9 @@
 
 namespace boxcar {
 
-/// How a file holds a tensor's elements. Integers are passed over, so their width is no matter.
-enum class Encoding { kF16, kBF16, kF32, kF64, kInteger };
+/// How a file holds a tensor's elements. A kInteger is passed over, so its width is no matter;
+/// the three after it are read as floats.
+enum class Encoding { kF16, kBF16, kF32, kF64, kInteger, kU8, kI8, kI16 };
 
 /// A run of bytes that one or more tensors view.
 struct Storage {

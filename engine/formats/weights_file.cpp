@@ -7,7 +7,7 @@
 #include "engine/formats/pytorch/find_weights.h"
 #include "engine/formats/pytorch/model_settings.h"
 #include "engine/formats/pytorch/torch_file.h"
-#include "engine/formats/safetensors.h"
+#include "engine/formats/quantized/quantized_file.h"
 
 namespace boxcar {
 namespace {
@@ -30,7 +30,7 @@ Checkpoint read_torch(const InputFile& file, FileFormat format) {
 
 Checkpoint read_weights(const InputFile& file) {
   const FileFormat format = weights_format(file);
-  if (format == FileFormat::kSafetensors) return {read_safetensors(file)};
+  if (format == FileFormat::kSafetensors) return read_safetensors_file(file);
   if (format == FileFormat::kPickle) return {read_array_pickle(file)};
   return read_torch(file, format);
 }

@@ -9,6 +9,8 @@
 
 namespace boxcar {
 
+struct Quantization;
+
 /// An index into Graph::values.
 using ValueId = size_t;
 using ValueIds = std::vector<ValueId>;
@@ -21,6 +23,9 @@ struct Value {
   Tensor constant;
   /// False where `type` says nothing: the shape depends on data, or is yet to be inferred.
   bool typed = true;
+  /// Set by the passes for a backend that multiplies int8: whatever writes the value rounds it to
+  /// this grid, and it is stored as codes.
+  SharedGrid grid;
 };
 
 struct Node {
@@ -41,6 +46,7 @@ struct Graph {
   std::vector<Node> nodes;
   ValueIds inputs;
   ValueIds outputs;
+  std::shared_ptr<const Quantization> quantization;  ///< May be null.
 
   ValueId add_constant(std::string name, Tensor tensor);
   bool is_constant(ValueId id) const { return values[id].constant.defined(); }

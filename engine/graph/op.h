@@ -11,6 +11,7 @@
 #include "engine/graph/ops/movement.h"
 #include "engine/graph/ops/normalization.h"
 #include "engine/graph/ops/products.h"
+#include "engine/graph/ops/quantize.h"
 #include "engine/graph/ops/reduction.h"
 #include "engine/graph/ops/reshaping.h"
 #include "engine/graph/ops/sampling.h"
@@ -21,14 +22,15 @@
 namespace boxcar {
 
 /// Every operator. Backends visit this, so one that lacks a kernel does not compile.
-using Op = std::variant<Activate, Add, Attention, BatchedNms, BatchNorm, Binary, Cast, Compare,
-                        Concat, Conv, CumSum, DecodeBoxes, Expand, ExpandedDepthwise, Flatten,
-                        Gather, GatherElements, GatherNd, GlobalAveragePool, GridSample, If,
-                        ImageTokens, IndexedRoiAlign, Interpolate, LayerNorm, Linear, Loop, MatMul,
-                        MaxPool, Mul, NmsAcrossClasses, NonMaxSuppression, NonZero, Pad, Pool,
-                        Proposals, Range, Reduce, Reshape, ResizeNearest, RoiAlign, RoiLinear,
-                        ScaledAttention, ScatterElements, ScatterNd, SelectQueries, ShapeOf, Slice,
-                        Softmax, Split, Squeeze, Tile, TopK, Transpose, Unary, Unsqueeze, Where>;
+using Op =
+    std::variant<Activate, Add, Attention, BatchedNms, BatchNorm, Binary, Cast, Compare, Concat,
+                 Conv, CumSum, DecodeBoxes, Expand, ExpandedDepthwise, Flatten, Gather,
+                 GatherElements, GatherNd, GlobalAveragePool, GridSample, If, ImageTokens,
+                 IndexedRoiAlign, Interpolate, LayerNorm, Linear, Loop, MatMul, MaxPool, Mul,
+                 NmsAcrossClasses, NonMaxSuppression, NonZero, Pad, Pool, Proposals, Quantize,
+                 Range, Reduce, Reshape, ResizeNearest, RoiAlign, RoiLinear, ScaledAttention,
+                 ScatterElements, ScatterNd, SelectQueries, ShapeOf, Slice, Softmax, Split, Squeeze,
+                 Tile, TopK, Transpose, Unary, Unsqueeze, Where>;
 
 template <class... Ops>
 bool is_any_of(const Op& op) {

@@ -25,6 +25,9 @@ void optimize(Graph& graph, const PassTarget& target) {
       Pass{"fuse_residual", fuse_residual},
       Pass{"fuse_activation", fuse_activation},
       Pass{"fuse_expansion", fuse_expansion},
+      Pass{"quantize_layers", quantize_layers},
+      Pass{"fuse_quantize", fuse_quantize},
+      Pass{"spell_out_quantize", spell_out_quantize},
       Pass{"fuse_roi_linear", fuse_roi_linear},
   };
   verify(graph);

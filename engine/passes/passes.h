@@ -13,6 +13,7 @@ struct PassTarget {
   /// Whether its Conv and Linear can end with this activation.
   std::function<bool(Activation)> fuses;
   Compute compute;
+  Precision factors = Precision::kF32;  ///< As Backend::factors().
 };
 
 /// Runs the passes below in their order, and verifies the graph after each.
@@ -54,6 +55,17 @@ void fuse_activation(Graph& graph, const PassTarget& target);
 
 /// A shallow 1x1 Conv, a depthwise Conv -> ExpandedDepthwise.
 void fuse_expansion(Graph& graph, const PassTarget& target);
+
+/// Carries out the graph's Quantization: rounds its layers' weights, corrects their biases, and for
+/// an int8 backend puts Quantize nodes around them.
+void quantize_layers(Graph& graph, const PassTarget& target);
+
+/// For an int8 backend: marks the values that are stored as codes, and has the node before a
+/// Quantize write those itself.
+void fuse_quantize(Graph& graph, const PassTarget& target);
+
+/// For other backends: Quantize -> Div, Round, Max, Min, Mul.
+void spell_out_quantize(Graph& graph, const PassTarget& target);
 
 /// RoiAlign, a Conv that covers each region -> RoiLinear.
 void fuse_roi_linear(Graph& graph, const PassTarget& target);

@@ -93,20 +93,23 @@ std::vector<Tensor> GraphRun::run(Profiler* profiler) {
 }
 
 void GraphRun::run_step(const PlannedStep& planned, Profiler* profiler) {
+  Operands io;
   if (profiler == nullptr) {
-    dispatch(planned, nullptr);
+    dispatch(planned, io);
     return;
   }
   const Node& node = model_.graph().nodes[planned.node];
   state_.queue.finish();
   const auto start = std::chrono::steady_clock::now();
   std::atomic<int64_t> counted = 0;
-  std::string kernel = dispatch(planned, &counted);
+  io.multiply_adds = &counted;
+  std::string kernel = dispatch(planned, io);
   state_.queue.finish();
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
   const double direct = direct_work(node);
   profiler->record(planned.node, describe_run(node, std::move(kernel), type_of(node.outputs[0])),
                    taken.count(), direct, counted > 0 ? static_cast<double>(counted) : direct);
+  if (profiler->watch) profiler->watch(planned.node, io);
 }
 
 /// The direct algorithm's work for a step, which is less than its shapes say if rows are unused.
@@ -122,9 +125,8 @@ double GraphRun::direct_work(const Node& node) {
          static_cast<double>(type_of(node.outputs[0]).shape[0]);
 }
 
-std::string GraphRun::dispatch(const PlannedStep& planned, std::atomic<int64_t>* multiply_adds) {
+std::string GraphRun::dispatch(const PlannedStep& planned, Operands& io) {
   const Node& node = model_.graph().nodes[planned.node];
-  Operands io{.multiply_adds = multiply_adds};
   io.inputs.reserve(node.inputs.size());
   for (const ValueId id : node.inputs) {
     io.inputs.push_back(shapes_from(node.op, io.inputs.size()) ? TensorView(fetch(id))

@@ -58,8 +58,8 @@ class GraphRun {
   void hold_on_host(const Node& node, const std::vector<Tensor>& results);
 
   void run_step(const PlannedStep& planned, Profiler* profiler);
-  /// Returns the name of its kernel.
-  std::string dispatch(const PlannedStep& planned, std::atomic<int64_t>* multiply_adds);
+  /// Fills in the rest of `io`, and returns the name of the kernel.
+  std::string dispatch(const PlannedStep& planned, Operands& io);
   bool compute_beside_device(const Node& node, const std::vector<TensorView>& inputs,
                              const Types& outputs);
   Step prepare_late(const PlannedStep& planned, Signature signature, Buffer& scratch);

@@ -1,11 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
 
 namespace boxcar {
+
+struct Operands;
 
 struct OperatorInfo {
   std::string name;    ///< The layer, such as "backbone.body.conv1".
@@ -34,6 +37,9 @@ class Profiler {
     profile.multiply_adds += multiply_adds;
     profile.multiply_adds_done += done;
   }
+
+  /// May be empty. After each step it sees the node's tensors, in the backend's memory.
+  std::function<void(size_t node, const Operands&)> watch;
 
   /// In running order.
   const std::vector<OperatorProfile>& operators() const { return operators_; }

@@ -30,6 +30,7 @@ const char* to_string(DType dtype) {
 }
 
 const char* to_string(Precision precision) {
+  if (precision == Precision::kInt8) return "int8";
   return precision == Precision::kF32 ? "f32" : precision == Precision::kF16 ? "f16" : "bf16";
 }
 

@@ -26,8 +26,9 @@ enum class Layout {
   kChannelsLast,  ///< Rank 4 only: N, H, W, C.
 };
 
-/// How a device stores an f32 tensor's elements. On the host they are always whole.
-enum class Precision { kF32, kF16, kBF16 };
+/// How a backend stores an f32 tensor's elements; outside one they are always whole. With kInt8
+/// they are codes on a grid, which the graph has.
+enum class Precision { kF32, kF16, kBF16, kInt8 };
 
 const char* to_string(Precision precision);
 
@@ -39,7 +40,9 @@ struct TensorType {
 
   int rank() const { return static_cast<int>(shape.size()); }
   int64_t elements() const { return element_count(shape); }
-  size_t element_bytes() const { return precision == Precision::kF32 ? size_of(dtype) : 2; }
+  size_t element_bytes() const {
+    return precision == Precision::kF32 ? size_of(dtype) : precision == Precision::kInt8 ? 1 : 2;
+  }
   size_t bytes() const { return static_cast<size_t>(elements()) * element_bytes(); }
   /// The distance in elements between neighbours along each axis.
   Shape strides() const;

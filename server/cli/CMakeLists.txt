@@ -1,7 +1,8 @@
 find_package(CLI11 REQUIRED)
 
-boxcar_library(boxcar_cli
-  USES boxcar_devices boxcar_grpc boxcar_http boxcar_pipeline boxcar_repository boxcar_draw
+boxcar_library(boxcar_cli RECURSE
+  USES boxcar_devices boxcar_grpc boxcar_http boxcar_pipeline boxcar_quantize boxcar_repository
+       boxcar_draw
   PRIVATE boxcar_proto CLI11::CLI11)
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS "BOXCAR_VERSION=\"${PROJECT_VERSION}\"")

@@ -10,5 +10,6 @@ Command bench_command();
 Command run_command();
 Command stages_command();
 Command eval_command();
+Command quantize_command();
 
 }  // namespace boxcar

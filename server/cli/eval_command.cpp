@@ -2,10 +2,8 @@
 #include <cmath>
 #include <filesystem>
 
-#include "preprocessing/decode/decode.h"
 #include "server/base/log.h"
-#include "server/cli/category_match.h"
-#include "server/cli/coco_metrics.h"
+#include "server/cli/annotations.h"
 #include "server/cli/commands.h"
 #include "server/cli/detect_files.h"
 #include "server/cli/files.h"
@@ -26,8 +24,6 @@ if it has no names. Photos that the annotations list and the folder lacks are le
 Examples:
   boxcar eval checkpoint.pth val/ --annotations val.json
   boxcar eval hf:facebook/detr-resnet-50 val2017/ --annotations instances.json --threshold 0)";
-
-constexpr float kUsualThreshold = 0.05F;
 
 struct EvalOptions {
   std::string model;
@@ -67,18 +63,6 @@ std::vector<std::string> find_photos(CocoDataset& dataset, const fs::path& folde
   return files;
 }
 
-/// Boxes drawn in another frame than the model sees would score nothing, for no visible reason.
-void check_size(std::string_view bytes, Size annotated, bool upright) {
-  const Size size = read_image_header(bytes, {upright}).size;
-  if (size == annotated) return;
-  const bool turned = read_image_header(bytes, {!upright}).size == annotated;
-  fail(Code::kInvalidArgument, "the photo is ", size.width, "x", size.height,
-       ", but its annotation says ", annotated.width, "x", annotated.height, "; ",
-       turned ? cat("its EXIF orientation turns it, so use --set exif_orientation=",
-                    upright ? "ignore" : "apply")
-              : "use the photos that were annotated");
-}
-
 void check_sizes(const CocoDataset& dataset, const std::vector<std::string>& files,
                  const Model& model, size_t max_bytes) {
   Progress progress("checking sizes", files.size());
@@ -89,17 +73,6 @@ void check_sizes(const CocoDataset& dataset, const std::vector<std::string>& fil
     });
     progress.update(i + 1);
   }
-}
-
-std::vector<CocoDetection> to_coco(const Reply& reply, const CategoryMatch& match) {
-  std::vector<CocoDetection> detections;
-  for (const LabelledDetection& found : reply.detections) {
-    const auto& [x1, y1, x2, y2] = found.box;
-    if (const auto category = match.by_label.at(found.label_id)) {
-      detections.push_back({*category, {x1, y1, x2 - x1, y2 - y1}, found.score});
-    }
-  }
-  return detections;
 }
 
 std::string to_text(const CocoMetrics& metrics, const CocoDataset& dataset, const Model& model,
@@ -134,19 +107,12 @@ std::string to_json(const CocoMetrics& metrics, const CocoDataset& dataset, cons
 }
 
 int eval(const EvalOptions& options) {
-  CocoDataset dataset = [&] {
-    const std::string text = read_file(options.annotations);
-    return with_context(quote(options.annotations), [&] { return parse_coco_dataset(text); });
-  }();
+  CocoDataset dataset = read_annotations(options.annotations);
   const std::vector<std::string> files = find_photos(dataset, options.folder);
   const ModelHandle model = load_model(resolve_model(options.model), options.loading);
   check_sizes(dataset, files, *model, options.pipeline.max_image_bytes);
 
-  const CategoryMatch match = match_categories(model->info().labels, dataset.categories);
-  if (match.by_id) log_info("the model's labels have no names, so they are taken as category ids");
-  if (!match.unmatched.empty()) {
-    log_warning(cat("no label matches, so nothing is found of: ", join_some(match.unmatched)));
-  }
+  const CategoryMatch match = match_and_warn(model->info().labels, dataset);
   const float threshold = options.threshold.value_or(model->info().score_threshold);
   if (!options.threshold && threshold > kUsualThreshold) {
     log_warning(cat("the model's threshold of ", threshold,
@@ -162,7 +128,7 @@ int eval(const EvalOptions& options) {
                  if (const auto& error = reply.error) {
                    fail(error->code(), quote(files[index]), ": ", error->what());
                  }
-                 detections.push_back(to_coco(reply, match));
+                 detections.push_back(to_coco(reply.detections, match));
                });
   const CocoMetrics metrics = evaluate_coco(dataset, detections);
   print((options.json ? to_json : to_text)(metrics, dataset, *model, threshold));

@@ -28,6 +28,6 @@ int main(int argc, char** argv) {
   restart_with_short_spins(argv);
   // In the order that --help lists them.
   return run_command_line({serve_command(), detect_command(), inspect_command(), bench_command(),
-                           eval_command(), run_command(), stages_command()},
+                           eval_command(), quantize_command(), run_command(), stages_command()},
                           argc, argv);
 }

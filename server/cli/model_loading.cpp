@@ -24,21 +24,9 @@ std::string describe(const Model& model) {
              model.graph->batches() ? "" : "not ", "batched,");
 }
 
-void log_assumptions(const Model& model) {
-  std::vector<std::string> assumed;
-  for (const auto& [key, setting] : model.info().settings.all()) {
-    if (setting.source == Source::kAssumed) {
-      assumed.push_back(key + "=" + abridge(setting.value.to_string(), 60));
-    }
-  }
-  if (assumed.empty()) return;
-  log_info(cat(model.name, ": assumed ", join(assumed, " "),
-               "; if training differed, use --set or model.yaml"));
-}
-
-ModelHandle compile_detector(const ModelSource& source, DetectorGraph built,
-                             const std::shared_ptr<const Device>& device,
-                             const ModelOptions& options) {
+ModelHandle compile_built(const ModelSource& source, DetectorGraph built,
+                          const std::shared_ptr<const Device>& device,
+                          const ModelOptions& options) {
   return std::make_shared<const Model>(
       source.name,
       std::make_unique<const Detector>(std::move(built), device->backend, thread_count(options)),
@@ -59,19 +47,19 @@ ModelHandle compile(const ModelSource& source, Checkpoint checkpoint,
                     const std::shared_ptr<const Device>& device, const ModelOptions& options) {
   const Settings settings = checkpoint.settings;
   if (checkpoint.onnx && TensorGraph::is_asked_for(settings)) {
+    require(checkpoint.quantization == nullptr,
+            "it was quantized as a detector; remove output_form");
     require(options.takes_tensors,
             "its output_form is tensors, so use `boxcar run` or `boxcar serve`");
     return compile_graph(source, std::move(*checkpoint.onnx), settings, device, options);
   }
   // Anything that the user or the file says about images makes it a detector, or an error. Nor
   // may a repository's broken detector pass for tensors, and take a good version's requests.
-  const bool may_be_tensors = checkpoint.onnx && options.takes_tensors && !options.strict &&
+  const bool may_be_tensors = checkpoint.onnx && !checkpoint.quantization &&
+                              options.takes_tensors && !options.strict &&
                               source.repository.empty() && !checkpoint.onnx->defaults_are_found &&
                               TensorGraph::foreign_keys(settings).empty();
-  if (!may_be_tensors) {
-    return compile_detector(source, build_graph(std::move(checkpoint), options.strict), device,
-                            options);
-  }
+  if (!may_be_tensors) return compile_detector(source, std::move(checkpoint), device, options);
 
   std::optional<OnnxModel> copy = *checkpoint.onnx;  // It shares the weights.
   std::optional<DetectorGraph> built;
@@ -84,14 +72,14 @@ ModelHandle compile(const ModelSource& source, Checkpoint checkpoint,
     return compile_graph(source, *std::move(copy), settings, device, options);
   }
   copy.reset();
-  return compile_detector(source, *std::move(built), device, options);
+  return compile_built(source, *std::move(built), device, options);
 }
 
 ModelHandle read_and_compile(const ModelSource& source, const ModelOptions& options) {
-  const auto device = open_device(options.device, options.precision);
-  Checkpoint checkpoint = read_model(source, options);
-  return with_context(to_string(source),
-                      [&] { return compile(source, std::move(checkpoint), device, options); });
+  PlacedModel read = read_for_device(source, options);
+  return with_context(to_string(source), [&] {
+    return compile(source, std::move(read.checkpoint), read.device, options);
+  });
 }
 
 }  // namespace
@@ -124,6 +112,36 @@ Checkpoint read_model(const ModelSource& source, const ModelOptions& options) {
   return checkpoint;
 }
 
+PlacedModel read_for_device(const ModelSource& source, const ModelOptions& options) {
+  const auto usable = open_device(options.device, options.precision);
+  PlacedModel read{read_model(source, options)};
+  read.device = with_context(to_string(source), [&] {
+    return open_device_for(read.checkpoint.is_quantized(), options.device, options.precision);
+  });
+  if (read.device->precision == usable->precision) read.device = usable;
+  return read;
+}
+
+ModelHandle compile_detector(const ModelSource& source, Checkpoint checkpoint,
+                             const std::shared_ptr<const Device>& device,
+                             const ModelOptions& options) {
+  return compile_built(source, build_graph(std::move(checkpoint), options.strict), device, options);
+}
+
+void log_doubts(const Model& model) {
+  std::vector<std::string> assumed;
+  for (const auto& [key, setting] : model.info().settings.all()) {
+    if (setting.source == Source::kAssumed) {
+      assumed.push_back(key + "=" + abridge(setting.value.to_string(), 60));
+    }
+  }
+  if (!assumed.empty()) {
+    log_info(cat(model.name, ": assumed ", join(assumed, " "),
+                 "; if training differed, use --set or model.yaml"));
+  }
+  for (const std::string& warning : model.info().warnings) log_warning(model.name + ": " + warning);
+}
+
 ModelHandle load_model(const ModelSource& source, const ModelOptions& options) {
   const TimePoint start = steady_now();
   // On a thread of its own, so that its OpenMP team ends with it. While more team threads exist
@@ -137,8 +155,7 @@ ModelHandle load_model(const ModelSource& source, const ModelOptions& options) {
   log_info(cat(model->name, ": loaded ", info.architecture, describe(*model), " in ", std::fixed,
                std::setprecision(1), Seconds(steady_now() - start).count(), " s (", device.name,
                ", ", device.hardware, ", ", to_string(device.precision), ")"));
-  log_assumptions(*model);
-  for (const std::string& warning : info.warnings) log_warning(model->name + ": " + warning);
+  log_doubts(*model);
   return model;
 }
 

@@ -17,13 +17,29 @@ struct ModelOptions {
   bool takes_tensors = false;  ///< Whether the model may be a graph of plain tensors.
   int threads = 0;  ///< 0 is all that the process may use. Copy it to PipelineOptions too.
   std::string device = "cpu";
-  std::string precision = "f32";
+  std::string precision = "auto";
   /// May be empty. Polled during downloads; once it is true, loading fails with kCancelled.
   std::function<bool()> cancelled;
 };
 
 /// Downloads and reads a model. Logs its progress and any warnings.
 Checkpoint read_model(const ModelSource& source, const ModelOptions& options);
+
+/// A model's files, and the device that `options` name for it.
+struct PlacedModel {
+  Checkpoint checkpoint;
+  std::shared_ptr<const Device> device;
+};
+/// As read_model(), but first fails on a device that cannot be used.
+PlacedModel read_for_device(const ModelSource& source, const ModelOptions& options);
+
+/// Compiles a model that has to be a detector.
+ModelHandle compile_detector(const ModelSource& source, Checkpoint checkpoint,
+                             const std::shared_ptr<const Device>& device,
+                             const ModelOptions& options);
+
+/// Logs what was assumed about a model, and its warnings.
+void log_doubts(const Model& model);
 
 /// Downloads, reads and compiles a model. Logs its progress, what was assumed, and any warnings.
 ModelHandle load_model(const ModelSource& source, const ModelOptions& options);

@@ -7,7 +7,6 @@
 #include "server/cli/files.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/tensor_files.h"
-#include "server/devices/open_device.h"
 #include "server/pipeline/machine.h"
 
 namespace boxcar {
@@ -75,14 +74,15 @@ std::vector<Tensor> run_graph(OnnxModel& onnx, const std::vector<Tensor>& inputs
 }
 
 int run(const RunOptions& options) {
-  const auto device = open_device(options.loading.device, options.loading.precision);
   const ModelSource source = resolve_model(options.model);
-  const std::shared_ptr<OnnxModel> onnx = read_model(source, options.loading).onnx;
+  const PlacedModel read = read_for_device(source, options.loading);
+  const std::shared_ptr<OnnxModel> onnx = read.checkpoint.onnx;
   require(onnx != nullptr, to_string(source),
           " is not an ONNX file; for a detector's checkpoint, use `boxcar detect`");
+  onnx->graph.quantization = read.checkpoint.quantization;
   const std::vector<Tensor> inputs = read_inputs(options.inputs, onnx->inputs);
   const std::vector<Tensor> outputs = with_context(to_string(source), [&] {
-    return run_graph(*onnx, inputs, *device, thread_count(options.loading));
+    return run_graph(*onnx, inputs, *read.device, thread_count(options.loading));
   });
 
   std::vector<std::pair<std::string, Tensor>> named;

@@ -17,7 +17,7 @@ FlagGroup model_flags(ModelOptions& options) {
                     "Cores to use [all that the container allows]"),
        text_flag("--device", "DEVICE", options.device, "Where the model runs: cpu, cuda or cuda:N"),
        text_flag("--precision", "TYPE", options.precision,
-                 "Its arithmetic: f32, or on a GPU f16 or bf16")}};
+                 "Its arithmetic: f32, bf16, f16 (GPU), int8, or auto: int8 if it is quantized")}};
 }
 
 FlagGroup limit_flags(PipelineOptions& options) {

@@ -4,7 +4,6 @@
 #include "server/cli/files.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/tensor_files.h"
-#include "server/devices/open_device.h"
 
 namespace boxcar {
 namespace {
@@ -24,9 +23,10 @@ struct StagesOptions {
 };
 
 int write_stages(const StagesOptions& options) {
-  const auto device = open_device(options.loading.device, options.loading.precision);
   const ModelSource source = resolve_model(options.model);
-  Checkpoint checkpoint = read_model(source, options.loading);
+  PlacedModel read = read_for_device(source, options.loading);
+  Checkpoint& checkpoint = read.checkpoint;
+  const std::shared_ptr<const Device> device = read.device;
   require(checkpoint.onnx == nullptr, to_string(source),
           " is an ONNX graph, whose stages Boxcar cannot tell apart; see `boxcar run`");
   DetectorGraph built = with_context(to_string(source), [&] {

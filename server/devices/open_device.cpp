@@ -12,10 +12,11 @@ namespace {
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice() {
+  explicit CpuDevice(Precision factors) {
     name = "cpu";
     hardware = cpu_instruction_set();
-    backend = make_cpu_backend();
+    precision = factors;
+    backend = make_cpu_backend({.factors = factors});
   }
 
   void prepare(const Recipe& recipe, const Image& image, Queue& /*queue*/,
@@ -25,11 +26,13 @@ class CpuDevice final : public Device {
 };
 
 Precision parse_precision(std::string_view text) {
-  for (const Precision precision : {Precision::kF32, Precision::kF16, Precision::kBF16}) {
+  using enum Precision;
+  if (text == "auto") return kF32;
+  for (const Precision precision : {kF32, kF16, kBF16, kInt8}) {
     if (text == to_string(precision)) return precision;
   }
-  if (text == "int8") fail(Code::kUnsupported, "--precision int8 is not supported; use f32");
-  fail(Code::kInvalidArgument, "unknown precision ", quote(text), "; use f32, f16 or bf16");
+  fail(Code::kInvalidArgument, "unknown precision ", quote(text),
+       "; use auto, f32, f16, bf16 or int8");
 }
 
 int parse_gpu_index(std::string_view name) {
@@ -48,13 +51,23 @@ std::shared_ptr<const Device> open_device(std::string_view name, std::string_vie
   const Precision parsed = parse_precision(precision);
   if (name != "cpu") {
     const int index = parse_gpu_index(name);
+    if (parsed == Precision::kInt8) {
+      fail(Code::kUnsupported, "--precision int8 is for the CPU; on a GPU, use f16");
+    }
     return with_context(cat("--device ", name), [&] { return open_gpu(index, parsed); });
   }
-  if (parsed != Precision::kF32) {
-    fail(Code::kUnsupported, "--precision ", precision,
-         ": the CPU runs in float32 only; use --precision f32, or --device cuda");
+  if (parsed == Precision::kF16) {
+    fail(Code::kUnsupported, "--precision f16 is for a GPU; use f32 or bf16, or --device cuda");
   }
-  return std::make_shared<CpuDevice>();
+  return std::make_shared<CpuDevice>(parsed);
+}
+
+std::shared_ptr<const Device> open_device_for(bool quantized, std::string_view name,
+                                              std::string_view precision) {
+  require(quantized || precision != "int8",
+          "--precision int8 takes a quantized model, and this one is not; make one with `boxcar "
+          "quantize MODEL PHOTOS --output DIR`");
+  return open_device(name, quantized && name == "cpu" && precision == "auto" ? "int8" : precision);
 }
 
 }  // namespace boxcar

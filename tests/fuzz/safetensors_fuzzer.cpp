@@ -1,6 +1,6 @@
-#include "engine/formats/safetensors.h"
+#include "engine/formats/quantized/quantized_file.h"
 #include "tests/fuzz/fuzzing.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
-  return boxcar::reads_or_refuses(data, size, boxcar::read_safetensors);
+  return boxcar::reads_or_refuses(data, size, boxcar::read_safetensors_file);
 }

@@ -2,22 +2,22 @@
 #include "engine/backends/cpu/gemm.h"
 
 namespace boxcar::cpu {
-namespace {
 
-/// Whether the windows, in order, are the input as it lies: single pixels, or whole images.
-bool input_is_matrix(const Window& window, const Shape& input, const Shape& filter) {
-  const bool pointwise = filter[2] == 1 && filter[3] == 1 && window.stride == 1;
-  return window.pad == 0 && (pointwise || (filter[2] == input[2] && filter[3] == input[3]));
+std::optional<Window> window_to_gather(const Op& layer, const Signature& signature) {
+  const auto* conv = std::get_if<Conv>(&layer);
+  if (conv == nullptr) return std::nullopt;
+  // Single pixels, or whole images, are in order already.
+  const Shape& input = signature.inputs[kInput].shape;
+  const Shape& filter = signature.inputs[kWeight].shape;
+  const bool pointwise = filter[2] == 1 && filter[3] == 1 && conv->window.stride == 1;
+  const bool whole = filter[2] == input[2] && filter[3] == input[3];
+  if (conv->window.pad == 0 && (pointwise || whole)) return std::nullopt;
+  return conv->window;
 }
 
-}  // namespace
-
-Kernel make_gemm_conv(const Conv& op, const Site& site) {
-  return [window = op.window, gemm = Gemm(site)](const Signature& signature) {
-    const bool direct =
-        input_is_matrix(window, signature.inputs[kInput].shape, signature.inputs[kWeight].shape);
-    if (direct) return gemm.step(signature);
-    return gemm.step(signature, window);
+Kernel make_gemm_layer(const Site& site) {
+  return [op = site.node.op, gemm = Gemm(site)](const Signature& signature) {
+    return gemm.step(signature, window_to_gather(op, signature));
   };
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/backends/backend.h"
-#include "engine/backends/cpu/kernels.h"
+#include "engine/backends/cpu/coded.h"
 #include "engine/backends/layouts.h"
 #include "engine/base/error.h"
 
@@ -20,16 +20,21 @@ class CpuQueue : public Queue {
 
 class CpuBackend : public Backend {
  public:
-  explicit CpuBackend(InstructionSet set) : loops_(set) {}
+  explicit CpuBackend(const CpuOptions& options)
+      : loops_(options.set, options.factors, options.vnni) {}
 
   TensorType input_type(TensorType type) const override { return as_map(std::move(type)); }
 
-  void choose_storage(const Graph& /*graph*/, const Node& node,
-                      Signature& signature) const override {
+  void choose_storage(const Graph& graph, const Node& node, Signature& signature) const override {
     choose_layouts(node.op, signature);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const bool coded = graph.values[node.outputs[i]].grid != nullptr;
+      signature.outputs[i].precision = coded ? Precision::kInt8 : Precision::kF32;
+    }
   }
 
   bool fuses(Activation activation) const override { return simd::has_activation(activation); }
+  Precision factors() const override { return loops_.factors; }
 
   std::vector<Kernel> compile(Graph& graph, int threads) const override {
     const ThreadScope scope(threads);
@@ -37,9 +42,7 @@ class CpuBackend : public Backend {
     std::vector<Kernel> kernels;
     for (const Node& node : graph.nodes) {
       const cpu::Site site{graph, node, loops_, weights};
-      kernels.push_back(with_context(node.name, [&] {
-        return std::visit([&](const auto& op) { return cpu::make_kernel(op, site); }, node.op);
-      }));
+      kernels.push_back(with_context(node.name, [&] { return cpu::kernel_for(site); }));
     }
     return kernels;
   }
@@ -54,16 +57,21 @@ class CpuBackend : public Backend {
 
 }  // namespace
 
-std::shared_ptr<const Backend> make_cpu_backend() {
-  return make_cpu_backend(supported_instruction_sets().back());
-}
-
-std::shared_ptr<const Backend> make_cpu_backend(InstructionSet set) {
+std::shared_ptr<const Backend> make_cpu_backend(const CpuOptions& options) {
   const std::vector<InstructionSet> sets = supported_instruction_sets();
-  if (std::find(sets.begin(), sets.end(), set) == sets.end()) {
-    fail(Code::kUnsupported, "this processor does not have ", to_string(set));
+  if (std::find(sets.begin(), sets.end(), options.set) == sets.end() ||
+      (options.vnni && !has_vnni(options.set))) {
+    fail(Code::kUnsupported, "this processor does not have ", to_string(options.set),
+         options.vnni ? " with VNNI" : "");
   }
-  return std::make_shared<CpuBackend>(set);
+  if (options.factors == Precision::kBF16 && !has_bf16(options.set)) {
+    fail(Code::kUnsupported, "bf16 takes the AVX-512 BF16 instructions, which ",
+         instruction_set_is_capped() ? "BOXCAR_INSTRUCTION_SET rules out"
+                                     : "this processor does not have",
+         ", and without them it is slower than f32; use --precision f32, or `boxcar quantize` for "
+         "int8");
+  }
+  return std::make_shared<CpuBackend>(options);
 }
 
 std::string cpu_instruction_set() { return to_string(supported_instruction_sets().back()); }

@@ -21,6 +21,14 @@ int64_t block_depth_for(int64_t depth, int64_t span) {
 
 }  // namespace
 
+std::vector<int64_t> places_in_filter(const Tensor& weight) {
+  const int64_t channels = weight.dim(1);
+  const int64_t depth = weight.type.elements() / weight.dim(0);
+  std::vector<int64_t> places(depth);
+  for (int64_t k = 0; k < depth; ++k) places[k] = k % channels * (depth / channels) + k / channels;
+  return places;
+}
+
 bool can_pack(const Site& site) {
   return site.input(kWeight).constant.defined() && site.input(kBias).constant.defined() &&
          simd::has_activation(*fused_activation(site.node.op));
@@ -36,10 +44,7 @@ Gemm::Gemm(const Site& site, int64_t block_depth)
         const PackedMatrix layout(loops_.gemm, depth, weight.dim(0),
                                   block_depth > 0 ? block_depth : block_depth_for(depth, span));
 
-        std::vector<int64_t> within_filter(depth);
-        for (int64_t k = 0; k < depth; ++k) {
-          within_filter[k] = k % channels * (depth / channels) + k / channels;
-        }
+        const std::vector<int64_t> within_filter = places_in_filter(weight);
         const Tensor data(f32({layout.size()}));
         parallel_for(layout.panels(), [&](int64_t panel, int) {
           layout.pack_panel(panel, data.as<float>(), [&](int64_t k, int64_t column) {

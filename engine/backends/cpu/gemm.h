@@ -27,6 +27,20 @@ struct Product {
   const Operands& io;
 };
 
+/// Enough rows to repay fetching a block of weights from memory.
+inline constexpr int64_t kMostPieceRows = 240;
+
+/// The extent of one thread's piece of the result.
+struct Piece {
+  int64_t rows;
+  int64_t columns;
+};
+/// `widest` is a multiple of the layout's panels.
+Piece piece_for(const PackedMatrix& layout, int64_t rows, int threads, int64_t widest);
+
+/// The window of a convolution, unless its input is a matrix as it lies.
+std::optional<Window> window_to_gather(const Op& layer, const Signature& signature);
+
 // Two ways to the same result. In both, a sum starts from the bias and the residual and runs along
 // the depth from first to last, so nothing depends on the way, the batch or the thread count.
 ThreadScratch dense_scratch(const PackedMatrix& layout);
@@ -37,6 +51,9 @@ ThreadScratch sparse_scratch(const PackedMatrix& layout, const simd::SparseLoops
 /// From a sample of the input.
 bool is_sparse(const Product& product);
 void multiply_sparse(const Product& product);
+
+/// For each element of a row, which has its taps in order, where a filter has the weight for it.
+std::vector<int64_t> places_in_filter(const Tensor& weight);
 
 /// Whether the node's weights are constant, and the loops have its activation.
 bool can_pack(const Site& site);

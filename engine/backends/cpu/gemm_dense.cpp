@@ -8,19 +8,14 @@ namespace {
 
 // Half of the smallest L2 that servers have.
 constexpr int64_t kBlockFloats = 64 << 10;
-// Enough rows to repay fetching a block of weights from memory.
-constexpr int64_t kMostPieceRows = 240;
 constexpr int64_t kPiecesPerThread = 6;
 
-/// The extent of one thread's piece of the result.
-struct Piece {
-  int64_t rows;
-  int64_t columns;
-};
+}  // namespace
 
-Piece piece_for(const PackedMatrix& layout, int64_t rows, int threads) {
+Piece piece_for(const PackedMatrix& layout, int64_t rows, int threads, int64_t widest) {
   const int64_t width = layout.panel_width;
-  const int64_t most_columns = std::max(width, kBlockFloats / layout.block_depth / width * width);
+  const int64_t most_columns =
+      std::clamp(kBlockFloats / layout.block_depth / width * width, width, widest);
   Piece piece = {even_part(rows, kMostPieceRows, simd::kTileRows),
                  even_part(layout.columns, most_columns, width)};
   // Halve the longer side until every thread has several pieces, so that none waits long.
@@ -40,8 +35,6 @@ Piece piece_for(const PackedMatrix& layout, int64_t rows, int threads) {
   return piece;
 }
 
-}  // namespace
-
 ThreadScratch dense_scratch(const PackedMatrix& layout) {
   return {simd::kTileRows * layout.block_depth};
 }
@@ -49,7 +42,7 @@ ThreadScratch dense_scratch(const PackedMatrix& layout) {
 void multiply_dense(const Product& product) {
   const GemmLayer& layer = product.layer;
   const PackedMatrix& layout = layer.layout;
-  const Piece piece = piece_for(layout, product.rows, ThreadScope::threads());
+  const Piece piece = piece_for(layout, product.rows, ThreadScope::threads(), kBlockFloats);
   const int64_t across = ceil_div(layout.columns, piece.columns);
 
   parallel_for(ceil_div(product.rows, piece.rows) * across, [&](int64_t index, int thread) {

@@ -4,21 +4,26 @@
 
 namespace boxcar::cpu {
 
-InputRows::InputRows(const Window& window, const Operands& io)
-    : input_(io.inputs[kInput].as<const float>()),
+template <class Element>
+RowsOf<Element>::RowsOf(const Window& window, const Operands& io, const Element* padding)
+    : input_(io.inputs[kInput].as<const Element>()),
+      padding_(padding),
       window_(window),
       in_(io.inputs[kInput].shape()),
       out_(io.outputs[0].shape()),
       kernel_height_(io.inputs[kWeight].dim(2)),
       kernel_width_(io.inputs[kWeight].dim(3)) {}
 
-InputRows::Place InputRows::place_of(int64_t pixel) const {
+template <class Element>
+auto RowsOf<Element>::place_of(int64_t pixel) const -> Place {
   const int64_t line = pixel / out_.width;
   const int64_t n = line / out_.height;
   return {n, line - n * out_.height, pixel - line * out_.width};
 }
 
-const float* InputRows::gather(int64_t pixel, int64_t first, int64_t count, float* buffer) const {
+template <class Element>
+const Element* RowsOf<Element>::gather(int64_t pixel, int64_t first, int64_t count,
+                                       Element* buffer) const {
   const auto [n, y, x] = place_of(pixel);
   // Where a row of the window is clear of the padding, all its taps lie end to end.
   const bool unbroken = window_.dilation == 1 && window_.source(x, 0) >= 0 &&
@@ -34,13 +39,13 @@ const float* InputRows::gather(int64_t pixel, int64_t first, int64_t count, floa
     const int64_t row = window_.source(y, i);
     const int64_t column = window_.source(x, j);
     const bool inside = row >= 0 && row < in_.height && column >= 0 && column < in_.width;
-    const float* from = inside ? input_ + in_.offset(n, row, column) + skipped : nullptr;
+    const Element* from = inside ? input_ + in_.offset(n, row, column) : padding_;
     const int64_t length = std::min(run - skipped, count - done);
-    if (inside && length == count) return from;
-    if (inside) {
-      std::memcpy(buffer + done, from, length * sizeof(float));
+    if (inside && length == count) return from + skipped;
+    if (from != nullptr) {
+      std::memcpy(buffer + done, from + skipped, length * sizeof(Element));
     } else {
-      std::memset(buffer + done, 0, length * sizeof(float));
+      std::memset(buffer + done, 0, length * sizeof(Element));
     }
     done += length;
     j += taps_in_run;
@@ -53,6 +58,7 @@ const float* InputRows::gather(int64_t pixel, int64_t first, int64_t count, floa
 }
 
 /// For windows that are side by side and clear of the padding, as nearly all are.
+template <>
 bool InputRows::fill_in_place(simd::GemmRows& job, int64_t pixel, int64_t rows, int64_t first,
                               int64_t count) const {
   const auto [n, y, x] = place_of(pixel);
@@ -79,6 +85,7 @@ bool InputRows::fill_in_place(simd::GemmRows& job, int64_t pixel, int64_t rows, 
   return true;
 }
 
+template <>
 void InputRows::fill(simd::GemmRows& job, int64_t row, int64_t end_row, int64_t first,
                      int64_t count, float* buffer) const {
   const int64_t rows = std::min<int64_t>(simd::kTileRows, end_row - row);
@@ -91,8 +98,14 @@ void InputRows::fill(simd::GemmRows& job, int64_t row, int64_t end_row, int64_t 
   }
 }
 
-Residual::Residual(const Operands& io)
-    : data_(io.inputs.size() > kResidual ? io.inputs[kResidual].as<const float>() : nullptr) {
+template class RowsOf<float>;
+template class RowsOf<uint8_t>;
+
+Residual::Residual(const Operands& io) {
+  if (io.inputs.size() > kResidual) {
+    data_ = io.inputs[kResidual].as<const std::byte>();
+    element_bytes_ = static_cast<int64_t>(io.inputs[kResidual].type.element_bytes());
+  }
   if (io.outputs[0].type.layout == Layout::kChannelsLast) {
     to_ = MapShape(io.outputs[0].shape());
     from_ = defined() ? MapShape(io.inputs[kResidual].shape()) : to_;

@@ -6,18 +6,23 @@ namespace boxcar::cpu {
 
 /// The left side of a layer's product: a matrix as it lies, or the window under each output pixel.
 /// A window's row holds its taps in order, each with all its channels.
-class InputRows {
+template <class Element>
+class RowsOf {
  public:
-  InputRows(const float* matrix, int64_t depth) : input_(matrix), depth_(depth) {}
-  InputRows(const Window& window, const Operands& io);
+  RowsOf(const Element* matrix, int64_t depth) : input_(matrix), depth_(depth) {}
+  /// `padding` is a row of a window that lies outside the image. Null stands for zeros.
+  RowsOf(const Window& window, const Operands& io, const Element* padding = nullptr);
 
-  /// `count` floats of a row from `first` on, gathered in `buffer` if they do not lie together.
-  const float* part(int64_t row, int64_t first, int64_t count, float* buffer) const {
+  /// How far apart a matrix's rows are; 0 for windows.
+  int64_t stride() const { return depth_; }
+
+  /// `count` elements of a row from `first` on, gathered in `buffer` if they do not lie together.
+  const Element* part(int64_t row, int64_t first, int64_t count, Element* buffer) const {
     return depth_ > 0 ? input_ + row * depth_ + first : gather(row, first, count, buffer);
   }
 
   /// Gives `job` that part of the rows from `row` up to `end_row`, of which it takes a tile.
-  /// `buffer` has room for a tile.
+  /// `buffer` has room for a tile. Only for floats.
   void fill(simd::GemmRows& job, int64_t row, int64_t end_row, int64_t first, int64_t count,
             float* buffer) const;
 
@@ -26,11 +31,12 @@ class InputRows {
     int64_t n, y, x;
   };
   Place place_of(int64_t pixel) const;
-  const float* gather(int64_t pixel, int64_t first, int64_t count, float* buffer) const;
+  const Element* gather(int64_t pixel, int64_t first, int64_t count, Element* buffer) const;
   bool fill_in_place(simd::GemmRows& job, int64_t pixel, int64_t rows, int64_t first,
                      int64_t count) const;
 
-  const float* input_;
+  const Element* input_;
+  const Element* padding_ = nullptr;
   int64_t depth_ = 0;  ///< Of a matrix; 0 for windows.
   Window window_;
   MapShape in_;
@@ -38,6 +44,11 @@ class InputRows {
   int64_t kernel_height_ = 0;
   int64_t kernel_width_ = 0;
 };
+
+using InputRows = RowsOf<float>;
+template <>
+void InputRows::fill(simd::GemmRows& job, int64_t row, int64_t end_row, int64_t first,
+                     int64_t count, float* buffer) const;
 
 /// A layer's residual, by row of its result.
 class Residual {
@@ -50,17 +61,23 @@ class Residual {
   bool aligned() const { return from_.height == to_.height && from_.width == to_.width; }
 
   /// `pixel` counts over the whole batch. Null if there is no residual.
-  const float* operator()(int64_t pixel) const {
-    if (data_ == nullptr) return nullptr;
-    if (aligned()) return data_ + pixel * to_.channels;
-    const int64_t row = pixel / to_.width;
-    return data_ + from_.offset(row / to_.height,
-                                nearest_source(row % to_.height, from_.height, to_.height),
-                                nearest_source(pixel % to_.width, from_.width, to_.width));
+  const float* operator()(int64_t pixel) const { return static_cast<const float*>(at(pixel, 0)); }
+  /// Likewise for one that may be codes.
+  const void* at(int64_t pixel, int64_t channel) const {
+    return defined() ? data_ + (offset_of(pixel) + channel) * element_bytes_ : nullptr;
   }
 
  private:
-  const float* data_ = nullptr;
+  int64_t offset_of(int64_t pixel) const {
+    if (aligned()) return pixel * to_.channels;
+    const int64_t row = pixel / to_.width;
+    return from_.offset(row / to_.height,
+                        nearest_source(row % to_.height, from_.height, to_.height),
+                        nearest_source(pixel % to_.width, from_.width, to_.width));
+  }
+
+  const std::byte* data_ = nullptr;
+  int64_t element_bytes_ = 0;
   MapShape to_;
   MapShape from_;
 };

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "engine/backends/cpu/simd/simd.h"
+#include "engine/backends/cpu/simd/narrow.h"
 #include "engine/backends/cpu/threading/parallel_for.h"
 #include "engine/backends/host/kernels.h"
 #include "engine/backends/weight_store.h"
@@ -15,13 +15,16 @@ namespace boxcar::cpu {
 
 /// The inner loops of one instruction set.
 struct Loops {
-  explicit Loops(InstructionSet set)
+  Loops(InstructionSet set, Precision factors, bool vnni)
       : set(set),
+        factors(factors),
+        vnni(vnni),
         gemm(simd::gemm_loops(set)),
         sparse(simd::sparse_loops(set)),
         pixels(simd::pixel_loops(set)),
         rows(simd::row_loops(set)),
-        boxes(simd::box_loops(set)) {}
+        boxes(simd::box_loops(set)),
+        codes(simd::code_loops(set)) {}
 
   /// A kernel's name in the profile.
   std::string name(std::string_view algorithm) const {
@@ -29,11 +32,14 @@ struct Loops {
   }
 
   InstructionSet set;
+  Precision factors;
+  bool vnni;
   simd::GemmLoops gemm;
   simd::SparseLoops sparse;
   simd::PixelLoops pixels;
   simd::RowLoops rows;
   simd::BoxLoops boxes;
+  simd::CodeLoops codes;
 };
 
 /// The node that a kernel is being made for. Kernels copy what they keep of it.
@@ -44,6 +50,7 @@ struct Site {
   WeightStore& weights;
 
   const Value& input(size_t index) const { return graph.values[node.inputs[index]]; }
+  const Value& output() const { return graph.values[node.outputs[0]]; }
 };
 
 /// Floats in a piece of a memory-bound loop: tens of microseconds, so that taking one is cheap.
@@ -112,6 +119,7 @@ Kernel make_kernel(const Mul& op, const Site& site);
 Kernel make_kernel(const NmsAcrossClasses& op, const Site& site);
 Kernel make_kernel(const NonMaxSuppression& op, const Site& site);
 Kernel make_kernel(const Proposals& op, const Site& site);
+Kernel make_kernel(const Quantize& op, const Site& site);
 Kernel make_kernel(const RoiAlign& op, const Site& site);
 Kernel make_kernel(const RoiLinear& op, const Site& site);
 Kernel make_kernel(const ScaledAttention& op, const Site& site);

@@ -1,6 +1,11 @@
 #include "engine/backends/cpu/roi_align.h"
 
+#include <numeric>
+#include <tuple>
+
 #include "engine/backends/box_lists.h"
+#include "engine/backends/cpu/coded.h"
+#include "engine/backends/cpu/rescaler.h"
 
 namespace boxcar::cpu {
 namespace {
@@ -16,37 +21,56 @@ void add_tap(Taps& taps, int64_t cell, float weight) {
   taps.push_back({cell, weight});
 }
 
+constexpr int64_t kPieceRegions = 8;
+
 /// Pools regions one after another, reusing its lists.
 class Pooler {
  public:
-  Pooler(const RoiAlign& op, const simd::PixelLoops& loops, const std::vector<TensorView>& inputs)
-      : op_(op), loops_(loops), inputs_(inputs), down_(op.size), across_(op.size) {}
+  Pooler(const RoiAlign& op, const std::vector<TensorView>& inputs)
+      : op_(op), inputs_(inputs), down_(op.size), across_(op.size) {}
 
-  void pool(int64_t image, int64_t region, std::span<float> pooled) {
+  /// Returns its level. A region without one has no taps, and is said to be on the first.
+  size_t take(int64_t image, int64_t region) {
     const Box& box = inputs_[0].as<Box>()[region];
     const size_t level = op_.level_of(box);
-    if (level >= op_.scales.size()) return std::fill(pooled.begin(), pooled.end(), 0.0F);
-    const TensorView& map = inputs_[RoiAlign::kFirstLevel + level];
-    const MapShape in(map.shape());
+    const bool placed = level < op_.scales.size();
+    image_ = image;
+    map_ = &inputs_[RoiAlign::kFirstLevel + (placed ? level : 0)];
+    if (!placed) {
+      for (Taps& taps : down_) taps.clear();
+      return 0;
+    }
     const RoiAlign::Bins vertical = op_.bins(box.y1, box.y2, level);
     const RoiAlign::Bins horizontal = op_.bins(box.x1, box.x2, level);
     for (int bin = 0; bin < op_.size; ++bin) {
-      find_taps(vertical, bin, in.height, down_[bin]);
-      find_taps(horizontal, bin, in.width, across_[bin]);
+      find_taps(vertical, bin, map_->dim(2), down_[bin]);
+      find_taps(horizontal, bin, map_->dim(3), across_[bin]);
     }
+    return level;
+  }
 
-    float* output = pooled.data();
+  /// `zero`, unless it is null, is the pixel that samples outside the map read.
+  template <class Element>
+  void pool(void (*weighted_sum)(std::span<const Element* const>, const float*, int64_t, float*),
+            const Element* zero, float* output) {
+    const MapShape in(map_->shape());
+    auto& pixels = std::get<std::vector<const Element*>>(pixels_);
     for (const Taps& rows : down_) {
       for (const Taps& columns : across_) {
-        pixels_.clear();
+        pixels.clear();
         weights_.clear();
         for (const Tap& row : rows) {
           for (const Tap& column : columns) {
-            pixels_.push_back(map.as<float>() + in.offset(image, row.cell, column.cell));
+            pixels.push_back(map_->as<Element>() + in.offset(image_, row.cell, column.cell));
             weights_.push_back(row.weight * column.weight);
           }
         }
-        loops_.weighted_sum(pixels_, weights_.data(), in.channels, output);
+        const float outside = zero ? 1 - std::reduce(weights_.begin(), weights_.end()) : 0;
+        if (outside > 1e-5F) {
+          pixels.push_back(zero);
+          weights_.push_back(outside);
+        }
+        weighted_sum(pixels, weights_.data(), in.channels, output);
         output += in.channels;
       }
     }
@@ -54,12 +78,58 @@ class Pooler {
 
  private:
   const RoiAlign& op_;
-  const simd::PixelLoops& loops_;
   const std::vector<TensorView>& inputs_;
+  int64_t image_ = 0;
+  const TensorView* map_ = nullptr;
   std::vector<Taps> down_;
   std::vector<Taps> across_;
-  std::vector<const float*> pixels_;
+  std::tuple<std::vector<const float*>, std::vector<const uint8_t*>> pixels_;
   std::vector<float> weights_;
+};
+
+/// Each level has its own grid, or none. A region is pooled in floats, and then rescaled.
+class CodedRoiAlign {
+ public:
+  CodedRoiAlign(const RoiAlign& op, const Loops& loops, const std::vector<SharedGrid>& levels,
+                const Grid* output, int64_t channels)
+      : op_(op), loops_(loops), region_{channels * op.size * op.size} {
+    for (const SharedGrid& grid : levels) {
+      Meaning pooled = Meaning::of(grid.get());
+      pooled.stored = simd::Stored::kFloats;
+      levels_.push_back({Rescaler(loops, pooled, std::nullopt, Activation::kNone, output),
+                         grid ? zero_pixels(*grid, channels, 1) : std::vector<uint8_t>()});
+    }
+  }
+
+  size_t scratch_bytes(int threads) const { return region_.bytes(threads); }
+
+  void operator()(const Operands& io) const {
+    const std::vector<int64_t> starts = region_starts(io.inputs[1]);
+    parallel_for(ceil_div(starts.back(), kPieceRegions), [&](int64_t piece, int thread) {
+      Pooler pooler(op_, io.inputs);
+      float* pooled = region_.of(io.scratch, thread);
+      const int64_t end = std::min(starts.back(), (piece + 1) * kPieceRegions);
+      for (int64_t region = piece * kPieceRegions; region < end; ++region) {
+        const int64_t image = std::ranges::upper_bound(starts, region) - starts.begin() - 1;
+        const auto& [rescaler, zero] = levels_[pooler.take(image, region)];
+        zero.empty() ? pooler.pool<float>(loops_.pixels.weighted_sum, nullptr, pooled)
+                     : pooler.pool(loops_.codes.weighted_sum, zero.data(), pooled);
+        const int64_t offset = region * region_.floats * rescaler.output_bytes();
+        rescaler.run({pooled, nullptr, io.outputs[0].as<std::byte>() + offset}, region_.floats);
+      }
+    });
+  }
+
+ private:
+  struct Level {
+    Rescaler rescaler;
+    std::vector<uint8_t> zero;  ///< Empty for floats.
+  };
+
+  RoiAlign op_;
+  Loops loops_;
+  ThreadScratch region_;
+  std::vector<Level> levels_;
 };
 
 }  // namespace
@@ -81,11 +151,12 @@ void find_taps(const RoiAlign::Bins& bins, int bin, int64_t cells, Taps& taps) {
 void pool_regions(const RoiAlign& op, const simd::PixelLoops& loops,
                   const std::vector<TensorView>& inputs, int64_t image, int64_t first, int64_t end,
                   float* output) {
-  const auto floats = static_cast<size_t>(inputs.back().dim(1) * op.size * op.size);
-  parallel_ranges(end - first, 8, [&](int64_t from, int64_t to) {
-    Pooler pooler(op, loops, inputs);
+  const int64_t floats = inputs.back().dim(1) * op.size * op.size;
+  parallel_ranges(end - first, kPieceRegions, [&](int64_t from, int64_t to) {
+    Pooler pooler(op, inputs);
     for (int64_t i = from; i < to; ++i) {
-      pooler.pool(image, first + i, {output + i * floats, floats});
+      pooler.take(image, first + i);
+      pooler.pool<float>(loops.weighted_sum, nullptr, output + i * floats);
     }
   });
 }
@@ -100,6 +171,18 @@ Kernel make_kernel(const RoiAlign& op, const Site& site) {
     }
   };
   return channels_last_kernel(op, fixed_kernel({site.loops.name("roi_align"), run}));
+}
+
+Kernel make_coded_roi_align(const RoiAlign& op, const Site& site) {
+  if (site.input(0).grid) return {};
+  std::vector<SharedGrid> levels;
+  for (size_t i = RoiAlign::kFirstLevel; i < site.node.inputs.size(); ++i) {
+    levels.push_back(site.input(i).grid);
+  }
+  return [op, levels, loops = site.loops, output = site.output().grid](const Signature& signature) {
+    const CodedRoiAlign run(op, loops, levels, output.get(), signature.outputs[0].shape[1]);
+    return Step{loops.name("roi_align"), run, run.scratch_bytes(signature.threads)};
+  };
 }
 
 }  // namespace boxcar::cpu

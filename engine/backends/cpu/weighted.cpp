@@ -1,5 +1,5 @@
 #include "engine/backends/cpu/conv.h"
-#include "engine/backends/cpu/gemm.h"
+#include "engine/backends/cpu/gemm_narrow.h"
 #include "engine/backends/cpu/layouts.h"
 
 namespace boxcar::cpu {
@@ -14,9 +14,13 @@ bool is_wide_after_relu(const Site& site) {
   return before != nullptr && *before == Activation::kRelu;
 }
 
-bool suits_winograd(const Conv& op, const Shape& filter) {
-  return filter[2] == 3 && filter[3] == 3 && op.window.stride == 1 && op.window.dilation == 1 &&
-         filter[0] % simd::kWidestLanes == 0 && filter[1] % simd::kWidestLanes == 0;
+Kernel make_dense_layer(const Site& site) {
+  // In a shallower layer, narrowing the rows costs more than it saves.
+  constexpr int64_t kLeastDepth = 64;
+  const TensorType& weight = site.input(kWeight).type;
+  const bool narrow = site.loops.factors == Precision::kBF16 &&
+                      weight.elements() >= kLeastDepth * std::max<int64_t>(weight.shape[0], 1);
+  return narrow ? narrow_kernel(site.node.op, NarrowGemm(site)) : make_gemm_layer(site);
 }
 
 Kernel make_packed_conv(const Conv& op, const Site& site) {
@@ -24,7 +28,7 @@ Kernel make_packed_conv(const Conv& op, const Site& site) {
   const Shape& filter = site.input(kWeight).type.shape;
   if (op.groups == 1) {
     const bool winograd = suits_winograd(op, filter) && !is_wide_after_relu(site);
-    return winograd ? make_winograd_conv(op, site) : make_gemm_conv(op, site);
+    return winograd ? make_winograd_conv(op, site) : make_dense_layer(site);
   }
   const bool depthwise = filter[0] == op.groups && filter[1] == 1 && !has_residual;
   return depthwise ? make_depthwise_conv(op, site) : make_onednn_conv(op, site);
@@ -32,15 +36,17 @@ Kernel make_packed_conv(const Conv& op, const Site& site) {
 
 }  // namespace
 
+bool suits_winograd(const Conv& op, const Shape& filter) {
+  return filter[2] == 3 && filter[3] == 3 && op.window.stride == 1 && op.window.dilation == 1 &&
+         filter[0] % simd::kWidestLanes == 0 && filter[1] % simd::kWidestLanes == 0;
+}
+
 Kernel make_kernel(const Conv& op, const Site& site) {
   return can_pack(site) ? channels_last_kernel(op, make_packed_conv(op, site)) : plain_kernel(op);
 }
 
 Kernel make_kernel(const Linear& op, const Site& site) {
-  if (!can_pack(site)) return plain_kernel(op);
-  return in_layout(Layout::kPlain, op, [gemm = Gemm(site)](const Signature& signature) {
-    return gemm.step(signature);
-  });
+  return can_pack(site) ? in_layout(Layout::kPlain, op, make_dense_layer(site)) : plain_kernel(op);
 }
 
 }  // namespace boxcar::cpu

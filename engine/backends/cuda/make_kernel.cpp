@@ -117,6 +117,11 @@ Kernel make_kernel(const ShapeOf& op, const Site& /*site*/) {
   return [op](const Signature&) { return host_step(op); };
 }
 
+// The passes spell this out wherever they know its input's rank.
+Kernel make_kernel(const Quantize& op, const Site& /*site*/) {
+  return [op](const Signature&) { return host_step(op); };
+}
+
 // The executor runs these itself.
 Kernel make_kernel(const If& /*op*/, const Site& /*site*/) { return {}; }
 Kernel make_kernel(const Loop& /*op*/, const Site& /*site*/) { return {}; }

@@ -74,7 +74,8 @@ void copy(const Block& from, const Block& to, Spread spread) {
   Walk walk(to.shape, {to.strides, from.strides});
   const auto across = std::find_if(walk.axes.begin(), walk.axes.end(),
                                    [](const Walk::Axis& axis) { return axis.strides[1] == 1; });
-  visit_dtype(to.element.dtype, [&]<class T>(T) {
+  const bool coded = to.element.precision == Precision::kInt8;
+  visit_dtype(coded ? DType::kU8 : to.element.dtype, [&]<class T>(T) {
     const auto* source = reinterpret_cast<const T*>(from.data);
     auto* target = reinterpret_cast<T*>(to.data);
     if (across == walk.axes.end() || walk.steps()[1] <= 1) {

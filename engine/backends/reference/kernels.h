@@ -21,6 +21,7 @@ void run(const MaxPool& op, const Operands& io);
 void run(const NmsAcrossClasses& op, const Operands& io);
 void run(const NonMaxSuppression& op, const Operands& io);
 void run(const Proposals& op, const Operands& io);
+void run(const Quantize& op, const Operands& io);
 void run(const ResizeNearest& op, const Operands& io);
 void run(const RoiAlign& op, const Operands& io);
 void run(const RoiLinear& op, const Operands& io);

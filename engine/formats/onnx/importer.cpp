@@ -15,7 +15,8 @@ constexpr int64_t kOldestOpset = 7;
 const Lowerings& lowerings() {
   static const Lowerings all = [] {
     Lowerings table = arithmetic_lowerings();
-    for (Lowerings more : {layer_lowerings(), spatial_lowerings(), tensor_lowerings()})
+    for (Lowerings more :
+         {layer_lowerings(), quantization_lowerings(), spatial_lowerings(), tensor_lowerings()})
       table.merge(more);
     return table;
   }();
@@ -74,7 +75,7 @@ class GraphImport {
       for (const std::string& name : source.inputs) {
         inputs.push_back(name.empty() ? std::nullopt : std::optional(find(name)));
       }
-      NodeImport node(graph_, source, opset_, std::move(inputs));
+      NodeImport node(graph_, source, opset_, std::move(inputs), roundings_);
       require(node.output_count() > 0, "it has no output");
       outputs = lower(source.type, node);
       for (size_t i = outputs.size(); i < node.output_count(); ++i) {
@@ -152,6 +153,7 @@ class GraphImport {
   GraphImport* outer_;
   Graph graph_;
   std::unordered_map<std::string, ValueId> names_;
+  Roundings roundings_;
   ValueIds captured_;  ///< In the outer graph: the values of this one's last inputs.
 };
 
@@ -165,9 +167,14 @@ OnnxModel import_onnx(const OnnxFile& file) {
                   .opset = file.opset};
   if (file.opset < kOldestOpset) unsupported.insert(cat("opset ", file.opset));
   if (!unsupported.empty()) {
+    const bool integers = std::ranges::any_of(unsupported, [](const std::string& name) {
+      return name.find("QLinear") != std::string::npos || name.ends_with("Integer");
+    });
     fail(Code::kUnsupported, "the model has what Boxcar does not run: ",
          join_some({unsupported.begin(), unsupported.end()}, 64),
-         "; export it without those, at opset 11 to ", kNewestOpset, " (see docs/onnx.md)");
+         integers ? "; quantize it statically, in the QDQ format, or with `boxcar quantize`"
+                  : cat("; export it without those, at opset 11 to ", kNewestOpset),
+         " (see docs/onnx.md)");
   }
   require(!model.outputs.empty(), "the graph has no output");
   for (const Port& input : file.graph.inputs) {

@@ -10,12 +10,13 @@ std::string display_name(const OnnxNode& node) {
 }
 
 NodeImport::NodeImport(Graph& graph, const OnnxNode& node, int64_t opset,
-                       std::vector<std::optional<ValueId>> inputs)
+                       std::vector<std::optional<ValueId>> inputs, Roundings& roundings)
     : graph_(graph),
       node_(node),
       name_(display_name(node)),
       opset_(opset),
-      inputs_(std::move(inputs)) {}
+      inputs_(std::move(inputs)),
+      roundings_(roundings) {}
 
 ValueId NodeImport::input(size_t index) const {
   require(has_input(index), "it lacks input ", index);

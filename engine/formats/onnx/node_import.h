@@ -9,12 +9,20 @@
 
 namespace boxcar {
 
+/// What each QuantizeLinear's result, in codes, stands for in floats.
+struct Rounding {
+  ValueId floats;
+  SharedGrid grid;
+  bool is_signed;
+};
+using Roundings = std::map<ValueId, Rounding>;
+
 /// One ONNX node on its way into a graph, as one of our nodes or several. Ranks and shapes are not
 /// known yet, so whatever depends on them is spelt out as nodes, which fold away later.
 class NodeImport {
  public:
   NodeImport(Graph& graph, const OnnxNode& node, int64_t opset,
-             std::vector<std::optional<ValueId>> inputs);
+             std::vector<std::optional<ValueId>> inputs, Roundings& roundings);
 
   int64_t opset() const { return opset_; }
   size_t input_count() const { return inputs_.size(); }
@@ -65,6 +73,7 @@ class NodeImport {
   ValueId reshaped_like(ValueId x, ValueId like) { return add(Reshape{true}, {x, shape_of(like)}); }
   /// The tensor itself if it is a constant, or else an undefined one.
   Tensor constant_of(ValueId id) const { return graph_.values[id].constant; }
+  Roundings& roundings() { return roundings_; }
 
  private:
   size_t index_of(std::string_view name, const std::vector<std::string>& choices) const;
@@ -74,6 +83,7 @@ class NodeImport {
   std::string name_;
   int64_t opset_;
   std::vector<std::optional<ValueId>> inputs_;
+  Roundings& roundings_;
 };
 
 /// A name from the file, or failing that the node's type, fit for a message or a profile.
@@ -86,6 +96,7 @@ using Lowerings = std::map<std::string, Lowering, std::less<>>;
 /// By ONNX's names for the operators. If and Loop are the importer's own.
 Lowerings arithmetic_lowerings();
 Lowerings layer_lowerings();
+Lowerings quantization_lowerings();
 Lowerings spatial_lowerings();
 Lowerings tensor_lowerings();
 

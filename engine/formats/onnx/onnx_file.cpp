@@ -14,10 +14,11 @@ constexpr const char* kDamaged = "the ONNX file is cut off or damaged; export or
 
 class ProtoSource final : public google::protobuf::io::CopyingInputStream {
  public:
-  explicit ProtoSource(const InputFile& file) : file_(file) {}
+  ProtoSource(const InputFile& file, uint64_t start, uint64_t end)
+      : file_(file), offset_(start), end_(end) {}
 
   int Read(void* buffer, int size) override {
-    const uint64_t count = std::min<uint64_t>(size, file_.size() - offset_);
+    const uint64_t count = std::min<uint64_t>(size, end_ - offset_);
     try {
       file_.read(offset_, {static_cast<std::byte*>(buffer), count});
     } catch (const Error&) {
@@ -29,7 +30,8 @@ class ProtoSource final : public google::protobuf::io::CopyingInputStream {
 
  private:
   const InputFile& file_;
-  uint64_t offset_ = 0;
+  uint64_t offset_;
+  uint64_t end_;
 };
 
 bool is_own_domain(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
@@ -67,7 +69,7 @@ class GraphReader {
   Tensor read(onnx::TensorProto& proto) {
     Tensor tensor = Tensor::zeros({0});
     noting_unsupported([&] {
-      const DType dtype = onnx_dtype(proto.data_type());
+      const DType dtype = constant_dtype(proto.data_type());
       tensor = with_context("tensor " + quote(proto.name()),
                             [&] { return tensors_.read(proto, dtype); });
     });
@@ -117,16 +119,68 @@ class GraphReader {
   std::set<std::string>& unsupported_;
 };
 
-}  // namespace
-
-OnnxFile read_onnx_file(const InputFile& file, const FindData& find_data) {
-  require(file.size() < INT_MAX,
+onnx::ModelProto parse(const InputFile& file, uint64_t start, uint64_t bytes) {
+  require(bytes < INT_MAX,
           "an ONNX file cannot be larger than 2 GiB; export it with external data");
   onnx::ModelProto model;
-  ProtoSource stream(file);
+  ProtoSource stream(file, start, start + bytes);
   google::protobuf::io::CopyingInputStreamAdaptor blocks(&stream, 1 << 20);
   require(model.ParseFromZeroCopyStream(&blocks) && model.has_graph(), kDamaged);
+  return model;
+}
 
+/// Calls `take` for each item, and keeps those for which it returns false.
+template <class Items, class Take>
+void take_from(Items& items, const Take& take) {
+  Items kept;
+  for (auto& item : items) {
+    if (!take(item)) *kept.Add() = std::move(item);
+  }
+  items.Swap(&kept);
+}
+
+}  // namespace
+
+OnnxParts take_onnx_apart(const OnnxSource& source) {
+  const InputFile file(source.path);
+  onnx::ModelProto model = parse(file, 0, file.size());
+  const FindData find_data = [&](const std::string& location) {
+    require(source.data_files.contains(location), "the file has changed since it was read");
+    return source.data_files.at(location);
+  };
+  TensorReader reader(find_data);
+  OnnxParts parts;
+  const auto take = [&](onnx::TensorProto& tensor, const std::string& name) {
+    const TensorType type{constant_dtype(tensor.data_type()),
+                          {tensor.dims().begin(), tensor.dims().end()}};
+    if (type.dtype == DType::kF32) {
+      parts.floats[name] = reader.read(tensor, type.dtype);
+    } else if (tensor.data_location() == onnx::TensorProto::EXTERNAL) {
+      const bool bytes = tensor.data_type() == onnx::TensorProto::INT8;
+      tensor.set_raw_data(reader.read_external(tensor, bytes ? type.elements() : type.bytes()));
+      tensor.clear_data_location();
+      tensor.clear_external_data();
+    }
+    return type.dtype == DType::kF32;
+  };
+  onnx::GraphProto& graph = *model.mutable_graph();
+  take_from(*graph.mutable_initializer(),
+            [&](onnx::TensorProto& tensor) { return take(tensor, tensor.name()); });
+  take_from(*graph.mutable_node(), [&](onnx::NodeProto& node) {
+    node.clear_doc_string();
+    node.mutable_unknown_fields()->Clear();  // Newer exporters keep a stack trace with each.
+    return node.op_type() == "Constant" && node.output_size() == 1 && node.attribute_size() == 1 &&
+           node.attribute(0).has_t() &&
+           take(*node.mutable_attribute(0)->mutable_t(), node.output(0));
+  });
+  graph.clear_value_info();
+  parts.graph = model.SerializeAsString();
+  return parts;
+}
+
+OnnxFile read_onnx_file(const InputFile& file, const FindData& find_data, uint64_t start,
+                        std::optional<uint64_t> bytes) {
+  onnx::ModelProto model = parse(file, start, bytes.value_or(file.size()));
   OnnxFile onnx;
   for (const onnx::OperatorSetIdProto& set : model.opset_import()) {
     if (is_own_domain(set.domain())) onnx.opset = set.version();

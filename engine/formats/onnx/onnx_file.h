@@ -53,9 +53,21 @@ struct OnnxFile {
 /// Gives the path of an external data file from the name that the model has for it, or fails.
 using FindData = std::function<std::filesystem::path(const std::string& location)>;
 
-OnnxFile read_onnx_file(const InputFile& file, const FindData& find_data);
+/// The whole file, or so many `bytes` of it from `start` on.
+OnnxFile read_onnx_file(const InputFile& file, const FindData& find_data, uint64_t start = 0,
+                        std::optional<uint64_t> bytes = {});
+
+/// A model without its floating-point constants, and those. Put among the initializers of the
+/// first, they make the model again.
+struct OnnxParts {
+  std::string graph;
+  NamedTensors floats;
+};
+OnnxParts take_onnx_apart(const OnnxSource& source);
 
 /// Of a TensorProto.DataType. Half precision is widened to f32. Fails with kUnsupported.
 DType onnx_dtype(int64_t code);
+/// The same for a constant, which may also be int8, and is then widened to i32.
+DType constant_dtype(int64_t code);
 
 }  // namespace boxcar

@@ -52,15 +52,22 @@ bool is_onnx_file(const fs::path& path) {
                       [&] { return starts_as_onnx(InputFile(path).text(0, 512)); });
 }
 
+std::shared_ptr<OnnxModel> make_onnx_model(OnnxFile file) {
+  drop_mask_prototypes(file);
+  return std::make_shared<OnnxModel>(import_onnx(file));
+}
+
 std::shared_ptr<OnnxModel> read_onnx_graph(ModelFolder& folder, const std::string& name,
                                            const fs::path& path) {
   std::shared_ptr<OnnxModel> model;
   read_unchanged(path, [&](const InputFile& file) {
     model = nullptr;  // An earlier attempt's memory.
-    OnnxFile onnx = read_onnx_file(
-        file, [&](const std::string& location) { return find_data(folder, name, path, location); });
-    drop_mask_prototypes(onnx);
-    model = std::make_shared<OnnxModel>(import_onnx(onnx));
+    OnnxSource source{path};
+    OnnxFile onnx = read_onnx_file(file, [&](const std::string& location) {
+      return source.data_files[location] = find_data(folder, name, path, location);
+    });
+    model = make_onnx_model(std::move(onnx));
+    model->source = std::move(source);
   });
   return model;
 }

@@ -1,5 +1,6 @@
 #include "engine/formats/onnx/tensor_reader.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cstring>
 
@@ -62,11 +63,14 @@ DType onnx_dtype(int64_t code) {
   }
 }
 
+DType constant_dtype(int64_t code) { return code == Proto::INT8 ? DType::kI32 : onnx_dtype(code); }
+
 Tensor TensorReader::read(Proto& proto, DType dtype) {
   const TensorType type{dtype, {proto.dims().begin(), proto.dims().end()}};
   require(type.shape.size() <= kMostAxes, "it has ", type.rank(), " axes");
   const bool half = is_half(proto.data_type());
-  const size_t size = type.bytes() / (half ? 2 : 1);
+  const bool signed_bytes = proto.data_type() == Proto::INT8;
+  const size_t size = type.bytes() / (half ? 2 : signed_bytes ? 4 : 1);
   std::string bytes;
   if (proto.data_location() == Proto::EXTERNAL) {
     bytes = read_external(proto, size);
@@ -84,6 +88,10 @@ Tensor TensorReader::read(Proto& proto, DType dtype) {
     return widened(bytes, brain ? Encoding::kBF16 : Encoding::kF16, type.shape);
   }
   Tensor tensor(type);
+  if (signed_bytes) {
+    std::copy_n(reinterpret_cast<const int8_t*>(bytes.data()), size, tensor.as<int32_t>());
+    return tensor;
+  }
   std::memcpy(tensor.data, bytes.data(), size);
   if (dtype == DType::kBool) {
     for (uint8_t& flag : tensor.values<uint8_t>()) flag = flag != 0 ? 1 : 0;

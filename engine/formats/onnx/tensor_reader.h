@@ -13,14 +13,14 @@ class TensorReader {
 
   /// Frees the message's bytes, so that loading never holds all the weights twice.
   Tensor read(onnx::TensorProto& proto, DType dtype);
+  /// The bytes of a tensor that is stored outside the model.
+  std::string read_external(const onnx::TensorProto& proto, uint64_t bytes);
 
  private:
   struct DataFile {
     std::unique_ptr<InputFile> file;
     uint64_t taken = 0;
   };
-
-  std::string read_external(const onnx::TensorProto& proto, uint64_t bytes);
 
   const FindData& find_data_;
   std::map<std::filesystem::path, DataFile> files_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <string>
@@ -20,12 +21,19 @@ struct Port {
 std::string to_string(const Port& port);
 std::string to_string(const std::vector<Port>& ports);
 
+/// The files that a graph was read from.
+struct OnnxSource {
+  std::filesystem::path path;
+  std::map<std::string, std::filesystem::path> data_files;  ///< By the names that it has for them.
+};
+
 /// An imported graph, of which only the constants have types yet.
 struct OnnxModel {
   /// Checks these against what the file declares, and makes them the graph's example.
   void set_example(const Types& example);
 
   Graph graph;
+  OnnxSource source;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::map<std::string, std::string> metadata;

@@ -5,8 +5,9 @@
 namespace boxcar {
 namespace {
 
+/// Or rounds.
 bool only_reshapes(const Op& op) {
-  return is_any_of<Cast, Expand, Flatten, Reshape, Squeeze, Transpose, Unsqueeze>(op);
+  return is_any_of<Cast, Expand, Flatten, Quantize, Reshape, Squeeze, Transpose, Unsqueeze>(op);
 }
 
 /// The inputs whose elements a node passes on.

@@ -4,15 +4,43 @@
 
 #include <cstdlib>
 
+#if HWY_ARCH_X86
+#include <cpuid.h>
+#endif
+
 #include "engine/base/error.h"
 
 namespace boxcar {
 namespace {
 
+std::string_view named_cap() {
+  const char* variable = std::getenv("BOXCAR_INSTRUCTION_SET");
+  return variable != nullptr ? variable : "";
+}
+
+struct Extensions {
+  bool avx512_vnni = false;
+  bool avx_vnni = false;
+  bool avx512_bf16 = false;
+};
+
+Extensions find_extensions() {
+  Extensions found;
+#if HWY_ARCH_X86
+  unsigned a = 0, b = 0, c = 0, d = 0;
+  if (instruction_set_is_capped() || __get_cpuid_count(7, 0, &a, &b, &c, &d) == 0) return found;
+  found.avx512_vnni = (c & bit_AVX512VNNI) != 0;
+  if (a == 0) return found;
+  __get_cpuid_count(7, 1, &a, &b, &c, &d);
+  found.avx_vnni = (a & bit_AVXVNNI) != 0;
+  found.avx512_bf16 = (a & bit_AVX512BF16) != 0;
+#endif
+  return found;
+}
+
 /// Also keeps Highway's own choice, which preprocessing follows, within the cap.
 int64_t allowed_targets() {
-  const char* variable = std::getenv("BOXCAR_INSTRUCTION_SET");
-  const std::string_view cap = variable != nullptr ? variable : "";
+  const std::string_view cap = named_cap();
   if (cap == to_string(InstructionSet::kAvx2)) {
     hwy::DisableTargets(HWY_AVX3);
   } else if (cap == to_string(InstructionSet::kBaseline)) {
@@ -40,5 +68,17 @@ std::vector<InstructionSet> supported_instruction_sets() {
   if ((targets & HWY_AVX3) != 0) sets.push_back(InstructionSet::kAvx512);
   return sets;
 }
+
+bool has_vnni(InstructionSet set) {
+  return set == InstructionSet::kAvx512
+             ? find_extensions().avx512_vnni
+             : set == InstructionSet::kAvx2 && find_extensions().avx_vnni;
+}
+
+bool has_bf16(InstructionSet set) {
+  return set == InstructionSet::kAvx512 && find_extensions().avx512_bf16;
+}
+
+bool instruction_set_is_capped() { return !named_cap().empty(); }
 
 }  // namespace boxcar

@@ -114,33 +114,7 @@ void maximum(Pixels pixels, int64_t channels, float* output) {
   });
 }
 
-template <int kVectors, class Access>
-HWY_INLINE void weigh(Pixels pixels, const float* weights, int64_t c, Access part, float* output) {
-  V sums[kVectors];
-  BOXCAR_UNROLL
-  for (V& sum : sums) sum = all(0);
-  for (size_t i = 0; i < pixels.size(); ++i) {
-    BOXCAR_UNROLL
-    for (int v = 0; v < kVectors; ++v) {
-      sums[v] = hn::MulAdd(all(weights[i]), part.load(pixels[i] + c + v * kLanes), sums[v]);
-    }
-  }
-  BOXCAR_UNROLL
-  for (int v = 0; v < kVectors; ++v) part.store(sums[v], output + c + v * kLanes);
-}
-
-void weighted_sum(Pixels pixels, const float* weights, int64_t channels, float* output) {
-  constexpr int kVectors = 8;
-  int64_t done = 0;
-  for (; done + kVectors * kLanes <= channels; done += kVectors * kLanes) {
-    weigh<kVectors>(pixels, weights, done, Whole{}, output);
-  }
-  each_vector(done, channels, [&](int64_t c, auto part) BOXCAR_INLINE_LAMBDA {
-    weigh<1>(pixels, weights, c, part, output);
-  });
-}
-
-PixelLoops loops() { return {depthwise, maximum, weighted_sum}; }
+PixelLoops loops() { return {depthwise, maximum, weighted_sum<float>}; }
 
 }  // namespace
 }  // namespace boxcar::simd::HWY_NAMESPACE

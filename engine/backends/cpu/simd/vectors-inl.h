@@ -44,16 +44,36 @@ HWY_INLINE V load(const float* from) { return hn::LoadU(Floats(), from); }
 HWY_INLINE void store(V vector, float* to) { hn::StoreU(vector, Floats(), to); }
 HWY_INLINE float sum_of(V vector) { return hn::GetLane(hn::SumOfLanes(Floats(), vector)); }
 
-/// Asks for the line `offset` floats past `base`, which need not be inside any buffer.
-HWY_INLINE void prefetch(const float* base, int64_t offset) {
-  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset * sizeof(float);
+using Ints = hn::RebindToSigned<Floats>;
+using Bytes = hn::Rebind<uint8_t, Floats>;
+
+HWY_INLINE V floats_of(hn::Vec<Ints> ints) { return hn::ConvertTo(Floats(), ints); }
+HWY_INLINE V floats_of(hn::Vec<Bytes> bytes) { return floats_of(hn::PromoteTo(Ints(), bytes)); }
+HWY_INLINE hn::Vec<Bytes> bytes_of(V vector) {
+#if HWY_TARGET == HWY_AVX3
+  return {_mm512_maskz_cvtepi32_epi8(0xFFFF, _mm512_maskz_cvtps_epi32(0xFFFF, vector.raw))};
+#else
+  // Beside 2^23 there is no room for a fraction, and the low bits are the whole number.
+  return hn::TruncateTo(Bytes(),
+                        hn::BitCast(hn::RebindToUnsigned<Floats>(), vector + all(0x1p23F)));
+#endif
+}
+
+/// Asks for the line `offset` elements past `base`, which need not be inside any buffer.
+template <class Element>
+HWY_INLINE void prefetch(const Element* base, int64_t offset) {
+  const uintptr_t address = reinterpret_cast<uintptr_t>(base) + offset * sizeof(Element);
   __builtin_prefetch(reinterpret_cast<void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
 }
 
-/// Access to a whole vector, and below, to the first lanes of one.
+/// Access to a whole vector, and below, to the first lanes of one. In memory its numbers may be
+/// int32 or bytes; those to be stored as bytes are rounded, and must be within 0 to 255.
 struct Whole {
   HWY_INLINE V load(const float* from) const { return hn::LoadU(Floats(), from); }
+  HWY_INLINE V load(const int32_t* from) const { return floats_of(hn::LoadU(Ints(), from)); }
+  HWY_INLINE V load(const uint8_t* from) const { return floats_of(hn::LoadU(Bytes(), from)); }
   HWY_INLINE void store(V vector, float* to) const { hn::StoreU(vector, Floats(), to); }
+  HWY_INLINE void store(V vector, uint8_t* to) const { hn::StoreU(bytes_of(vector), Bytes(), to); }
   HWY_INLINE V or_else(V vector, V /*rest*/) const { return vector; }
 };
 
@@ -61,22 +81,32 @@ struct Part {
   size_t count;
 
 #if HWY_MEM_OPS_MIGHT_FAULT
-  HWY_INLINE V load(const float* from) const {
-    float lanes[kLanes] = {};
-    std::memcpy(lanes, from, count * sizeof(float));
-    return hn::LoadU(Floats(), lanes);
+  template <class Element>
+  HWY_INLINE V load(const Element* from) const {
+    Element lanes[kLanes] = {};
+    std::memcpy(lanes, from, count * sizeof(Element));
+    return Whole().load(lanes);
   }
-  HWY_INLINE void store(V vector, float* to) const {
-    float lanes[kLanes];
-    hn::StoreU(vector, Floats(), lanes);
-    std::memcpy(to, lanes, count * sizeof(float));
+  template <class Element>
+  HWY_INLINE void store(V vector, Element* to) const {
+    Element lanes[kLanes];
+    Whole().store(vector, lanes);
+    std::memcpy(to, lanes, count * sizeof(Element));
   }
 #else
   HWY_INLINE V load(const float* from) const {
     return hn::MaskedLoad(hn::FirstN(Floats(), count), Floats(), from);
   }
+  template <class Integer>
+  HWY_INLINE V load(const Integer* from) const {
+    const hn::Rebind<Integer, Floats> tag;
+    return floats_of(hn::MaskedLoad(hn::FirstN(tag, count), tag, from));
+  }
   HWY_INLINE void store(V vector, float* to) const {
     hn::BlendedStore(vector, hn::FirstN(Floats(), count), Floats(), to);
+  }
+  HWY_INLINE void store(V vector, uint8_t* to) const {
+    hn::BlendedStore(bytes_of(vector), hn::FirstN(Bytes(), count), Bytes(), to);
   }
 #endif
   HWY_INLINE V or_else(V vector, V rest) const {
@@ -124,16 +154,48 @@ HWY_INLINE V exponential(V x) {
   series = hn::MulAdd(series, r, all(0.5F));
   series = hn::MulAdd(series, r, all(1));
   series = hn::MulAdd(series, r, all(1));
-  const auto bias = hn::Set(hn::RebindToSigned<Floats>(), 127);
+  const auto bias = hn::Set(Ints(), 127);
   return series * hn::BitCast(Floats(), hn::ShiftLeft<23>(exponent + bias));
+}
+
+HWY_INLINE V smoothly_activated(Activation activation, V x) {
+  const V divisor = all(1) + exponential(hn::Min(all(80), hn::Neg(x)));
+  return (activation == Activation::kSilu ? x : all(1)) / divisor;
 }
 
 HWY_INLINE void activate_if_smooth(Activation activation, float* values, int64_t count) {
   if (!is_smooth(activation)) return;
   each_vector(0, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA {
-    const V x = part.load(values + i);
-    const V divisor = all(1) + exponential(hn::Min(all(80), hn::Neg(x)));
-    part.store((activation == Activation::kSilu ? x : all(1)) / divisor, values + i);
+    part.store(smoothly_activated(activation, part.load(values + i)), values + i);
+  });
+}
+
+template <int kVectors, class Element, class Access>
+HWY_INLINE void weigh(std::span<const Element* const> pixels, const float* weights, int64_t c,
+                      Access part, float* output) {
+  V sums[kVectors];
+  BOXCAR_UNROLL
+  for (V& sum : sums) sum = all(0);
+  for (size_t i = 0; i < pixels.size(); ++i) {
+    BOXCAR_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      sums[v] = hn::MulAdd(all(weights[i]), part.load(pixels[i] + c + v * kLanes), sums[v]);
+    }
+  }
+  BOXCAR_UNROLL
+  for (int v = 0; v < kVectors; ++v) part.store(sums[v], output + c + v * kLanes);
+}
+
+template <class Element>
+void weighted_sum(std::span<const Element* const> pixels, const float* weights, int64_t channels,
+                  float* output) {
+  constexpr int kVectors = 8;
+  int64_t done = 0;
+  for (; done + kVectors * kLanes <= channels; done += kVectors * kLanes) {
+    weigh<kVectors>(pixels, weights, done, Whole{}, output);
+  }
+  each_vector(done, channels, [&](int64_t c, auto part) BOXCAR_INLINE_LAMBDA {
+    weigh<1>(pixels, weights, c, part, output);
   });
 }
 

@@ -1,5 +1,4 @@
-
-#include "engine/backends/cpu/simd/simd.h"
+#include "engine/backends/cpu/simd/narrow.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/backends/cpu/simd/winograd_loops.cpp"
@@ -37,6 +36,24 @@ HWY_INLINE void input_line(const V (&d)[6], V (&v)[6]) {
   v[3] = hn::MulAdd(all(2), odd_step, even_step);
   v[4] = hn::NegMulAdd(all(2), odd_step, even_step);
   v[5] = hn::NegMulAdd(all(4), odd_step, d[5] - d[3]);
+}
+
+using Shorts = hn::Repartition<int16_t, Floats>;
+using S = hn::Vec<Shorts>;
+
+/// The same in int16. A line grows tenfold at most, so a tile of bytes stays within 25,500.
+HWY_INLINE void input_line(const S (&d)[6], S (&v)[6]) {
+  const S even = d[4] - hn::ShiftLeft<2>(d[2]);
+  const S odd = d[3] - hn::ShiftLeft<2>(d[1]);
+  const S even_step = d[4] - d[2];
+  const S odd_step = d[3] - d[1];
+  const S twice = odd_step + odd_step;
+  v[0] = hn::ShiftLeft<2>(d[0] - d[2]) + even_step;
+  v[1] = even + odd;
+  v[2] = even - odd;
+  v[3] = even_step + twice;
+  v[4] = even_step - twice;
+  v[5] = (d[5] - d[3]) - (twice + twice);
 }
 
 HWY_INLINE void output_line(const V (&m)[6], V (&y)[4]) {
@@ -98,12 +115,12 @@ HWY_INLINE void output_line(const V (&m)[8], V (&y)[6]) {
 }
 
 /// Reads a kFrom x kFrom tile through `read(index)`, and hands `write(index, value)` the result.
-template <int kFrom, int kTo, void (*kLine)(const V (&)[kFrom], V (&)[kTo]), class Read,
-          class Write>
+template <class Vector, int kFrom, int kTo, void (*kLine)(const Vector (&)[kFrom], Vector (&)[kTo]),
+          class Read, class Write>
 HWY_INLINE void transform(const Read& read, const Write& write) {
-  V half[kTo][kFrom];
-  V from[kFrom];
-  V to[kTo];
+  Vector half[kTo][kFrom];
+  Vector from[kFrom];
+  Vector to[kTo];
   BOXCAR_UNROLL
   for (int x = 0; x < kFrom; ++x) {
     BOXCAR_UNROLL
@@ -123,7 +140,7 @@ HWY_INLINE void transform(const Read& read, const Write& write) {
 template <int kSide>
 void transform_weights(const float* taps, int64_t count, float* tile, int64_t stride) {
   for (int64_t at = 0; at < count; at += kLanes) {
-    transform<3, kSide + 2, weight_line>(
+    transform<V, 3, kSide + 2, weight_line>(
         [&](int i) BOXCAR_INLINE_LAMBDA { return load(taps + i * count + at); },
         [&](int i, V value) BOXCAR_INLINE_LAMBDA { store(value, tile + i * stride + at); });
   }
@@ -133,7 +150,7 @@ template <int kSide>
 void transform_input(const WinogradPixels<const float>& pixels, int64_t channels, int64_t ahead,
                      float* tile, int64_t stride) {
   for (int64_t c = 0; c < channels; c += kLanes) {
-    transform<kSide + 2, kSide + 2, input_line>(
+    transform<V, kSide + 2, kSide + 2, input_line>(
         [&](int i) BOXCAR_INLINE_LAMBDA {
           // The next tile's first two columns are this one's last two.
           if (i % (kSide + 2) >= 2) prefetch(pixels[i], c + ahead);
@@ -149,7 +166,7 @@ void transform_output(const float* tile, int64_t stride, int64_t channels,
   const Activation activation = output.activation;
   for (int64_t c = 0; c < channels; c += kLanes) {
     const V bias = load(output.bias + c);
-    transform<kSide + 2, kSide, output_line>(
+    transform<V, kSide + 2, kSide, output_line>(
         [&](int i) BOXCAR_INLINE_LAMBDA { return load(tile + i * stride + c); },
         [&](int i, V value) BOXCAR_INLINE_LAMBDA {
           if (output.pixels[i] == nullptr) return;
@@ -162,6 +179,39 @@ void transform_output(const float* tile, int64_t stride, int64_t channels,
     if (output.pixels[i] != nullptr) activate_if_smooth(activation, output.pixels[i], channels);
   }
 }
+
+void transform_codes(const WinogradPixels<const uint8_t>& pixels, const uint8_t* zeros,
+                     int64_t channels, int64_t ahead, float* tile, int64_t stride) {
+  const auto widened = [](const uint8_t* codes) BOXCAR_INLINE_LAMBDA {
+    return hn::PromoteTo(Shorts(), hn::LoadU(hn::Rebind<uint8_t, Shorts>(), codes));
+  };
+  for (int64_t c = 0; c < channels; c += 2 * kLanes) {
+    const S zero = widened(zeros + c);
+    transform<S, 6, 6, input_line>(
+        [&](int i) BOXCAR_INLINE_LAMBDA {
+          if (i % 6 >= 2) prefetch(pixels[i], c + ahead);
+          return widened(pixels[i] + c) - zero;
+        },
+        [&](int i, S value) BOXCAR_INLINE_LAMBDA {
+          store(hn::BitCast(Floats(), value), tile + i * stride + c / 2);
+        });
+  }
+}
+
+void transform_sums(const float* tile, int64_t stride, int64_t channels, float* pixels) {
+  // What ShortWinogradLoops::kWholeWeights has left out.
+  static constexpr float kDivisors[] = {4, -6, -6, 24, 24, 1};
+  for (int64_t c = 0; c < channels; c += kLanes) {
+    transform<V, 6, 4, output_line>(
+        [&](int i) BOXCAR_INLINE_LAMBDA {
+          return floats_of(hn::BitCast(Ints(), load(tile + i * stride + c))) *
+                 all(1 / (kDivisors[i / 6] * kDivisors[i % 6]));
+        },
+        [&](int i, V value) BOXCAR_INLINE_LAMBDA { store(value, pixels + i * channels + c); });
+  }
+}
+
+ShortWinogradLoops short_loops() { return {transform_codes, transform_sums}; }
 
 template <int kSide>
 WinogradLoops loops() {
@@ -178,6 +228,9 @@ HWY_AFTER_NAMESPACE();
 namespace boxcar::simd {
 WinogradLoops winograd_loops(InstructionSet set, int side) {
   return side == 4 ? BOXCAR_FOR_SET(set, small_loops) : BOXCAR_FOR_SET(set, large_loops);
+}
+ShortWinogradLoops short_winograd_loops(InstructionSet set) {
+  return BOXCAR_FOR_SET(set, short_loops);
 }
 }  // namespace boxcar::simd
 #endif

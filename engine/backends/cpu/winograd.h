@@ -1,0 +1,112 @@
+#pragma once
+
+#include <memory>
+
+#include "engine/backends/cpu/gemm_rows.h"
+#include "engine/backends/cpu/packed_matrix.h"
+
+// Winograd's F(4x4, 3x3) does 2.25 multiplies for an output, and F(6x6, 3x3) does 1.78, where the
+// direct way does 9. A thread transforms a group of tiles into its own scratch, multiplies each of
+// a tile's positions by weights transformed at load, and transforms back.
+
+namespace boxcar::cpu {
+
+/// One line more than `floats`, so that the positions fall in different cache sets.
+constexpr int64_t skewed(int64_t floats) { return floats + simd::kWidestLanes; }
+
+struct WinogradWeights {
+  WinogradWeights(const PackedMatrix& layout, int64_t positions)
+      : layout(layout), data(f32({positions, stride()})) {}
+  int64_t stride() const { return skewed(layout.size()); }
+
+  PackedMatrix layout;  ///< Of one position.
+  Tensor data;
+};
+
+/// Deals out the tiles and multiplies them. The transforms are a subclass's.
+class Winograd {
+ public:
+  virtual ~Winograd() = default;
+
+  static Kernel kernel(std::string name, std::shared_ptr<const Winograd> winograd);
+
+ protected:
+  // More tiles reuse each weight more often; fewer keep the scratch in cache.
+  static constexpr int64_t kMostTiles = 48;
+  // The weights that are in use, and those being fetched, both stay in L2.
+  static constexpr int64_t kChunkColumns = 64;
+
+  /// Some consecutive tiles, and some of their output channels.
+  struct Piece {
+    int64_t first_tile;
+    int64_t tiles;
+    int64_t first_column;
+    int64_t columns;
+  };
+
+  Winograd(const Window& window, int64_t side, const simd::GemmLoops& gemm,
+           std::shared_ptr<const WinogradWeights> weights)
+      : window_(window), side_(side), gemm_(gemm), weights_(std::move(weights)) {}
+
+  /// Writes a row of the weights' depth for each tile, with its positions input_stride() apart.
+  virtual void transform_inputs(const Piece& piece, const Operands& io, float* inputs) const = 0;
+  /// Reads kChunkColumns for each tile, with its positions product_stride() apart.
+  virtual void transform_outputs(const Piece& piece, const float* products,
+                                 const Operands& io) const = 0;
+
+  int64_t input_stride() const { return skewed(kMostTiles * weights_->layout.depth); }
+  static int64_t product_stride() { return skewed(kMostTiles * kChunkColumns); }
+
+  /// The pixels that a tile reads, with `padding` for those outside the image.
+  template <class Element>
+  void find_inputs(int64_t tile, const Operands& io, const Element* padding,
+                   simd::WinogradPixels<const Element>& pixels) const {
+    const MapShape in(io.inputs[kInput].shape());
+    const Corner corner(tile, MapShape(io.outputs[0].shape()), side_);
+    const int64_t top = window_.source(corner.y, 0);
+    const int64_t left = window_.source(corner.x, 0);
+    auto pixel = pixels.begin();
+    for (int64_t y = top; y < top + side_ + 2; ++y) {
+      for (int64_t x = left; x < left + side_ + 2; ++x) {
+        const bool inside = y >= 0 && y < in.height && x >= 0 && x < in.width;
+        *pixel++ = inside ? io.inputs[kInput].as<Element>() + in.offset(corner.n, y, x) : padding;
+      }
+    }
+  }
+
+  /// Calls `body(place in the tile, pixel of the batch)` for each result that is in the image.
+  template <class Body>
+  void each_output(int64_t tile, const MapShape& out, const Body& body) const {
+    const Corner corner(tile, out, side_);
+    for (int64_t y = 0; y < std::min(side_, out.height - corner.y); ++y) {
+      const int64_t first = (corner.n * out.height + corner.y + y) * out.width + corner.x;
+      for (int64_t x = 0; x < std::min(side_, out.width - corner.x); ++x) {
+        body(y * side_ + x, first + x);
+      }
+    }
+  }
+
+ private:
+  /// A tile's first output pixel.
+  struct Corner {
+    Corner(int64_t tile, const MapShape& out, int64_t side) {
+      const int64_t line = tile / ceil_div(out.width, side);
+      n = line / ceil_div(out.height, side);
+      y = line % ceil_div(out.height, side) * side;
+      x = tile % ceil_div(out.width, side) * side;
+    }
+    int64_t n, y, x;
+  };
+
+  int64_t positions() const { return (side_ + 2) * (side_ + 2); }
+  ThreadScratch scratch() const { return {positions() * (input_stride() + product_stride())}; }
+  void run(const Operands& io) const;
+  void multiply(const Piece& piece, const float* inputs, float* products) const;
+
+  Window window_;
+  int64_t side_;
+  simd::GemmLoops gemm_;
+  std::shared_ptr<const WinogradWeights> weights_;
+};
+
+}  // namespace boxcar::cpu

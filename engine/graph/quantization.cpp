@@ -1,0 +1,79 @@
+#include "engine/graph/quantization.h"
+
+#include <cmath>
+
+#include "engine/base/text.h"
+
+namespace boxcar {
+namespace {
+
+/// The input's scale for each place in a filter.
+std::vector<float> scales_in_filter(const Tensor& weight, const Grid& input) {
+  const int64_t taps = weight.type.elements() / weight.dim(0) / weight.dim(1);
+  std::vector<float> scales;
+  for (int64_t c = 0; c < weight.dim(1); ++c) scales.insert(scales.end(), taps, input.scale(c));
+  return scales;
+}
+
+}  // namespace
+
+bool is_dense(const Op& layer) {
+  const auto* conv = std::get_if<Conv>(&layer);
+  return conv != nullptr ? conv->groups == 1 : is_any_of<ExpandedDepthwise, Linear>(layer);
+}
+
+bool is_depthwise(const Graph& graph, const Node& layer) {
+  const auto* conv = std::get_if<Conv>(&layer.op);
+  if (conv == nullptr || conv->groups == 1 || layer.inputs.size() > kResidual) return false;
+  const Shape& filter = graph.values[layer.inputs[kWeight]].type.shape;
+  return filter.size() == 4 && filter[0] == conv->groups && filter[1] == 1;
+}
+
+std::vector<std::string> layer_keys(const Graph& graph) {
+  std::map<ValueId, std::string> by_weight;
+  std::map<std::string, int> namesakes;
+  std::vector<std::string> keys;
+  for (const Node& node : graph.nodes) {
+    std::string& key = keys.emplace_back();
+    if (!(is_dense(node.op) || is_depthwise(graph, node)) ||
+        !graph.is_constant(node.inputs[kWeight]) || !graph.is_constant(node.inputs[kBias])) {
+      continue;
+    }
+    std::string& known = by_weight[node.inputs[kWeight]];
+    if (known.empty()) {
+      const std::string& name = graph.values[node.inputs[kWeight]].name;
+      const int count = ++namesakes[name];
+      known = count > 1 || name.empty() ? cat(name, '#', count) : name;
+    }
+    key = known;
+  }
+  return keys;
+}
+
+std::vector<float> weight_steps(const Tensor& weight, const Grid& input) {
+  const std::vector<float> scales = scales_in_filter(weight, input);
+  std::vector<float> steps;
+  for (const float* filter = weight.as<float>(); std::ssize(steps) < weight.dim(0);
+       filter += scales.size()) {
+    float largest = 0;
+    for (size_t i = 0; i < scales.size(); ++i) {
+      largest = std::max(largest, std::abs(filter[i] * scales[i]));
+    }
+    steps.push_back(std::max(largest / kLargestWeightCode, kLeastStep));
+  }
+  return steps;
+}
+
+Tensor round_weights(const Tensor& weight, const Grid& input) {
+  const std::vector<float> scales = scales_in_filter(weight, input);
+  const Tensor rounded(weight.type);
+  const float* from = weight.as<float>();
+  auto* to = rounded.as<float>();
+  for (const float step : weight_steps(weight, input)) {
+    const float inverse = 1 / step;
+    for (const float scale : scales) *to++ = whole(*from++ * scale * inverse) * step / scale;
+  }
+  return rounded;
+}
+
+}  // namespace boxcar

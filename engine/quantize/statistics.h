@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/graph/ops/quantize.h"
+#include "engine/tensor/tensor.h"
+
+namespace boxcar {
+
+/// The first `rows` of a tensor of floats, by the channels along `axis`.
+struct ByChannel {
+  const TensorView& tensor;
+  int64_t axis;
+  int64_t rows;
+};
+
+/// What each channel of a value has held. Its size does not grow with what it has seen.
+class Statistics {
+ public:
+  struct Channel {
+    float least = 0;  ///< Zero is within every range.
+    float most = 0;
+    double sum = 0;
+    double squares = 0;
+  };
+
+  /// On the current ThreadScope's threads; the result does not depend on their number.
+  void add(const ByChannel& values);
+  void add(const Statistics& other);
+
+  /// Whether it has seen any numbers, and only finite ones.
+  bool is_sound() const;
+  const std::vector<Channel>& channels() const { return channels_; }
+  double mean(int64_t channel) const { return channels_[channel].sum / count_; }
+  double variance(int64_t channel) const;
+
+ private:
+  std::vector<Channel> channels_;
+  double count_ = 0;  ///< In each channel.
+};
+
+/// How many values lie more than a step beyond a grid's ends, of how many.
+struct Clipping {
+  void add(const ByChannel& values, const Grid& grid);
+  double share() const { return all > 0 ? clipped / all : 0; }
+
+  double clipped = 0;
+  double all = 0;
+};
+
+}  // namespace boxcar

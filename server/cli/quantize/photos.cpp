@@ -1,0 +1,148 @@
+#include "server/cli/quantize/photos.h"
+
+#include <filesystem>
+#include <map>
+#include <random>
+#include <set>
+
+#include "server/base/log.h"
+#include "server/cli/annotations.h"
+#include "server/cli/files.h"
+#include "server/cli/progress.h"
+#include "server/pipeline/machine.h"
+#include "server/pipeline/stages.h"
+
+namespace boxcar {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kLeastPhotos = 12;
+// More move neither the grids nor the verdict.
+constexpr size_t kMostCalibration = 500;
+constexpr size_t kMostHeldOut = 100;
+
+Task decoded(const ModelHandle& model, std::string bytes, const PipelineOptions& limits,
+             int threads) {
+  Task task{.request = {.image = std::move(bytes)}, .model = model};
+  const DetectorInfo& info = model->info();
+  task.request.threshold =
+      std::max(info.score_floor, std::min(info.score_threshold, kUsualThreshold));
+  const size_t budget = limits.max_memory > 0 ? limits.max_memory : default_memory_budget();
+  const JobSpec spec = admit(task, limits, {threads, budget});
+  if (spec.bytes + spec.workspace > budget) {
+    fail(Code::kTooLarge, "it takes ", format_bytes(spec.bytes + spec.workspace), ", and there is ",
+         format_bytes(budget), "; use a smaller photo, or raise --max-memory");
+  }
+  decode(task);
+  return task;
+}
+
+/// Finds a file's annotation by the end of its path.
+class AnnotationIndex {
+ public:
+  explicit AnnotationIndex(const CocoDataset* dataset) {
+    if (dataset == nullptr) return;
+    for (const CocoDataset::Photo& photo : dataset->photos) {
+      by_name_.emplace(fs::path(photo.file_name).filename(), &photo);
+    }
+  }
+
+  const CocoDataset::Photo* find(const std::string& file) const {
+    std::error_code error;
+    const fs::path path = fs::absolute(file, error).lexically_normal();
+    const auto [first, end] = by_name_.equal_range(path.filename());
+    for (auto entry = first; entry != end; ++entry) {
+      const fs::path listed = fs::path("/") / entry->second->file_name;
+      if (path.native().ends_with(listed.lexically_normal().native())) return entry->second;
+    }
+    return nullptr;
+  }
+
+ private:
+  std::multimap<std::string, const CocoDataset::Photo*> by_name_;
+};
+
+/// Not std::shuffle, whose order depends on the standard library.
+std::vector<std::string> shuffled(std::vector<std::string> files) {
+  std::mt19937 random(1);
+  for (size_t i = files.size(); i > 1; --i) std::swap(files[i - 1], files[random() % i]);
+  return files;
+}
+
+std::vector<std::string> usable(const std::vector<std::string>& files, const PhotoRunner& runner,
+                                const ModelHandle& model) {
+  constexpr size_t kMost = kMostCalibration + kMostHeldOut;
+  std::vector<std::string> kept;
+  std::vector<std::string> problems;
+  std::set<size_t> seen;
+  size_t repeats = 0;
+  Progress progress("reading photos", std::min(files.size(), kMost));
+  for (size_t i = 0; i < files.size() && kept.size() < kMost; ++i) {
+    try {
+      const bool is_new =
+          seen.insert(std::hash<std::string>()(runner.check(model, files[i]))).second;
+      is_new ? kept.push_back(files[i]) : void(++repeats);
+    } catch (const Error& error) {
+      problems.emplace_back(error.what());
+    }
+    progress.update(kept.size());
+  }
+  progress.erase();
+  const std::string unreadable = join_some(problems, 2);
+  require(!kept.empty(), "none of the photos can be read: ", unreadable);
+  if (!problems.empty()) log_warning(cat("left out, since they cannot be read: ", unreadable));
+  if (repeats > 0) log_warning(cat("left out, since they repeat others: ", repeats, " photos"));
+  require(kept.size() >= kLeastPhotos, "too few photos: there ", kept.size() == 1 ? "is " : "are ",
+          kept.size(), ", and it takes at least ", kLeastPhotos,
+          " different ones; give about 100 that are like those that the model will see");
+  return kept;
+}
+
+}  // namespace
+
+std::string PhotoRunner::check(const ModelHandle& model, const std::string& file) const {
+  return with_context(quote(file), [&] {
+    std::string bytes = read_file(file, limits_.max_image_bytes);
+    decoded(model, bytes, limits_, threads_);
+    return bytes;
+  });
+}
+
+Reply PhotoRunner::run(const ModelHandle& model, const std::string& file, Profiler* profiler) {
+  return with_context(quote(file), [&] {
+    Task task = decoded(model, read_file(file, limits_.max_image_bytes), limits_, threads_);
+    task.request.profiler = profiler;
+    Task* const batch = &task;
+    run_batch({&batch, 1}, arena_, threads_);
+    map_back(task);
+    return std::move(task.reply);
+  });
+}
+
+Photos choose_photos(const std::vector<std::string>& files, const PhotoRunner& runner,
+                     const ModelHandle& model, const CocoDataset* annotations) {
+  const AnnotationIndex index(annotations);
+  std::vector<std::string> order = shuffled(files);
+  size_t annotated = 0;
+  for (size_t i = 0; i < order.size() && annotated < kMostHeldOut; ++i) {
+    if (index.find(order[i]) != nullptr) std::swap(order[annotated++], order[i]);
+  }
+  order = usable(order, runner, model);
+
+  const auto middle = order.begin() + std::min<ptrdiff_t>(std::ssize(order) / 3, kMostHeldOut);
+  Photos photos{{middle, order.end()}, {order.begin(), middle}};
+  for (const std::string& file : photos.held_out) {
+    const CocoDataset::Photo* photo = index.find(file);
+    if (photo == nullptr) break;
+    with_context(quote(file), [&] {
+      check_size(read_file(file), photo->size, model->info().input.apply_exif_orientation);
+    });
+    photos.annotations.push_back(*photo);
+  }
+  require(annotations == nullptr || !photos.annotations.empty(),
+          "--annotations lists none of these photos; add the folder of those that it does");
+  return photos;
+}
+
+}  // namespace boxcar
