@@ -10,7 +10,10 @@ from support.parity import LEAST_DETECTIONS, LEAST_SHARE
 from bench import machine, report
 from bench.cases import STOCK, WORK, find_case
 from bench.compare import Result, compare
+from bench.int8 import OURS, compare_int8
+from bench.labelled import split, stock_photos
 from bench.serving import serving_figures
+from bench.sides import PeerFailedError
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -33,9 +36,16 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--measure",
         nargs="*",
-        choices=["saturated", "start", "serving"],
-        default=["saturated", "start"],
+        choices=["saturated", "start", "int8", "serving"],
+        default=["saturated", "start", "int8"],
         help="what to time besides one image at a time; the default is all but serving",
+    )
+    add(
+        "--annotations",
+        nargs=2,
+        type=Path,
+        metavar=("COCO.json", "FOLDER"),
+        help="photos to calibrate and score int8 on, whose category ids are the model's labels",
     )
     add("--avx2", action="store_true", help="keep to AVX2 on a processor that has AVX-512")
     add("--output", type=Path, default=WORK, help="the folder for report.md and chart.svg")
@@ -57,12 +67,12 @@ def boxes_fault(result: Result) -> str | None:
 
 
 def write_report(
-    results: list[Result], serving: str, capped: bool, options: argparse.Namespace
+    results: list[Result], tables: str, capped: bool, options: argparse.Namespace
 ) -> str:
     name = machine.describe(results[0].profile["instruction_set"], options.threads)
     name += " (ONNX Runtime cannot be capped, and used AVX-512)" if capped else ""
     peak = max(result.peak_rate for result in results)
-    text = report.markdown(results, f"{name}; {machine.peer_versions()}", peak) + serving
+    text = report.markdown(results, f"{name}; {machine.peer_versions()}", peak) + tables
     text += "".join(f"**Not a fair race. {f}**\n\n" for f in map(boxes_fault, results) if f)
     options.output.mkdir(parents=True, exist_ok=True)
     (options.output / "report.md").write_text(text)
@@ -74,18 +84,27 @@ def main() -> None:
     options = parse_arguments()
     capped = options.avx2 and machine.cap_to_avx2()
     results = []
-    serving = text = ""
+    tables = text = ""
+    accurate = True
     for case in [find_case(name, options.photos) for name in options.models]:
         results.append(compare(case, options.threads, options.rounds, options.measure))
         if "serving" in options.measure:
             print("  serving", file=sys.stderr)
             rows = serving_figures(case, options.threads)
-            serving += report.table(case.title, ["Serving", ""], rows)
+            tables += report.table(case.title, ["Serving", ""], rows)
+        photos = split(*options.annotations) if options.annotations else stock_photos(case)
+        if "int8" in options.measure and photos and not case.as_onnx:
+            int8 = compare_int8(case, photos, results[-1], options.threads, options.rounds)
+            tables += report.int8_table(int8)
+            accurate &= int8.is_accurate(OURS)
         # After each model, so that a run which is cut short keeps what it measured.
-        text = write_report(results, serving, capped, options)
+        text = write_report(results, tables, capped, options)
     print(f"{text}Written to {options.output}/report.md and chart.svg")
-    sys.exit(1 if any(map(boxes_fault, results)) else 0)
+    sys.exit(0 if accurate and not any(map(boxes_fault, results)) else 1)
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except PeerFailedError as error:
+        sys.exit(str(error))

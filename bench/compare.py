@@ -1,14 +1,11 @@
-"""Times every side on one case, in interleaved rounds."""
+"""Times every side on one case, in float32."""
 
 import hashlib
 import json
-import statistics
 import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import cycle, islice
@@ -21,26 +18,10 @@ from support.parity import agreement
 from bench import machine, sides
 from bench.cases import WORK, Case
 from bench.peers import YOLO, Setup, threshold_of
+from bench.race import Start, Timing, log, race, ratio
 from bench.sides import BOXCAR, LIGHT_VARIANTS, VARIANTS, Side
 
-# Long enough for a side's idle threads to stop spinning before the next side starts.
-PAUSE = 0.25
-TRIALS = 2
 STARTS = 3
-
-Start = Callable[[], AbstractContextManager[Side]]
-
-
-@dataclass
-class Timing:
-    """Seconds an image, one figure for each round."""
-
-    settings: str
-    seconds: list[float] = field(default_factory=list)
-
-    @property
-    def median(self) -> float:
-        return statistics.median(self.seconds)
 
 
 @dataclass
@@ -60,22 +41,17 @@ class Result:
 def lead(timings: dict[str, Timing]) -> tuple[str, float]:
     """The fastest peer, and the median over the rounds of its time over Boxcar's."""
     fastest = min((name for name in timings if name != BOXCAR), key=lambda n: timings[n].median)
-    pairs = zip(timings[fastest].seconds, timings[BOXCAR].seconds, strict=True)
-    return fastest, statistics.median(theirs / ours for theirs, ours in pairs)
+    return fastest, ratio(timings[fastest], timings[BOXCAR])
 
 
-def _log(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
-
-
-def _exported(case: Case, architecture: str) -> Path:
+def exported(case: Case, architecture: str) -> Path:
     if architecture == YOLO:
         return Path(case.model)
     files = [path for path in [Path(case.model), *case.photos] if path.exists()]
     key = str([case.model, *((path, path.stat().st_mtime) for path in files)])
     onnx = WORK / f"{architecture}-{hashlib.sha256(key.encode()).hexdigest()[:12]}.onnx"
     if not onnx.exists():
-        _log("  exporting to ONNX")
+        log("  exporting to ONNX")
         command = [sys.executable, "-m", "bench.frameworks", case.model, architecture, str(onnx)]
         subprocess.run([*command, *case.photos], check=True, stdout=sys.stderr)
     return onnx
@@ -100,36 +76,6 @@ def _for_checking(photos: list[Path], onnx: Path) -> list[Path]:
     return copies
 
 
-def _interleaved(running: list[Side], loads: list[list[Path]]) -> list[Timing]:
-    """A round for each load. The order rotates, so that no side always follows another."""
-    timings = [Timing(side.settings) for side in running]
-    for number, photos in enumerate(loads):
-        for place in range(len(running)):
-            index = (number + place) % len(running)
-            time.sleep(PAUSE)
-            timings[index].seconds.append(running[index].detect(photos).seconds / len(photos))
-    return timings
-
-
-def _race(
-    starts: list[Start],
-    warm: Callable[[Side], None],
-    trial: list[Path],
-    loads: list[list[Path]],
-) -> dict[str, Timing]:
-    """Each engine's timing, in the variant that was quickest on the trial's photos."""
-    with ExitStack() as stack:
-        running = [stack.enter_context(start()) for start in starts]
-        for side in running:
-            warm(side)
-        engines = [side.engine for side in running]
-        rivals = [side for side in running if engines.count(side.engine) > 1]
-        times = zip(_interleaved(rivals, [trial] * TRIALS), rivals, strict=True)
-        best = {side.engine: side for side in running}
-        best |= {side.engine: side for _, side in sorted(times, key=lambda t: -min(t[0].seconds))}
-        return dict(zip(best, _interleaved(list(best.values()), loads), strict=True))
-
-
 def _time_starts(starts: list[Start], photo: Path, result: Result) -> None:
     """Each engine gets its quickest variant's time, and its leanest one's memory."""
     timings: dict[tuple[str, str], Timing] = {}
@@ -150,9 +96,9 @@ def _time_starts(starts: list[Start], photo: Path, result: Result) -> None:
 
 
 def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Result:
-    _log(case.title)
+    log(case.title)
     architecture = json.loads(run_boxcar("inspect", case.model, "--json").stdout)["architecture"]
-    onnx = str(_exported(case, architecture))
+    onnx = str(exported(case, architecture))
     served = onnx if case.as_onnx else case.model
     flags = ["--threads", threads, "--runs", 2, "--profile", "--json"]
     profile = json.loads(run_boxcar("bench", served, *case.photos, *flags).stdout)
@@ -176,9 +122,9 @@ def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Resul
     def check(side: Side) -> None:
         found[side.engine, side.settings] = side.detect(checked).found
 
-    _log("  one image at a time")
+    log("  one image at a time")
     loads = [[photo] for photo in islice(cycle(case.photos), rounds)]
-    result.latency = _race(starts(setups), check, case.photos[:1], loads)
+    result.latency = race(starts(setups), check, case.photos[:1], loads)
     threshold = threshold_of(architecture)
     reference = (
         found["ONNX Runtime", "all optimisations"] if case.as_onnx else found["PyTorch", "eager"]
@@ -192,7 +138,7 @@ def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Resul
 
     chosen = [s for s in setups if s.variant == result.latency[s.engine].settings]
     if "saturated" in measures:
-        _log("  saturated")
+        log("  saturated")
         # A stream for each thread, or for each four, or one for all.
         counts = sorted({1, max(threads // 4, 1), threads})
         streamed = [replace(setup, streams=count) for setup in chosen for count in counts]
@@ -202,13 +148,13 @@ def compare(case: Case, threads: int, rounds: int, measures: list[str]) -> Resul
         def warm(side: Side) -> None:
             side.detect(wave)
 
-        race = partial(_race, starts(streamed), warm, wave, [2 * wave] * max(rounds // 2, 1))
+        saturate = partial(race, starts(streamed), warm, wave, [2 * wave] * max(rounds // 2, 1))
         try:
-            result.saturated = race()
+            result.saturated = saturate()
         except sides.PeerHungError as hung:
-            _log(f"  {hung}; starting these rounds again")
-            result.saturated = race()
+            log(f"  {hung}; starting these rounds again")
+            result.saturated = saturate()
     if "start" in measures:
-        _log("  from start to the first answer")
+        log("  from start to the first answer")
         _time_starts(starts(light), case.photos[0], result)
     return result

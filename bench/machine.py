@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench.cases import WORK
 
-PACKAGES = {"PyTorch": "torch", "ONNX Runtime": "onnxruntime", "OpenVINO": "openvino"}
+PACKAGES = {"PyTorch": "torch", "ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "NNCF": "nncf"}
 
 
 def _cpu_info(key: str) -> str:
@@ -23,6 +23,10 @@ def describe(instruction_set: str, threads: int) -> str:
         f"{_cpu_info('model name')} (family {_cpu_info('cpu family')}, model {_cpu_info('model')})"
     )
     return f"{cpu}, {instruction_set.upper()}, {threads} threads"
+
+
+def has_vnni() -> bool:
+    return "vnni" in _cpu_info("flags")
 
 
 def peer_versions() -> str:

@@ -34,6 +34,7 @@ class Setup:
     onnx: str
     threads: int
     streams: int  # Images at once, which share the threads.
+    detr_threshold: float = DETR_THRESHOLD
 
 
 def threshold_of(architecture: str) -> float:
@@ -61,9 +62,8 @@ def pytorch(setup: Setup) -> Detect:
         if processor is None:
             return network([to_dtype(to_image(image), scale=True)])[0]
         outputs = network(**processor(images=image, return_tensors="pt"))
-        return processor.post_process_object_detection(outputs, DETR_THRESHOLD, [image.size[::-1]])[
-            0
-        ]
+        sizes = [image.size[::-1]]
+        return processor.post_process_object_detection(outputs, setup.detr_threshold, sizes)[0]
 
     run: Detect = detect
     return run
@@ -89,12 +89,16 @@ def onnx_runtime(setup: Setup) -> Run:
     return run
 
 
-def openvino(setup: Setup) -> Run:
+def import_openvino() -> Any:
     # Its converter is not needed to read ONNX, and reports usage over the network when imported.
     sys.modules["openvino.tools.ovc"] = None  # type: ignore[assignment]
     import openvino
 
-    core = openvino.Core()
+    return openvino
+
+
+def openvino(setup: Setup) -> Run:
+    core = import_openvino().Core()
     config = {
         "INFERENCE_PRECISION_HINT": "f32",
         "INFERENCE_NUM_THREADS": setup.threads,
@@ -139,7 +143,7 @@ def around_faster_rcnn(run: Run) -> Detect:
     return detect
 
 
-def around_detr(run: Run, recipe: dict[str, Any]) -> Detect:
+def around_detr(run: Run, recipe: dict[str, Any], threshold: float) -> Detect:
     mean, std = (255 * np.array(recipe[key], np.float32)[:, None, None] for key in ("mean", "std"))
 
     def detect(image: Any) -> dict[str, Any]:
@@ -148,7 +152,7 @@ def around_detr(run: Run, recipe: dict[str, Any]) -> Detect:
         pixels -= mean
         pixels /= std
         scores, boxes = (output[0] for output in run(pixels[None]))
-        kept = scores[:, :-1].max(axis=1) > DETR_THRESHOLD
+        kept = scores[:, :-1].max(axis=1) > threshold
         scores, centres, halves = scores[kept, :-1], boxes[kept, :2], boxes[kept, 2:] / 2
         corners = np.hstack([centres - halves, centres + halves]) * (image.size * 2)
         return {"boxes": corners, "scores": scores.max(axis=1), "labels": scores.argmax(axis=1)}
@@ -184,16 +188,25 @@ def around_yolo(run: Run) -> Detect:
     return detect
 
 
-def load(setup: Setup) -> Detect:
-    if setup.engine == "PyTorch":
-        return pytorch(setup)
-    run = onnx_runtime(setup) if setup.engine == "ONNX Runtime" else openvino(setup)
+def around(run: Run, setup: Setup) -> Detect:
     if setup.architecture == YOLO:
         return around_yolo(run)
     recipe = Path(setup.onnx).with_suffix(".json")
     if recipe.exists():
-        return around_detr(run, json.loads(recipe.read_text()))
+        return around_detr(run, json.loads(recipe.read_text()), setup.detr_threshold)
     return around_faster_rcnn(run)
+
+
+def load(setup: Setup) -> Detect:
+    if setup.engine == "PyTorch":
+        return pytorch(setup)
+    return around(onnx_runtime(setup) if setup.engine == "ONNX Runtime" else openvino(setup), setup)
+
+
+def upright(data: bytes) -> Any:
+    image = Image.open(io.BytesIO(data))
+    ImageOps.exif_transpose(image, in_place=True)
+    return image if image.mode == "RGB" else image.convert("RGB")
 
 
 def main() -> None:
@@ -201,9 +214,7 @@ def main() -> None:
     detect = load(setup)
 
     def answer(data: bytes) -> dict[str, Any]:
-        image = Image.open(io.BytesIO(data))
-        ImageOps.exif_transpose(image, in_place=True)
-        found = detect(image if image.mode == "RGB" else image.convert("RGB"))
+        found = detect(upright(data))
         return {key: found[key].tolist() for key in ("boxes", "scores", "labels")}
 
     with ThreadPoolExecutor(setup.streams) as pool:

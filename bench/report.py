@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from bench.compare import Result, Timing, lead
+from bench.compare import Result, lead
+from bench.int8 import OURS, Int8Result
+from bench.race import Timing, ratio
 from bench.sides import BOXCAR, VARIANTS
 
 ENGINES = [BOXCAR, *VARIANTS]
@@ -99,6 +101,24 @@ def markdown(results: list[Result], machine: str, peak: float) -> str:
     )
 
 
+def int8_table(result: Int8Result) -> str:
+    rows = []
+    for row, timing in result.latency.items():
+        note = "The peer to beat" if row == result.rival() else ""
+        rows.append(
+            [
+                row,
+                f"{1e3 * timing.median:,.0f}",
+                f"{result.map[row]:.2f}" if row in result.map else "",
+                f"{ratio(timing, result.latency[OURS]):.2f}x" if row != OURS else "",
+                note if result.is_accurate(row) else "Loses more than a point",
+            ]
+        )
+    for row, error in result.failures.items():
+        rows.append([row, "", "", "", f"Failed: {error.replace('|', '/')}"])
+    return table(f"{result.title} in int8", ["", "ms", "mAP", f"Lead of {OURS}", ""], rows)
+
+
 def chart(results: list[Result], machine: str, path: Path) -> None:
     from matplotlib import rcParams
     from matplotlib.figure import Figure
@@ -114,8 +134,8 @@ def chart(results: list[Result], machine: str, path: Path) -> None:
             color=["#c8401f" if engine == BOXCAR else "#a9b0b8" for engine in engines],
         )
         axes.bar_label(bars, fmt="{:,.0f}", padding=3)
-        peer, ratio = lead(result.latency)
-        axes.set_title(f"{result.title}: {ratio:.2f}x as fast as {peer}", loc="left", weight="bold")
+        peer, times = lead(result.latency)
+        axes.set_title(f"{result.title}: {times:.2f}x as fast as {peer}", loc="left", weight="bold")
         axes.set_frame_on(False)
         axes.set_xticks([])
         axes.tick_params(length=0)

@@ -42,6 +42,10 @@ class PeerHungError(Exception):
     """OpenVINO with several streams now and then deadlocks."""
 
 
+class PeerFailedError(Exception):
+    pass
+
+
 @dataclass(frozen=True)
 class Answer:
     seconds: float
@@ -79,7 +83,7 @@ class Peer:
             raise PeerHungError(f"{self.engine} ({self.settings}) stopped answering")
         line = self._process.stdout.readline()
         if not line:
-            sys.exit(f"{self.engine} ({self.settings}) failed; its error is above")
+            raise PeerFailedError(f"{self.engine} ({self.settings}) failed; its error is above")
         reply = json.loads(line)
         found = [
             [
@@ -103,14 +107,15 @@ def peer(setup: Setup) -> Iterator[Peer]:
 class Boxcar:
     """`boxcar serve`, timed at its gRPC client."""
 
-    def __init__(self, server: Any) -> None:
+    def __init__(self, server: Any, threshold: float | None) -> None:
         self.engine = BOXCAR
         self.settings = "defaults, through gRPC"
         self.pid: int = server.process.pid
         self.server = server
+        self._threshold = threshold
 
     def detect(self, photos: list[Path]) -> Answer:
-        requests = [pb.DetectRequest(image=photo.read_bytes()) for photo in photos]
+        requests = [pb.DetectRequest(image=photo.read_bytes(), threshold=self._threshold) for photo in photos]
         start = time.perf_counter()
         calls = [self.server.stub.Detect.future(request) for request in requests]
         replies = [call.result() for call in calls]
@@ -118,6 +123,6 @@ class Boxcar:
 
 
 @contextmanager
-def boxcar(model: str, threads: int, *flags: object) -> Iterator[Boxcar]:
+def boxcar(model: str, threads: int, *flags: object, threshold: float | None = None) -> Iterator[Boxcar]:
     with serve(model, "--threads", threads, *flags) as server:
-        yield Boxcar(server)
+        yield Boxcar(server, threshold)

@@ -1,6 +1,7 @@
 #include "engine/graph/quantization.h"
 
 #include <cmath>
+#include <utility>
 
 #include "engine/base/text.h"
 
@@ -64,6 +65,28 @@ std::vector<float> weight_steps(const Tensor& weight, const Grid& input) {
   return steps;
 }
 
+void round_filter(std::span<float> filter, int64_t taps) {
+  if (taps == 1) {
+    for (float& value : filter) value = whole(value);
+    return;
+  }
+  std::vector<float> errors(taps);
+  for (size_t first = 0; first < filter.size(); first += taps) {
+    float lost = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const float code = whole(filter[first + tap]);
+      errors[tap] = std::exchange(filter[first + tap], code) - code;
+      lost += errors[tap];
+    }
+    const float way = std::copysign(1.0F, lost);
+    for (int turns = static_cast<int>(whole(std::abs(lost))); turns > 0; --turns) {
+      const auto worst = std::ranges::max_element(errors, {}, [&](float e) { return way * e; });
+      *worst -= way;
+      filter[first + (worst - errors.begin())] += way;
+    }
+  }
+}
+
 Tensor round_weights(const Tensor& weight, const Grid& input) {
   const std::vector<float> scales = scales_in_filter(weight, input);
   const Tensor rounded(weight.type);
@@ -71,7 +94,9 @@ Tensor round_weights(const Tensor& weight, const Grid& input) {
   auto* to = rounded.as<float>();
   for (const float step : weight_steps(weight, input)) {
     const float inverse = 1 / step;
-    for (const float scale : scales) *to++ = whole(*from++ * scale * inverse) * step / scale;
+    for (size_t i = 0; i < scales.size(); ++i) to[i] = *from++ * scales[i] * inverse;
+    round_filter({to, scales.size()}, std::ssize(scales) / weight.dim(1));
+    for (const float scale : scales) *to++ *= step / scale;
   }
   return rounded;
 }

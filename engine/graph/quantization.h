@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -58,6 +59,11 @@ inline float whole(float x) { return (x + 0x1.8p23F) - 0x1.8p23F; }
 
 /// For each filter of [K, C, ...], the step at which its largest product has the largest code.
 std::vector<float> weight_steps(const Tensor& weight, const Grid& input);
+
+/// Rounds a filter, given in steps, to whole numbers. A channel's `taps` see neighbouring pixels,
+/// which are much alike, so their errors are made to cancel: the few that are nearest to a tie go
+/// the other way.
+void round_filter(std::span<float> filter, int64_t taps);
 
 /// `weight` with its products rounded to those steps. Rounding it again changes nothing.
 Tensor round_weights(const Tensor& weight, const Grid& input);

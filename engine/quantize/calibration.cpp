@@ -13,7 +13,7 @@ namespace {
 // A dense layer with so few multiply-adds for each weight waits on nothing that int8 shortens: it
 // is a squeeze-excite gate, and runs once for an image.
 constexpr double kLeastUses = 4;
-// Nor does one with so few results gain much, and those are a detector's scores and boxes.
+// Nor do the last layers gain if they have so little of the work, and they give scores and boxes.
 constexpr double kLeastWork = 3e-4;
 
 /// Whether a node that is not a layer takes this input as codes.
@@ -122,7 +122,8 @@ void Calibration::settle() {
 
 void Calibration::find_layers() {
   const double all = std::reduce(work_.begin(), work_.end());
-  for (size_t index = 0; index < graph_.nodes.size(); ++index) {
+  Keys later;
+  for (size_t index = graph_.nodes.size(); index-- > 0;) {
     const std::string& key = keys_[index];
     const Node& node = graph_.nodes[index];
     if (key.empty() || nodes_[key][0] != index) continue;
@@ -136,8 +137,10 @@ void Calibration::find_layers() {
     const Tensor& weight = weight_of(index);
     const double uses = work / runs_[key] / static_cast<double>(weight.type.elements());
     if (grid == grids_.end() || !seen.is_sound() || uses < kLeastUses) continue;
-    if (work < kLeastWork * all && !watchers_.contains(node.outputs[0])) continue;
-    layers_.push_back({key, node.name, work / all});
+    const bool feeds_int8 = is_read_as_codes(node.outputs[0], channel_axis(node.op), later);
+    if (work < kLeastWork * all && !feeds_int8) continue;
+    later.insert(key);
+    layers_.insert(layers_.begin(), {key, node.name, work / all});
     corrections_[key] = is_dense(node.op) ? bias_correction(weight, grid->second, seen)
                                           : std::vector<float>(weight.dim(0));
   }

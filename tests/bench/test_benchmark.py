@@ -6,7 +6,9 @@ from xml.etree import ElementTree
 import pytest
 from support.paths import ROOT
 
-from bench.compare import Timing, lead
+from bench.compare import lead
+from bench.int8 import OURS, OWN_FLOAT, Int8Result
+from bench.race import Timing
 
 
 def test_the_lead_is_over_the_fastest_peer_and_compares_each_round_with_itself():
@@ -16,6 +18,15 @@ def test_the_lead_is_over_the_fastest_peer_and_compares_each_round_with_itself()
         "OpenVINO": Timing("", [3, 4, 30]),
     }
     assert lead(timings) == ("OpenVINO", 3)
+
+
+def test_the_int8_peer_to_beat_is_the_fastest_that_keeps_its_accuracy():
+    seconds = {OURS: 1, OWN_FLOAT: 2, "rough": 3, "careful": 4, "float32": 5}
+    timings = {row: Timing("", [time]) for row, time in seconds.items()}
+    result = Int8Result("", timings, {OURS: 40, OWN_FLOAT: 40, "rough": 38.9, "careful": 39.1})
+    assert result.rival() == "careful"
+    result.map["careful"] = 30
+    assert result.rival() == "float32"
 
 
 @pytest.mark.long

@@ -113,6 +113,16 @@ void add_lines(Cases& cases, Random& random) {
        {random.uniform(shape), channel, random.uniform({40}), random.uniform({40}), channel}});
   for (int64_t axis = 0; axis < 4; ++axis) {
     cases.push_back({Softmax{axis}, {random.uniform(shape, -8, 8)}, 1e-6F});
+    Grid grid{.axis = axis};
+    for (int64_t i = 0; i < (axis == 0 ? 1 : shape[axis]); ++i) {
+      grid.scales.push_back(0.01F * static_cast<float>(random.between(1, 9)));
+      grid.zeros.push_back(random.between(0, 255));
+    }
+    cases.push_back({Quantize{std::make_shared<const Grid>(grid)},
+                     {random.uniform(shape, -8, 8)},
+                     1e-6F,
+                     -1,
+                     /*on_host=*/true});
     cases.push_back({CumSum{axis % 2 == 0, axis > 1}, {random.uniform(shape), list({axis})}});
     cases.push_back({TopK{axis, axis % 2 == 0, axis > 1},
                      {random.whole(shape, -9, 9, DType::kF32), list({2})},

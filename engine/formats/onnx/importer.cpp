@@ -172,7 +172,7 @@ OnnxModel import_onnx(const OnnxFile& file) {
     });
     fail(Code::kUnsupported, "the model has what Boxcar does not run: ",
          join_some({unsupported.begin(), unsupported.end()}, 64),
-         integers ? "; quantize it statically, in the QDQ format, or with `boxcar quantize`"
+         integers ? "; export it in the QDQ format, or in floats for `boxcar quantize`"
                   : cat("; export it without those, at opset 11 to ", kNewestOpset),
          " (see docs/onnx.md)");
   }

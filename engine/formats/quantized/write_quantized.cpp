@@ -147,9 +147,11 @@ class Writer {
       }
       const float step =
           steps.emplace_back(std::max(largest_of(products) / kLargestWeightCode, kLeastStep));
+      for (float& product : products) product /= step;
+      round_filter(products, taps);
       for (int64_t i = 0; i < filters.depth; ++i) {
         codes[filters.transposed ? i * filters.count + k : k * filters.depth + i] =
-            static_cast<int8_t>(whole(products[i] / step));
+            static_cast<int8_t>(products[i]);
       }
     }
     std::vector<float> inverses;

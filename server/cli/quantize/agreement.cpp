@@ -9,7 +9,7 @@
 namespace boxcar {
 namespace {
 
-constexpr int kDraws = 64;
+constexpr int kDraws = 96;
 /// How far a drawn label's edge is from the box's, as a share of that side. It gives a mean IoU of
 /// about 0.85, as a good detector has with real labels.
 constexpr double kEdgeDeviation = 0.05;
@@ -37,10 +37,10 @@ class Dice {
   std::mt19937 engine_;
 };
 
-CocoDataset draw_labels(const Findings& reference, size_t labels, int64_t seed) {
+CocoDataset draw_labels(const Findings& view, size_t labels, int64_t seed) {
   Dice dice(seed);
   CocoDataset dataset{std::vector<CocoDataset::Category>(labels)};
-  for (const std::vector<LabelledDetection>& found : reference) {
+  for (const std::vector<LabelledDetection>& found : view) {
     CocoDataset::Photo& photo = dataset.photos.emplace_back();
     for (const LabelledDetection& one : found) {
       if (dice.uniform() >= one.score) continue;
@@ -86,14 +86,19 @@ Agreement compare(const Findings& reference, const Findings& trial) {
           sums.error};
 }
 
-DropEstimate::DropEstimate(Findings reference) : reference_(std::move(reference)) {
-  double objects = 0;
-  for (const std::vector<LabelledDetection>& found : reference_) {
-    for (const LabelledDetection& one : found) {
-      objects += std::clamp(one.score, 0.0F, 1.0F);
-      labels_ = std::max<size_t>(labels_, one.label_id + 1);
+DropEstimate::DropEstimate(Findings reference, std::vector<Findings> views)
+    : reference_(std::move(reference)), views_(std::move(views)) {
+  for (const Findings& view : views_) {
+    for (const std::vector<LabelledDetection>& found : view) {
+      for (const LabelledDetection& one : found) {
+        weights_.resize(std::max<size_t>(weights_.size(), one.label_id + 1));
+        weights_[one.label_id] += std::clamp(one.score, 0.0F, 1.0F);
+      }
     }
   }
+  const double objects =
+      std::reduce(weights_.begin(), weights_.end()) / static_cast<double>(views_.size());
+  for (double& weight : weights_) weight = std::sqrt(weight);
   require(objects >= kLeastObjects, "the model finds next to nothing in the ", reference_.size(),
           " photos that were held out, so its accuracy cannot be guarded; use photos of what it "
           "detects, and check its settings with `boxcar detect`");
@@ -108,7 +113,7 @@ double DropEstimate::mean_map(const Findings& findings) const {
   std::vector<std::vector<CocoDetection>> detections(findings.size());
   for (size_t photo = 0; photo < findings.size(); ++photo) {
     for (const auto& [box, score, label_id, label] : findings[photo]) {
-      if (static_cast<size_t>(label_id) >= labels_) continue;  // No object is of that kind.
+      if (static_cast<size_t>(label_id) >= weights_.size()) continue;  // No object is of that kind.
       detections[photo].push_back({static_cast<size_t>(label_id),
                                    {box[0], box[1], box[2] - box[0], box[3] - box[1]},
                                    score});
@@ -116,7 +121,15 @@ double DropEstimate::mean_map(const Findings& findings) const {
   }
   std::vector<double> maps(kDraws);
   parallel_for(kDraws, [&](int64_t draw, int) {
-    maps[draw] = evaluate_coco(draw_labels(reference_, labels_, draw), detections).figures[0].value;
+    const CocoDataset labels = draw_labels(views_[draw % views_.size()], weights_.size(), draw);
+    const std::vector<double> by_label = evaluate_coco(labels, detections).by_category;
+    double weight = 0;
+    for (size_t label = 0; label < by_label.size(); ++label) {
+      if (std::isnan(by_label[label])) continue;
+      maps[draw] += weights_[label] * by_label[label];
+      weight += weights_[label];
+    }
+    maps[draw] /= weight;
   });
   std::erase_if(maps, [](double map) { return std::isnan(map); });  // A draw without objects.
   return std::reduce(maps.begin(), maps.end()) / static_cast<double>(maps.size());

@@ -24,14 +24,14 @@ Agreement compare(const Findings& reference, const Findings& trial);
 
 /// Estimates the mAP that a model loses, from photos without labels.
 ///
-/// Scoring it against float32's boxes would count every hair's difference as a loss, though real
-/// labels are further from both. So labels are drawn, many times over: each of float32's boxes is
-/// an object as often as its score says, and lies about as far off as a labeller's would. Both
-/// models are scored against those.
+/// Scoring it against float32's boxes would count as a loss each box that merely came from another
+/// proposal. So labels are drawn from what float32 finds in other views of the photos, which differ
+/// from both in that way: each box is an object as often as its score says, and lies about as far
+/// off as a labeller's would. Both models are scored against many such draws.
 class DropEstimate {
  public:
-  /// Fails if float32 finds too little to judge by.
-  explicit DropEstimate(Findings reference);
+  /// `reference` is float32 on the photos themselves. Fails if it finds too little to judge by.
+  DropEstimate(Findings reference, std::vector<Findings> views);
 
   const Findings& reference() const { return reference_; }
   /// In points, from 0 to 100.
@@ -41,7 +41,9 @@ class DropEstimate {
   double mean_map(const Findings& findings) const;
 
   Findings reference_;
-  size_t labels_ = 0;
+  std::vector<Findings> views_;
+  /// By label. A rare one's mAP is mostly chance, so it counts for less.
+  std::vector<double> weights_;
   double reference_map_ = 0;
 };
 

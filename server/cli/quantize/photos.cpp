@@ -1,5 +1,6 @@
 #include "server/cli/quantize/photos.h"
 
+#include <cmath>
 #include <filesystem>
 #include <map>
 #include <random>
@@ -22,9 +23,9 @@ constexpr size_t kLeastPhotos = 12;
 constexpr size_t kMostCalibration = 500;
 constexpr size_t kMostHeldOut = 100;
 
-Task decoded(const ModelHandle& model, std::string bytes, const PipelineOptions& limits,
+Task decoded(const ModelHandle& model, Request request, const PipelineOptions& limits,
              int threads) {
-  Task task{.request = {.image = std::move(bytes)}, .model = model};
+  Task task{.request = std::move(request), .model = model};
   const DetectorInfo& info = model->info();
   task.request.threshold =
       std::max(info.score_floor, std::min(info.score_threshold, kUsualThreshold));
@@ -36,6 +37,19 @@ Task decoded(const ModelHandle& model, std::string bytes, const PipelineOptions&
   }
   decode(task);
   return task;
+}
+
+/// The frame repeats the pixels at the edge, so that it adds no edge of its own.
+Request framed(const Image& image, const std::array<int, 4>& frame) {
+  const Size size = image.size();
+  Request request{.pixels = PixelLayout{size.width + frame[0] + frame[2], size.height + frame[1] + frame[3]}};
+  for (int y = -frame[1]; y < size.height + frame[3]; ++y) {
+    const auto* row = reinterpret_cast<const char*>(image.row(std::clamp(y, 0, size.height - 1)));
+    for (int x = -frame[0]; x < size.width + frame[2]; ++x) {
+      request.image.append(row + ptrdiff_t{3} * std::clamp(x, 0, size.width - 1), 3);
+    }
+  }
+  return request;
 }
 
 /// Finds a file's annotation by the end of its path.
@@ -104,19 +118,50 @@ std::vector<std::string> usable(const std::vector<std::string>& files, const Pho
 std::string PhotoRunner::check(const ModelHandle& model, const std::string& file) const {
   return with_context(quote(file), [&] {
     std::string bytes = read_file(file, limits_.max_image_bytes);
-    decoded(model, bytes, limits_, threads_);
+    decoded(model, {.image = bytes}, limits_, threads_);
     return bytes;
   });
 }
 
 Reply PhotoRunner::run(const ModelHandle& model, const std::string& file, Profiler* profiler) {
   return with_context(quote(file), [&] {
-    Task task = decoded(model, read_file(file, limits_.max_image_bytes), limits_, threads_);
+    Task task = decoded(model, {.image = read_file(file, limits_.max_image_bytes)}, limits_, threads_);
     task.request.profiler = profiler;
-    Task* const batch = &task;
-    run_batch({&batch, 1}, arena_, threads_);
-    map_back(task);
-    return std::move(task.reply);
+    return run(task);
+  });
+}
+
+Reply PhotoRunner::run(Task& task) {
+  Task* const batch = &task;
+  run_batch({&batch, 1}, arena_, threads_);
+  map_back(task);
+  return std::move(task.reply);
+}
+
+std::vector<LabelledDetection> PhotoRunner::run_view(const ModelHandle& model,
+                                                     const std::string& file, int view) {
+  // Left, top, right and bottom, as shares of the photo's sides.
+  constexpr std::array<std::array<double, 4>, kViews> kFrames = {
+      {{0.013, 0.021, 0.017, 0.009}, {0.037, 0.011, 0.013, 0.039}, {0.023, 0.047, 0.047, 0.023}}};
+  return with_context(quote(file), [&] {
+    const Image image =
+        decoded(model, {.image = read_file(file, limits_.max_image_bytes)}, limits_, threads_).image;
+    const std::array sides = {image.size().width, image.size().height};
+    std::array<int, 4> frame{};
+    for (size_t i = 0; i < frame.size(); ++i) {
+      frame[i] = static_cast<int>(std::ceil(kFrames[view][i] * sides[i % 2]));
+    }
+    // The photo itself was within the limits.
+    const PipelineOptions limits{.max_image_bytes = SIZE_MAX, .max_image_pixels = INT64_MAX, .max_memory = SIZE_MAX};
+    Task task = decoded(model, framed(image, frame), limits, threads_);
+    std::vector<LabelledDetection> found = run(task).detections;
+    for (LabelledDetection& one : found) {
+      for (size_t i = 0; i < one.box.size(); ++i) {
+        one.box[i] = std::clamp(one.box[i] - static_cast<float>(frame[i % 2]), 0.0F,
+                                static_cast<float>(sides[i % 2]));
+      }
+    }
+    return found;
   });
 }
 

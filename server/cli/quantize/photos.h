@@ -11,6 +11,8 @@
 
 namespace boxcar {
 
+struct Task;
+
 /// Runs photos one at a time, on this thread's team, and keeps none of them.
 class PhotoRunner {
  public:
@@ -21,7 +23,14 @@ class PhotoRunner {
   /// At the threshold that mAP is measured at, or the nearest that the model allows.
   Reply run(const ModelHandle& model, const std::string& file, Profiler* profiler = nullptr);
 
+  static constexpr int kViews = 3;
+  /// The same on another view of the photo, which a narrow frame has moved and shrunk. The boxes are
+  /// in the photo's own pixels.
+  std::vector<LabelledDetection> run_view(const ModelHandle& model, const std::string& file, int view);
+
  private:
+  Reply run(Task& task);
+
   PipelineOptions limits_;
   int threads_;
   Arena arena_;

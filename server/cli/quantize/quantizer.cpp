@@ -55,7 +55,7 @@ class Quantizer {
 
   QuantizeReport run() {
     const ThreadScope scope(threads_);
-    const DropEstimate estimate(calibrate());
+    const DropEstimate estimate = calibrate();
     const std::vector<Calibration::Layer>& layers = calibration_->layers();
     require(!layers.empty(), to_string(source_), " has no layer that int8 would speed up");
     std::vector<double> work;
@@ -104,8 +104,20 @@ class Quantizer {
     return findings;
   }
 
-  /// Returns what float32 finds in the photos that are held out.
-  Findings calibrate() {
+  std::vector<Findings> detect_views(const ModelHandle& model) {
+    std::vector<Findings> views(PhotoRunner::kViews);
+    Progress progress("other views", photos_.held_out.size());
+    for (const std::string& file : photos_.held_out) {
+      for (int view = 0; view < PhotoRunner::kViews; ++view) {
+        views[view].push_back(runner_.run_view(model, file, view));
+      }
+      progress.update(views[0].size());
+    }
+    return views;
+  }
+
+  /// Also runs float32 on the photos that are held out.
+  DropEstimate calibrate() {
     // Subgraphs have no Quantization, so this is called once.
     const auto inspect = [&](const Graph& graph) {
       calibration_ = std::make_unique<Calibration>(graph);
@@ -132,7 +144,7 @@ class Quantizer {
       log_warning(cat(fixed(100 * report_.clipped, 2), "% of their activations are beyond the ",
                       "calibrated ranges, and are clipped; more photos would cover more"));
     }
-    return reference;
+    return {std::move(reference), detect_views(model)};
   }
 
   Calibration::Keys keys_of(const LayerSet& set) const {

@@ -11,9 +11,11 @@ constexpr double kLeastCost = 0.02;
 /// It aims this far inside the budget, since a miss costs another slow trial.
 constexpr double kMargin = 0.85;
 
+constexpr double kLeastError = 1e-12;
+
 struct Run {
   LayerSet layers;
-  double error = 0;
+  double error = 0;  ///< Its share of all the layers'.
 };
 
 double total_error(const std::vector<Run>& runs) {
@@ -36,10 +38,11 @@ double remove_worst(std::vector<Run>& runs, std::span<const double> work,
     runs.erase(worst);
     if (run.layers.size() == 1) return run.error;
     const auto middle = run.layers.begin() + std::ssize(run.layers) / 2;
-    for (const LayerSet& half :
-         {LayerSet(run.layers.begin(), middle), LayerSet(middle, run.layers.end())}) {
-      runs.push_back({half, trials.error(half)});
-    }
+    std::vector<Run> halves = {{{run.layers.begin(), middle}}, {{middle, run.layers.end()}}};
+    for (Run& half : halves) half.error = trials.error(half.layers) + kLeastError;
+    // Any layer alone tips a few doubtful boxes, so the parts would add up to more than the whole.
+    const double scale = run.error / total_error(halves);
+    for (Run& half : halves) runs.push_back({std::move(half.layers), half.error * scale});
   }
 }
 
@@ -48,7 +51,7 @@ double remove_worst(std::vector<Run>& runs, std::span<const double> work,
 LayerSet search_layers(std::span<const double> work, double budget, const SearchTrials& trials) {
   LayerSet kept(work.size());
   std::iota(kept.begin(), kept.end(), 0);
-  std::vector<Run> runs = {{kept}};
+  std::vector<Run> runs = {{kept, 1}};
   while (!kept.empty()) {
     const double drop = trials.drop(kept);
     if (drop <= budget) break;

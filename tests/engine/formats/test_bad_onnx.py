@@ -64,9 +64,9 @@ def test_all_that_is_unsupported_is_named_at_once(tmp_path):
         node("MaxPool", ["b"], ["c"], kernel_shape=[2]),
         node("If", ["yes"], ["y"], then_branch=inner, else_branch=inner),
     ]
-    path = save(tmp_path / "a.onnx", from_x_to_y(nodes, yes=True, small=np.int8([1])))
+    path = save(tmp_path / "a.onnx", from_x_to_y(nodes, yes=True, small=np.int16([1])))
     error = boxcar("inspect", path, status=1).stderr
-    for words in ["Det, Hardmax", "my.ops.Mine", "MaxPool with other than two", "type INT8"]:
+    for words in ["Det, Hardmax", "my.ops.Mine", "MaxPool with other than two", "type INT16"]:
         assert words in error
 
 

@@ -38,6 +38,18 @@ def as_array(value):
     return array.astype(np.float32) if "float16" in array.dtype.name else array
 
 
+def with_constant_scales(case):
+    """The cases give a scale and a zero point as inputs, where models have constants."""
+    ((given, expected),) = case.data_sets
+    graph = case.model.graph
+    for port, value in zip(graph.input[1:], given[1:], strict=True):
+        is_proto = isinstance(value, onnx.TensorProto)
+        graph.initializer.append(value if is_proto else numpy_helper.from_array(np.asarray(value)))
+        graph.initializer[-1].name = port.name
+    del graph.input[1:]
+    case.data_sets = [(given[:1], expected)]
+
+
 def outcome(case, folder, *flags):
     """PASSED, the set of things that Boxcar refuses in it, or a text with what is wrong."""
     path = folder / f"{case.name}.onnx"
@@ -82,6 +94,8 @@ def results(long_run, tmp_path_factory):
             first, *others = case.model.graph.node
             if not (others or first.domain or "_expanded" in case.name):
                 by_operator[first.op_type].append(case)
+                if first.op_type in ("QuantizeLinear", "DequantizeLinear"):
+                    with_constant_scales(case)
 
     def outcomes(operator):
         found = {}

@@ -4,7 +4,7 @@ import pytest
 from support.command import boxcar
 from support.paths import ROOT
 
-COMMANDS = ["serve", "detect", "inspect", "bench", "eval"]
+COMMANDS = ["serve", "detect", "inspect", "bench", "eval", "quantize"]
 
 
 def test_version_and_help_go_to_standard_output():
@@ -31,7 +31,8 @@ def test_help_has_examples_and_the_manual_has_every_flag(command):
     text = boxcar(command, "--help").stdout
     assert f"Examples:\n  boxcar {command}" in text
     flags = set(re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE))
-    assert flags >= {"--set", "--strict", "--threads", "--device", "--precision"}
+    assert flags >= {"--set", "--strict", "--threads"}
+    assert flags >= {"--device", "--precision"} or command == "quantize"
     manual = (ROOT / "docs" / ("serving.md" if command == "serve" else "cli.md")).read_text()
     assert [flag for flag in flags if f"`{flag}" not in manual] == []
 
@@ -52,6 +53,8 @@ def test_help_has_examples_and_the_manual_has_every_flag(command):
         ("inspect m --threads 0", "--threads: expected a whole number from 1"),
         ("bench m a.jpg --runs 0", "--runs"),
         ("eval m folder", "--annotations is required"),
+        ("quantize m folder", "--output is required"),
+        ("quantize m folder --output o --max-drop 0", "--max-drop: expected a number from 0.01"),
     ],
 )
 def test_a_wrong_command_line_is_explained_with_status_2(arguments, message):
@@ -67,8 +70,8 @@ def test_a_wrong_command_line_is_explained_with_status_2(arguments, message):
         ("--device=cuda:", "unknown device 'cuda:'"),
         ("--device=cuda:-1", "unknown device 'cuda:-1'"),
         ("--device=tpu", "unknown device 'tpu'"),
-        ("--precision=f16", "float32 only"),
-        ("--precision=int8", "not supported"),
+        ("--precision=f16", "is for a GPU"),
+        ("--precision=int8", "make one with `boxcar quantize"),
         ("--precision=f64", "unknown precision 'f64'"),
         ("--set=min_sise=1", "did you mean 'min_size'"),
         ("--strict", "refuses to assume"),

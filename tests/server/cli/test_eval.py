@@ -1,29 +1,18 @@
 import json
 import random
 import subprocess
-from xml.etree import ElementTree
 
 import numpy as np
 import pytest
 from PIL import Image
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from support.coco import bccd_dataset, pycocotools_scores
 from support.command import boxcar
-from support.paths import BUILD, shared
+from support.paths import BUILD
 
 FIGURES = ["map", "map_50", "map_75", "map_small", "map_medium", "map_large"]
 FIGURES += ["mar_1", "mar_10", "mar_100", "mar_small", "mar_medium", "mar_large"]
 # Near enough to the size that the model was trained at for its boxes to score.
 ACCURATE = ["--set=min_size=600", "--set=max_size=800"]
-
-
-def pycocotools_scores(annotations, results):
-    truth = COCO(annotations)
-    scorer = COCOeval(truth, truth.loadRes(results), "bbox")
-    scorer.evaluate()
-    scorer.accumulate()
-    scorer.summarize()
-    return scorer
 
 
 def awkward_scene(rng):
@@ -75,35 +64,9 @@ def test_the_twelve_figures_are_pycocotools_on_awkward_scenes(seed, tmp_path):
     np.testing.assert_allclose(np.nan_to_num(found, nan=-1), expected, atol=1e-9)
 
 
-def bccd_dataset(photos, category_ids):
-    objects = []
-    for photo in photos:
-        tree = ElementTree.parse(shared(f"data/bccd/Annotations/{photo.stem}.xml"))
-        for item in tree.iter("object"):
-            corners = ("xmin", "ymin", "xmax", "ymax")
-            x1, y1, x2, y2 = (int(item.findtext(f"bndbox/{corner}")) for corner in corners)
-            objects.append(
-                {
-                    "id": len(objects) + 1,
-                    "image_id": int(photo.stem[-5:]),
-                    "category_id": category_ids[item.findtext("name")],
-                    "bbox": [x1, y1, x2 - x1, y2 - y1],
-                    "area": (x2 - x1) * (y2 - y1),
-                    "iscrowd": int(len(objects) % 17 == 0),
-                }
-            )
-    return {
-        "info": {},
-        "images": [
-            {"id": int(photo.stem[-5:]), "file_name": photo.name, "width": 640, "height": 480}
-            for photo in photos
-        ],
-        "categories": [{"id": i, "name": name} for name, i in category_ids.items()],
-        "annotations": objects,
-    }
-
-
 def evaluate(model, folder, dataset, tmp_path, *flags, **options):
+    for crowd in dataset["annotations"][::17]:
+        crowd["iscrowd"] = 1
     path = tmp_path / "annotations.json"
     path.write_text(json.dumps(dataset))
     return boxcar("eval", model, folder, "--annotations", path, *ACCURATE, *flags, **options)
@@ -112,7 +75,7 @@ def evaluate(model, folder, dataset, tmp_path, *flags, **options):
 def test_eval_agrees_with_pycocotools_by_name_and_by_id(small_model, bccd_photos, tmp_path):
     photos = bccd_photos[:10]
     folder = photos[0].parent
-    dataset = bccd_dataset(photos, {"RBC": 1, "WBC": 2, "Platelets": 3})
+    dataset = bccd_dataset(photos)
     by_id = evaluate(small_model, folder, dataset, tmp_path, "--json", "--set=labels=[0, 1, 2, 3]")
     assert "taken as category ids" in by_id.stderr
     command = ["detect", "--model", small_model, *ACCURATE, "--format=coco"]
@@ -137,7 +100,7 @@ def test_a_photo_annotated_in_its_stored_frame_is_refused_with_the_cure(
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.open(photo).save(tmp_path / photo.name, exif=exif, quality=95)
-    dataset = bccd_dataset([photo], {"RBC": 1, "WBC": 2, "Platelets": 3})
+    dataset = bccd_dataset([photo])
     refused = evaluate(small_model, tmp_path, dataset, tmp_path, status=1)
     for part in [photo.name, "is 480x640", "says 640x480", "--set exif_orientation=ignore"]:
         assert part in refused.stderr
@@ -153,7 +116,7 @@ def test_missing_photos_are_named_and_a_damaged_one_stops_the_run(
     small_model, bccd_photos, tmp_path
 ):
     photos = bccd_photos[:2]
-    dataset = bccd_dataset(photos, {"RBC": 1, "WBC": 2, "Platelets": 3})
+    dataset = bccd_dataset(photos)
     assert "holds none" in evaluate(small_model, tmp_path, dataset, tmp_path, status=1).stderr
 
     (tmp_path / photos[0].name).write_bytes(photos[0].read_bytes())

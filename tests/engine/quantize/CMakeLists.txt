@@ -1,0 +1,1 @@
+boxcar_test(quantize_test LABELS engine LINK boxcar_cpu boxcar_quantize)

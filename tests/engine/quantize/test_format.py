@@ -1,0 +1,51 @@
+"""The quantized folder's format. `format_1/` was written by the release that brought it.
+
+Never write that folder again: a new format gets a folder of its own.
+"""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import save_file
+from support.command import boxcar, detect
+from support.detectron2_models import write_pictures
+from support.paths import ROOT
+from support.quantize import assert_near, share_in_int8
+
+KEPT = ROOT / "tests/engine/quantize/format_1"
+
+
+@pytest.mark.parametrize("name", ["native", "onnx"])
+def test_a_folder_of_format_1_finds_what_it_found(name, tmp_path):
+    pictures = write_pictures(tmp_path)
+    expected = json.loads((KEPT / "boxes.json").read_text())[name]
+    found = detect(KEPT / name, pictures, "--strict")
+    assert_near(found, expected, 0.95)
+    assert {d["label"] for f in found for d in f} <= {"red", "green", "blue"}
+    assert share_in_int8(KEPT / name, pictures[0]) > 0.5
+
+
+@pytest.mark.parametrize(
+    ("prefix", "change", "message"),
+    [
+        ("boxcar_quantized", lambda _: "2", "upgrade Boxcar"),
+        ("input_scales/", lambda scales: -scales, "is not sound"),
+        ("input_zeros/", lambda zeros: zeros[1:], "is not sound"),
+        ("bias/", lambda bias: bias[1:], "does not fit its weights"),
+        ("rows/", lambda rows: rows * np.inf, "is not finite"),
+        ("columns/", lambda columns: np.ones(columns.size + 1, np.float32), "do not fit"),
+    ],
+)
+def test_a_newer_or_damaged_file_is_refused(prefix, change, message, tmp_path):
+    folder = shutil.copytree(KEPT / "onnx", tmp_path / "model")
+    with safe_open(KEPT / "onnx/model.safetensors", "np") as file:
+        parts = [{name: file.get_tensor(name) for name in file.offset_keys()}, file.metadata()]
+    tensors, metadata = (
+        {name: change(value) if name.startswith(prefix) else value for name, value in part.items()}
+        for part in parts
+    )
+    save_file(tensors, folder / "model.safetensors", metadata)
+    assert message in boxcar("inspect", folder, status=1).stderr

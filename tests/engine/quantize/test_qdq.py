@@ -1,0 +1,93 @@
+"""ONNX files that other tools have quantized, against ONNX Runtime."""
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+import torch
+from onnxruntime import quantization
+from onnxruntime.quantization import QuantType
+from support.gpu import ON_GPU, emulated
+from support.onnx_files import export, refusal, run, session
+from support.quantize import share_in_int8
+from support.seeded import seed_weights
+from torch import nn
+from torchvision.models.mobilenetv3 import InvertedResidual, InvertedResidualConfig
+from torchvision.models.resnet import BasicBlock
+from torchvision.ops import Conv2dNormActivation
+
+FEEDS = [{"x": x} for x in np.random.default_rng(0).standard_normal((5, 1, 3, 40, 56), np.float32)]
+
+
+@pytest.fixture(scope="module")
+def in_float(tmp_path_factory):
+    """A classifier with a block of a ResNet and one of a MobileNet."""
+    model = nn.Sequential(
+        Conv2dNormActivation(3, 32, 5, 2),
+        nn.MaxPool2d(3, 2, 1),
+        BasicBlock(32, 32),
+        InvertedResidual(InvertedResidualConfig(32, 3, 64, 32, True, "HS", 1, 1, 1), nn.BatchNorm2d),
+        nn.AdaptiveAvgPool2d(1),
+        nn.Flatten(),
+        nn.Linear(32, 300),
+    )
+    example = torch.from_numpy(FEEDS[0]["x"])
+    seed_weights(model, lambda model: model(example))
+    path = tmp_path_factory.mktemp("qdq") / "float.onnx"
+    return export(model, {"x": example}, path, {"x": [2, 3]}, opset_version=21)
+
+
+def by_onnx_runtime(source, path, **options):
+    class Reader(quantization.CalibrationDataReader):
+        feeds = iter(FEEDS[1:])
+
+        def get_next(self):
+            return next(self.feeds, None)
+
+    quantization.quantize_static(source, path, Reader(), **options)
+    return path
+
+
+def check(path, source, photo):
+    """A code that tips over changes those after it, so it is judged beside the file's own noise."""
+    options = onnxruntime.SessionOptions()
+    # Its integer kernels saturate without VNNI. This way it does just what the file says.
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    (expected,) = onnxruntime.InferenceSession(path, options).run(None, FEEDS[0])
+    noise = np.abs(expected - session(source).run(None, FEEDS[0])[0]).mean()
+    for flags in [[], ["--precision=f32"], ON_GPU]:
+        (found,) = run(path, FEEDS[0], *flags, env=emulated())
+        print(np.abs(found - expected).mean() / noise)
+        assert np.abs(found - expected).mean() < noise / 2, flags
+    assert share_in_int8(path, photo) > 0.2
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"per_channel": True, "activation_type": QuantType.QUInt8, "reduce_range": True},
+        {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QUInt8},
+        {"extra_options": {"AddQDQPairToWeight": True, "UseQDQContribOps": True}},
+        {"per_channel": True, "extra_options": {"ActivationSymmetric": True}},
+    ],
+    ids=["defaults", "per channel", "uint8 weights", "pairs on weights", "symmetric"],
+)
+def test_onnx_runtimes_files(in_float, options, coco_photos, tmp_path):
+    check(by_onnx_runtime(in_float, tmp_path / "a.onnx", **options), in_float, coco_photos[0])
+
+
+@pytest.mark.long
+def test_nncfs_files(in_float, coco_photos, monkeypatch, tmp_path):
+    monkeypatch.setenv("NNCF_CI", "1")  # It then reports no usage.
+    import nncf
+
+    onnx.save(nncf.quantize(onnx.load(in_float), nncf.Dataset(FEEDS[1:])), tmp_path / "a.onnx")
+    check(tmp_path / "a.onnx", in_float, coco_photos[0])
+
+
+def test_other_forms_are_refused_by_name(in_float, tmp_path):
+    operators = {"quant_format": quantization.QuantFormat.QOperator}
+    assert "QLinearConv" in refusal(by_onnx_runtime(in_float, tmp_path / "a.onnx", **operators))
+    wide = by_onnx_runtime(in_float, tmp_path / "b.onnx", activation_type=QuantType.QUInt16)
+    assert "UINT16" in refusal(wide)
