@@ -61,8 +61,8 @@ def _quantized(setup: Setup, end: str, photos: list[Path]) -> Setup:
     source = Path(setup.onnx)
     output = source.with_name(f"{source.stem}-{end}")
     if not output.exists():
-        command = [sys.executable, "-m", "bench.quantizers", json.dumps(asdict(setup)), output]
-        done = subprocess.run([*command, *photos], capture_output=True, text=True)
+        command = [sys.executable, "-m", "bench.quantizers", json.dumps(asdict(setup))]
+        done = subprocess.run([*command, output, *photos], capture_output=True, text=True)
         if done.returncode != 0:
             log(done.stderr)
             errors = [line for line in done.stderr.splitlines() if "Error" in line]

@@ -9,7 +9,12 @@ from pathlib import Path
 
 from bench.cases import WORK
 
-PACKAGES = {"PyTorch": "torch", "ONNX Runtime": "onnxruntime", "OpenVINO": "openvino", "NNCF": "nncf"}
+PACKAGES = {
+    "PyTorch": "torch",
+    "ONNX Runtime": "onnxruntime",
+    "OpenVINO": "openvino",
+    "NNCF": "nncf",
+}
 
 
 def _cpu_info(key: str) -> str:

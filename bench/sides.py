@@ -115,7 +115,10 @@ class Boxcar:
         self._threshold = threshold
 
     def detect(self, photos: list[Path]) -> Answer:
-        requests = [pb.DetectRequest(image=photo.read_bytes(), threshold=self._threshold) for photo in photos]
+        requests = [
+            pb.DetectRequest(image=photo.read_bytes(), threshold=self._threshold)
+            for photo in photos
+        ]
         start = time.perf_counter()
         calls = [self.server.stub.Detect.future(request) for request in requests]
         replies = [call.result() for call in calls]
@@ -123,6 +126,8 @@ class Boxcar:
 
 
 @contextmanager
-def boxcar(model: str, threads: int, *flags: object, threshold: float | None = None) -> Iterator[Boxcar]:
+def boxcar(
+    model: str, threads: int, *flags: object, threshold: float | None = None
+) -> Iterator[Boxcar]:
     with serve(model, "--threads", threads, *flags) as server:
         yield Boxcar(server, threshold)

@@ -72,7 +72,7 @@ void mark_coded_values(Graph& graph, std::vector<SharedGrid> grids) {
       if (node.inputs.size() == kResidual + 1) touches(node.inputs[kResidual], node.op);
     }
     if (is_any_of<MaxPool>(node.op)) touches(node.outputs[0], node.op);
-    if (is_any_of<GlobalAveragePool, RoiAlign>(node.op)) {
+    if (is_any_of<GlobalAveragePool, RoiAlign, RoiLinear>(node.op)) {
       for (const ValueId id : node.inputs) touches(id, node.op);
     }
   }

@@ -15,6 +15,8 @@ namespace {
 constexpr double kLeastUses = 4;
 // Nor do the last layers gain if they have so little of the work, and they give scores and boxes.
 constexpr double kLeastWork = 3e-4;
+// Regions crowd onto maps of this scale.
+constexpr float kCoarseScale = 1.0F / 16;
 
 /// Whether a node that is not a layer takes this input as codes.
 bool reads_codes(const Node& node, ValueId id, const Graph& graph) {
@@ -72,6 +74,12 @@ void Calibration::join_groups() {
   }
   for (const Node& node : graph_.nodes) {
     if (is_any_of<MaxPool>(node.op)) join(node.outputs[0], node.inputs[0]);
+    // Then the layer after it can multiply the cells first.
+    const auto* pool = std::get_if<RoiAlign>(&node.op);
+    if (pool == nullptr || std::ranges::max(pool->scales) > kCoarseScale) continue;
+    for (size_t i = RoiAlign::kFirstLevel; i < node.inputs.size(); ++i) {
+      join(node.outputs[0], node.inputs[i]);
+    }
   }
 }
 

@@ -46,7 +46,9 @@ def checkpoint(folder):
 def safetensors_files(folder):
     safetensors.torch.save_file(tensors(), folder / "all", {"format": "pt"})
     safetensors.torch.save_file({"empty": torch.ones(0), "one": torch.ones(())}, folder / "two")
-    shutil.copy(Path(__file__).parents[1] / "engine/quantize/format_1/onnx/model.safetensors", folder)
+    shutil.copy(
+        Path(__file__).parents[1] / "engine/quantize/format_1/onnx/model.safetensors", folder
+    )
 
 
 def onnx_files(folder):

@@ -20,6 +20,7 @@ Kernel make_coded_layer(const Site& site);
 Kernel make_coded_max_pool(const MaxPool& op, const Site& site);
 Kernel make_coded_mean(const Site& site);
 Kernel make_coded_roi_align(const RoiAlign& op, const Site& site);
+Kernel make_coded_roi_linear(const RoiLinear& op, const Site& site);
 
 /// Activate, Add, Mul or Quantize. It takes `otherwise` for shapes and layouts that do not suit.
 Kernel make_coded_elementwise(const Site& site, Kernel otherwise);

@@ -40,7 +40,7 @@ float find_step(std::span<const float> products, int16_t* codes) {
 std::optional<CodedWeights> CodedWeights::find(const Tensor& weight, const Grid& input) {
   if (weight.type.elements() == 0) return std::nullopt;
   const int64_t depth = weight.type.elements() / weight.dim(0);
-  CodedWeights found{weight.dim(1), depth / weight.dim(1)};
+  CodedWeights found{input, weight.dim(1), depth / weight.dim(1)};
   if (input.per_channel() && input.channels() != found.channels) return std::nullopt;
   found.codes.resize(weight.type.elements());
   found.steps.resize(weight.dim(0));

@@ -19,6 +19,7 @@ struct CodedWeights {
   /// What the layer's sums stand for, with its bias.
   Meaning sums(const Site& site) const;
 
+  Grid input;
   int64_t channels = 0;
   int64_t taps = 0;
   std::vector<int16_t> codes;  ///< [filters, taps, channels].

@@ -72,11 +72,6 @@ std::optional<WinogradWeights> transform_weights(const CodedWeights& coded,
   return weights;
 }
 
-Meaning as_floats(Meaning sums) {
-  sums.stored = simd::Stored::kFloats;
-  return sums;
-}
-
 class CodedWinograd : public Winograd {
  public:
   CodedWinograd(const Conv& op, const Site& site, const CodedWeights& coded,
@@ -84,7 +79,7 @@ class CodedWinograd : public Winograd {
       : Winograd(op.window, ShortLoops::kSide, gemm, std::move(weights)),
         loops_(simd::short_winograd_loops(site.loops.set)),
         zeros_(zero_pixels(*site.input(kInput).grid, coded.channels, 1)),
-        ending_(layer_ending(site, as_floats(coded.sums(site)), site.output().grid.get())) {}
+        ending_(layer_ending(site, coded.sums(site).as_floats(), site.output().grid.get())) {}
 
  private:
   void transform_inputs(const Piece& piece, const Operands& io, float* inputs) const override {

@@ -67,8 +67,13 @@ Step Gemm::step(const Signature& signature, std::optional<Window> window) const 
                                    : InputRows(io.inputs[kInput].as<float>(), layer.layout.depth);
     const int64_t rows = io.live_elements() / layer.layout.columns;
     if (rows == 0) return;
-    const Product product{layer, loops_, rows, input, Residual(io), io.outputs[0].as<float>(), io};
-    sparse.floats > 0 && is_sparse(product) ? multiply_sparse(product) : multiply_dense(product);
+    const Residual residual(io);
+    auto* output = io.outputs[0].as<float>();
+    const auto words = [&](auto... part) { return input.part(part...); };
+    if (sparse.floats == 0 ||
+        !multiply_if_sparse({layer, loops_.sparse, rows, words, 1, io, residual, output})) {
+      multiply_dense({layer, loops_, rows, input, residual, output, io});
+    }
   };
   return {loops_.name(window ? "gemm_windows" : "gemm"), run, scratch.bytes(signature.threads),
           kResidual};

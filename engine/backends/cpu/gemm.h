@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -46,11 +47,30 @@ std::optional<Window> window_to_gather(const Op& layer, const Signature& signatu
 ThreadScratch dense_scratch(const PackedMatrix& layout);
 void multiply_dense(const Product& product);
 
+struct Range {
+  int64_t first;
+  int64_t end;
+};
+
+/// A Product whose rows may be words of any kind.
+struct SparseProduct {
+  const GemmLayer& layer;
+  const simd::SparseLoops& loops;
+  int64_t rows;
+  /// `count` words of a row from `first` on. `buffer` has room for three times a block's depth.
+  std::function<const float*(int64_t row, int64_t first, int64_t count, float* buffer)> words;
+  int64_t factors;  ///< In a word.
+  const Operands& io;
+  Residual residual;
+  float* output;
+  /// In place of those two: it takes each block of complete sums, which lie end to end.
+  std::function<void(Range rows, Range columns, const float* sums)> finish;
+};
+
 /// Empty for a layout that does not suit.
 ThreadScratch sparse_scratch(const PackedMatrix& layout, const simd::SparseLoops& loops);
-/// From a sample of the input.
-bool is_sparse(const Product& product);
-void multiply_sparse(const Product& product);
+/// Does nothing, and returns false, unless a sample of the input has enough zeros.
+bool multiply_if_sparse(const SparseProduct& product);
 
 /// For each element of a row, which has its taps in order, where a filter has the weight for it.
 std::vector<int64_t> places_in_filter(const Tensor& weight);

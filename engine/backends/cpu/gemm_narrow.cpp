@@ -35,11 +35,6 @@ float word_at(int64_t index, int64_t depth, const Source& factor) {
   return word_of(factors);
 }
 
-Meaning float_sums(const Site& site) {
-  const std::span<const float> bias = site.input(kBias).constant.values<const float>();
-  return {simd::Stored::kFloats, {1}, {bias.begin(), bias.end()}};
-}
-
 }  // namespace
 
 Words words_for(const Loops& loops, bool fit_bytes) {
@@ -47,10 +42,10 @@ Words words_for(const Loops& loops, bool fit_bytes) {
 }
 
 template <class Word>
-NarrowGemm::Weights NarrowGemm::pack(int64_t columns, const Word& word) const {
+NarrowGemm::Weights NarrowGemm::pack(int64_t columns, int64_t block_words, const Word& word) const {
   const int64_t words = ceil_div(depth_, factors_in(words_));
   const PackedMatrix layout(loops_.gemm, words, columns,
-                            std::min(words, even_part(words, kMostBlockWords, simd::kWidestLanes)));
+                            std::min(words, even_part(words, kMostBlockWords, block_words)));
   Weights weights{layout, Tensor(f32({layout.size()})), Tensor::zeros({layout.padded_columns})};
   parallel_for(layout.panels(), [&](int64_t panel, int) {
     layout.pack_panel(panel, weights.data.as<float>(), word);
@@ -58,20 +53,21 @@ NarrowGemm::Weights NarrowGemm::pack(int64_t columns, const Word& word) const {
   return weights;
 }
 
-NarrowGemm::NarrowGemm(const Site& site, const CodedWeights& weights, const Grid* output)
+NarrowGemm::NarrowGemm(const Site& site, const CodedWeights& weights, const Grid* output,
+                       int64_t block_words)
     : words_(words_for(site.loops, weights.fit_bytes)),
       name_(site.loops.name(site.loops.vnni ? "int8_vnni" : "int8")),
       loops_(simd::narrow_gemm_loops(site.loops.set, words_)),
       depth_(depth_of(site)),
       ending_(layer_ending(site, weights.sums(site), output)) {
-  const Grid& input = *site.input(kInput).grid;
-  padding_ = zero_pixels(input, weights.channels, weights.taps);
+  padding_ = zero_pixels(weights.input, weights.channels, weights.taps);
   const auto pack_codes = [&](const Tensor& /*floats*/) {
-    Weights packed = pack(std::ssize(weights.steps), [&](int64_t index, int64_t column) {
-      const auto code = [filter = weights.filter(column)](int64_t k) { return filter[k]; };
-      return words_ == Words::kBytes ? word_at<int8_t>(index, depth_, code)
-                                     : word_at<int16_t>(index, depth_, code);
-    });
+    Weights packed =
+        pack(std::ssize(weights.steps), block_words, [&](int64_t index, int64_t column) {
+          const auto code = [filter = weights.filter(column)](int64_t k) { return filter[k]; };
+          return words_ == Words::kBytes ? word_at<int8_t>(index, depth_, code)
+                                         : word_at<int16_t>(index, depth_, code);
+        });
     for (int64_t column = 0; column < packed.layout.columns; ++column) {
       int32_t start = 0;
       for (int64_t k = 0; k < depth_; ++k) start -= weights.filter(column)[k] * padding_[k];
@@ -79,8 +75,9 @@ NarrowGemm::NarrowGemm(const Site& site, const CodedWeights& weights, const Grid
     }
     return packed;
   };
-  weights_ =
-      site.weights.packed(site.node.inputs[kWeight], form_on_grid("int8", input), pack_codes);
+  weights_ = site.weights.packed(site.node.inputs[kWeight],
+                                 form_on_grid("int8/" + std::to_string(block_words), weights.input),
+                                 pack_codes);
 }
 
 NarrowGemm::NarrowGemm(const Site& site)
@@ -91,7 +88,7 @@ NarrowGemm::NarrowGemm(const Site& site)
       ending_(layer_ending(site, float_sums(site), nullptr)) {
   weights_ = site.weights.packed(site.node.inputs[kWeight], "bf16", [&](const Tensor& weight) {
     const std::vector<int64_t> places = places_in_filter(weight);
-    return pack(weight.dim(0), [&](int64_t index, int64_t column) {
+    return pack(weight.dim(0), simd::kSparseDepth, [&](int64_t index, int64_t column) {
       return word_at<uint16_t>(index, depth_, [&](int64_t k) {
         return to_bf16(weight.as<float>()[column * depth_ + places[k]]);
       });
@@ -104,110 +101,173 @@ int64_t NarrowGemm::row_words() const {
   return round_up(weights_->layout.block_depth, simd::kWidestLanes) + simd::kWidestLanes;
 }
 
-// A tile's rows, one row as it is gathered, and the sums.
+// A tile's words, its rows as they are gathered, and the sums.
 ThreadScratch NarrowGemm::scratch() const {
   const PackedMatrix& layout = weights_->layout;
   const int64_t rows = layout.block_depth < layout.depth ? kMostPieceRows : kTileRows;
-  return {(kTileRows + 2) * row_words() +
-          rows * std::min(kMostPieceColumns, layout.padded_columns)};
+  return {2 * kTileRows * row_words() + rows * std::min(kMostPieceColumns, layout.padded_columns)};
+}
+
+/// They lie in `buffer`, unless they are in the input already. `spare` has room for as many floats
+/// as there are factors.
+template <class Element>
+const float* NarrowGemm::words_of(const RowsOf<Element>& input, int64_t row, Range words,
+                                  float* buffer, float* spare) const {
+  const int64_t factors = factors_in(words_);
+  const int64_t count = std::min(words.end * factors, depth_) - words.first * factors;
+  auto* gathered = reinterpret_cast<Element*>(loops_.make_words != nullptr ? spare : buffer);
+  const Element* part = input.part(row, words.first * factors, count, gathered);
+  if (loops_.make_words != nullptr) {
+    loops_.make_words(part, count, buffer);
+  } else if (count % factors == 0 && reinterpret_cast<uintptr_t>(part) % sizeof(float) == 0) {
+    return reinterpret_cast<const float*>(part);
+  } else if (part != gathered) {
+    std::memcpy(buffer, part, count);
+  }
+  return buffer;
 }
 
 template <class Element>
-void NarrowGemm::multiply_piece(const RowsOf<Element>& input, const Residual& residual, Range rows,
-                                Range columns, void* output, float* scratch) const {
+void NarrowGemm::take_tile(const RowsOf<Element>& input, Range rows, Range words,
+                           simd::GemmRows& tile, float* scratch) const {
+  const int64_t height = rows.end - rows.first;
+  const int64_t depth = weights_->layout.depth;
+  const int64_t stride = depth * factors_in(words_);
+  const int64_t room = row_words();
+  float* spare = scratch + kTileRows * room;
+  const bool makes_words = loops_.make_words != nullptr;
+
+  // Short rows are dear one by one, so those that can lie end to end are taken at once. Whatever
+  // follows a gathered row in its last word meets weights of zero.
+  const void* all = nullptr;
+  int64_t count = height * stride;
+  if (words.end - words.first == depth) {
+    if (makes_words && input.stride() == stride) all = input.part(rows.first, 0, count, nullptr);
+    if constexpr (std::is_same_v<Element, uint8_t>) {
+      auto* gathered = reinterpret_cast<uint8_t*>(makes_words ? spare : scratch);
+      if (input.gather_short(rows.first, height, stride, gathered)) {
+        all = gathered;
+        count = round_up(count, 2 * simd::kWidestLanes);
+      }
+    }
+  }
+  if (all != nullptr && makes_words) loops_.make_words(all, count, scratch);
+  for (int64_t r = 0; r < height; ++r) {
+    tile.a[r] = all != nullptr ? scratch + r * depth
+                               : words_of(input, rows.first + r, words, scratch + r * room, spare);
+  }
+  std::fill(tile.a.begin() + height, tile.a.end(), tile.a[height - 1]);
+  tile.a_ahead = makes_words ? 0 : kTileRows * input.stride() / factors_in(words_);
+}
+
+template <class Element>
+void NarrowGemm::finish(const Job<Element>& job, Range rows, Range columns, const float* sums,
+                        int64_t stride) const {
+  std::array<simd::RescaleRow, kTileRows> results;
+  for (int64_t row = rows.first; row < rows.end;) {
+    size_t count = 0;
+    for (; count < results.size() && row < rows.end; ++row, sums += stride) {
+      const int64_t element = row * weights_->layout.columns + columns.first;
+      results[count++] = {sums, job.residual.at(row, columns.first),
+                          static_cast<std::byte*>(job.output) + element * ending_.output_bytes()};
+    }
+    ending_({results.data(), count}, columns.first, columns.end - columns.first);
+  }
+}
+
+template <class Element>
+void NarrowGemm::multiply_piece(const Job<Element>& job, Range rows, Range columns,
+                                float* scratch) const {
   const PackedMatrix& layout = weights_->layout;
   const auto* weights = weights_->data.as<const float>();
-  const int64_t factors = factors_in(words_);
-  const int64_t row_words = this->row_words();
-  auto* gathered = reinterpret_cast<Element*>(scratch + kTileRows * row_words);
-  float* sums = scratch + (kTileRows + 2) * row_words;
+  float* sums = scratch + 2 * kTileRows * row_words();
   const bool one_block = layout.block_depth == layout.depth;
 
-  simd::GemmRows job;
-  job.columns = columns.end - columns.first;
-  job.bias = weights_->starts.as<float>() + columns.first;
-  const int64_t sums_stride = round_up(job.columns, loops_.gemm.lanes);
-  std::array<simd::RescaleRow, kTileRows> results;
+  simd::GemmRows tile;
+  tile.columns = columns.end - columns.first;
+  tile.bias = weights_->starts.as<float>() + columns.first;
+  const int64_t stride = round_up(tile.columns, loops_.gemm.lanes);
   for (int64_t start = 0; start < layout.depth; start += layout.block_depth) {
-    job.depth = layout.depth_from(start);
-    job.b = weights + layout.offset(start, columns.first);
-    job.accumulate = start > 0;
-    const int64_t next = start + job.depth;
-    const int64_t count = std::min(next * factors, depth_) - start * factors;
-    const bool in_place = loops_.make_words == nullptr && count % factors == 0;
-    job.a_ahead = in_place ? kTileRows * input.stride() / factors : 0;
+    tile.depth = layout.depth_from(start);
+    tile.b = weights + layout.offset(start, columns.first);
+    tile.accumulate = start > 0;
+    const int64_t next = start + tile.depth;
     WeightsAhead ahead(weights + layout.offset(next, columns.first),
-                       layout.depth_from(next) * job.columns, rows.end - rows.first);
+                       layout.depth_from(next) * tile.columns, rows.end - rows.first);
 
-    for (int64_t tile = rows.first; tile < rows.end; tile += kTileRows) {
-      const int64_t height = std::min<int64_t>(kTileRows, rows.end - tile);
-      for (int64_t r = 0; r < height; ++r) {
-        float* words = scratch + r * row_words;
-        Element* buffer =
-            loops_.make_words != nullptr ? gathered : reinterpret_cast<Element*>(words);
-        const Element* part = input.part(tile + r, start * factors, count, buffer);
-        if (loops_.make_words != nullptr) {
-          loops_.make_words(part, count, words);
-        } else if (!in_place && part != buffer) {
-          std::memcpy(words, part, count);  // The last word would reach past the row.
-        }
-        job.a[r] = in_place ? reinterpret_cast<const float*>(part) : words;
-        job.c[r] = sums + (one_block ? r : tile + r - rows.first) * sums_stride;
+    for (int64_t row = rows.first; row < rows.end; row += kTileRows) {
+      const Range own = {row, std::min(rows.end, row + kTileRows)};
+      take_tile(job.input, own, {start, next}, tile, scratch);
+      for (int64_t r = 0; r < kTileRows; ++r) {
+        tile.c[r] =
+            sums + (std::min(row + r, own.end - 1) - (one_block ? row : rows.first)) * stride;
       }
-      std::fill(job.a.begin() + height, job.a.end(), job.a[height - 1]);
-      std::fill(job.c.begin() + height, job.c.end(), job.c[height - 1]);
-      job.b_ahead = ahead.take();
-      loops_.gemm.multiply(job);
-      if (next < layout.depth) continue;
-
-      for (int64_t r = 0; r < height; ++r) {
-        const int64_t element = (tile + r) * layout.columns + columns.first;
-        results[r] = {job.c[r], residual.at(tile + r, columns.first),
-                      static_cast<std::byte*>(output) + element * ending_.output_bytes()};
-      }
-      ending_(std::span(results).first(height), columns.first, job.columns);
+      tile.b_ahead = ahead.take();
+      loops_.gemm.multiply(tile);
+      if (next == layout.depth) finish(job, own, columns, tile.c[0], stride);
     }
   }
 }
 
 template <class Element>
-void NarrowGemm::run(const RowsOf<Element>& input, const Operands& io) const {
+void NarrowGemm::run_dense(const Job<Element>& job, const Operands& io) const {
   const int64_t columns = weights_->layout.columns;
-  const int64_t rows = io.live_elements() / columns;
-  if (rows == 0) return;
-  const Residual residual(io);
-  const Piece piece = piece_for(weights_->layout, rows, ThreadScope::threads(), kMostPieceColumns);
+  const Piece piece =
+      piece_for(weights_->layout, job.rows, ThreadScope::threads(), kMostPieceColumns);
   const int64_t across = ceil_div(columns, piece.columns);
-  parallel_for(ceil_div(rows, piece.rows) * across, [&](int64_t index, int thread) {
+  parallel_for(ceil_div(job.rows, piece.rows) * across, [&](int64_t index, int thread) {
     const int64_t row = index / across * piece.rows;
     const int64_t column = index % across * piece.columns;
-    multiply_piece(input, residual, {row, std::min(rows, row + piece.rows)},
-                   {column, std::min(columns, column + piece.columns)}, io.outputs[0].data,
+    multiply_piece(job, {row, std::min(job.rows, row + piece.rows)},
+                   {column, std::min(columns, column + piece.columns)},
                    scratch().of(io.scratch, thread));
   });
 }
 
+template <class Element>
+bool NarrowGemm::run_if_sparse(const Job<Element>& job, const Operands& io) const {
+  if (sparse_scratch(weights_->layout, loops_.sparse).floats == 0) return false;
+  const auto words = [&](int64_t row, int64_t first, int64_t count, float* buffer) {
+    return words_of(job.input, row, {first, first + count}, buffer, buffer + count);
+  };
+  const auto finish_block = [&](Range rows, Range columns, const float* sums) {
+    finish(job, rows, columns, sums, columns.end - columns.first);
+  };
+  return multiply_if_sparse(
+      {layer(), loops_.sparse, job.rows, words, factors_in(words_), io, {}, nullptr, finish_block});
+}
+
 void NarrowGemm::multiply(const uint8_t* matrix, int64_t rows, void* output, float* scratch) const {
+  const Job<uint8_t> job{{matrix, depth_}, rows, {}, output};
   const int64_t columns = weights_->layout.columns;
   for (int64_t row = 0; row < rows; row += kMostPieceRows) {
     for (int64_t column = 0; column < columns; column += kMostPieceColumns) {
-      multiply_piece(RowsOf(matrix, depth_), {}, {row, std::min(rows, row + kMostPieceRows)},
-                     {column, std::min(columns, column + kMostPieceColumns)}, output, scratch);
+      multiply_piece(job, {row, std::min(rows, row + kMostPieceRows)},
+                     {column, std::min(columns, column + kMostPieceColumns)}, scratch);
     }
   }
 }
 
+void NarrowGemm::spread(const uint8_t* matrix, int64_t rows, void* output,
+                        const Operands& io) const {
+  run_dense<uint8_t>({{matrix, depth_}, rows, {}, output}, io);
+}
+
 Step NarrowGemm::step(const Signature& signature, std::optional<Window> window) const {
   const auto run_on = [this, window]<class Element>(const Operands& io, const Element* padding) {
-    run(window ? RowsOf(*window, io, padding)
-               : RowsOf(io.inputs[kInput].as<const Element>(), depth_),
-        io);
+    const Job<Element> job{window ? RowsOf(*window, io, padding)
+                                  : RowsOf(io.inputs[kInput].as<const Element>(), depth_),
+                           io.live_elements() / weights_->layout.columns, Residual(io),
+                           io.outputs[0].data};
+    if (job.rows > 0 && !run_if_sparse(job, io)) run_dense(job, io);
   };
-  const auto run_any = [this, run_on](const Operands& io) {
+  const auto run = [this, run_on](const Operands& io) {
     words_ == Words::kBF16 ? run_on(io, static_cast<const float*>(nullptr))
                            : run_on(io, padding_.data());
   };
-  return {(window ? "gemm_windows_" : "gemm_") + name_, run_any, scratch().bytes(signature.threads),
+  const ThreadScratch either{
+      std::max(scratch().floats, sparse_scratch(weights_->layout, loops_.sparse).floats)};
+  return {(window ? "gemm_windows_" : "gemm_") + name_, run, either.bytes(signature.threads),
           kResidual};
 }
 

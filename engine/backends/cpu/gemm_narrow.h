@@ -9,8 +9,10 @@ namespace boxcar::cpu {
 /// to bfloat16. A thread's sums stay in its scratch until they are complete, and are then rescaled.
 class NarrowGemm {
  public:
-  /// On codes. Its results are on `output`, or floats if that is null.
-  NarrowGemm(const Site& site, const CodedWeights& weights, const Grid* output);
+  /// On codes. Its results are on `output`, or floats if that is null. A block of its weights is a
+  /// multiple of `block_words` deep.
+  NarrowGemm(const Site& site, const CodedWeights& weights, const Grid* output,
+             int64_t block_words = simd::kSparseDepth);
   /// In bfloat16.
   explicit NarrowGemm(const Site& site);
 
@@ -19,6 +21,13 @@ class NarrowGemm {
   ThreadScratch scratch() const;
   /// On this thread, for a layer on codes without a residual.
   void multiply(const uint8_t* matrix, int64_t rows, void* output, float* scratch) const;
+  /// Likewise on all threads, in the step's scratch.
+  void spread(const uint8_t* matrix, int64_t rows, void* output, const Operands& io) const;
+
+  const simd::NarrowGemmLoops& loops() const { return loops_; }
+  GemmLayer layer() const {
+    return {weights_->layout, weights_->data.as<float>(), weights_->starts.as<float>(), {}};
+  }
 
  private:
   struct Weights {
@@ -26,18 +35,31 @@ class NarrowGemm {
     Tensor data;
     Tensor starts;  ///< Of each column's sum: what the input's zero codes add to it, negated.
   };
-  struct Range {
-    int64_t first;
-    int64_t end;
+  template <class Element>
+  struct Job {
+    RowsOf<Element> input;
+    int64_t rows;
+    Residual residual;
+    void* output;
   };
 
   template <class Word>
-  Weights pack(int64_t columns, const Word& word) const;
+  Weights pack(int64_t columns, int64_t block_words, const Word& word) const;
   template <class Element>
-  void run(const RowsOf<Element>& input, const Operands& io) const;
+  const float* words_of(const RowsOf<Element>& input, int64_t row, Range words, float* buffer,
+                        float* spare) const;
   template <class Element>
-  void multiply_piece(const RowsOf<Element>& input, const Residual& residual, Range rows,
-                      Range columns, void* output, float* scratch) const;
+  void take_tile(const RowsOf<Element>& input, Range rows, Range words, simd::GemmRows& tile,
+                 float* scratch) const;
+  template <class Element>
+  void finish(const Job<Element>& job, Range rows, Range columns, const float* sums,
+              int64_t stride) const;
+  template <class Element>
+  void multiply_piece(const Job<Element>& job, Range rows, Range columns, float* scratch) const;
+  template <class Element>
+  void run_dense(const Job<Element>& job, const Operands& io) const;
+  template <class Element>
+  bool run_if_sparse(const Job<Element>& job, const Operands& io) const;
   int64_t row_words() const;
 
   simd::Words words_;

@@ -57,18 +57,44 @@ const Element* RowsOf<Element>::gather(int64_t pixel, int64_t first, int64_t cou
   return buffer;
 }
 
-/// For windows that are side by side and clear of the padding, as nearly all are.
-template <>
-bool InputRows::fill_in_place(simd::GemmRows& job, int64_t pixel, int64_t rows, int64_t first,
-                              int64_t count) const {
+template <class Element>
+const Element* RowsOf<Element>::corner_of(int64_t pixel, int64_t rows, int64_t lines_below) const {
   const auto [n, y, x] = place_of(pixel);
   const int64_t top = window_.source(y, 0);
   const int64_t left = window_.source(x, 0);
   if (window_.dilation != 1 || x + rows > out_.width || top < 0 || left < 0 ||
-      top + kernel_height_ > in_.height ||
+      top + kernel_height_ + lines_below > in_.height ||
       window_.source(x + rows - 1, kernel_width_ - 1) >= in_.width) {
-    return false;
+    return nullptr;
   }
+  return input_ + in_.offset(n, top, left);
+}
+
+template <>
+bool RowsOf<uint8_t>::gather_short(int64_t row, int64_t rows, int64_t stride,
+                                   uint8_t* buffer) const {
+  const int64_t span = kernel_width_ * in_.channels;
+  const int64_t line = in_.width * in_.channels;
+  if (depth_ > 0 || span > kShortSpan || line < kShortSpan) return false;
+  // A copy of a fixed length is one move, and may read into the next line.
+  const uint8_t* corner = corner_of(row, rows, /*lines_below=*/1);
+  if (corner == nullptr) return false;
+  const int64_t step = window_.stride * in_.channels;
+  const int64_t height = kernel_height_;
+  for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t i = 0; i < height; ++i) {
+      std::memcpy(buffer + r * stride + i * span, corner + r * step + i * line, kShortSpan);
+    }
+  }
+  return true;
+}
+
+/// For windows that are side by side and clear of the padding, as nearly all are.
+template <>
+bool InputRows::fill_in_place(simd::GemmRows& job, int64_t pixel, int64_t rows, int64_t first,
+                              int64_t count) const {
+  const float* corner = corner_of(pixel, rows);
+  if (corner == nullptr) return false;
   const int64_t span = kernel_width_ * in_.channels;
   const int64_t i = first == 0 ? 0 : first / span;
   const int64_t skipped = first - i * span;
@@ -79,7 +105,7 @@ bool InputRows::fill_in_place(simd::GemmRows& job, int64_t pixel, int64_t rows, 
   job.depth = whole_window ? span : count;
   job.run_stride = in_.width * in_.channels;
   const int64_t step = window_.stride * in_.channels;
-  const float* corner = input_ + in_.offset(n, top + i, left) + skipped;
+  corner += i * job.run_stride + skipped;
   for (int64_t r = 0; r < simd::kTileRows; ++r) job.a[r] = corner + std::min(r, rows - 1) * step;
   job.a_ahead = simd::kTileRows * step;
   return true;

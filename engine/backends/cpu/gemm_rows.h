@@ -26,11 +26,18 @@ class RowsOf {
   void fill(simd::GemmRows& job, int64_t row, int64_t end_row, int64_t first, int64_t count,
             float* buffer) const;
 
+  /// Copies whole rows to `buffer`, `stride` apart, if they are a few short windows side by side,
+  /// as in a network's first layer. It writes up to kShortSpan bytes past each. Only for codes.
+  bool gather_short(int64_t row, int64_t rows, int64_t stride, Element* buffer) const;
+  static constexpr int64_t kShortSpan = 32;
+
  private:
   struct Place {
     int64_t n, y, x;
   };
   Place place_of(int64_t pixel) const;
+  /// The first window's first element, if all are side by side and clear of the padding.
+  const Element* corner_of(int64_t pixel, int64_t rows, int64_t lines_below = 0) const;
   const Element* gather(int64_t pixel, int64_t first, int64_t count, Element* buffer) const;
   bool fill_in_place(simd::GemmRows& job, int64_t pixel, int64_t rows, int64_t first,
                      int64_t count) const;
@@ -49,6 +56,10 @@ using InputRows = RowsOf<float>;
 template <>
 void InputRows::fill(simd::GemmRows& job, int64_t row, int64_t end_row, int64_t first,
                      int64_t count, float* buffer) const;
+
+template <>
+bool RowsOf<uint8_t>::gather_short(int64_t row, int64_t rows, int64_t stride,
+                                   uint8_t* buffer) const;
 
 /// A layer's residual, by row of its result.
 class Residual {

@@ -23,16 +23,16 @@ constexpr int64_t kMaskFloats = kMostRows * sizeof(uint64_t) / sizeof(float);
 class SparsePiece {
  public:
   static ThreadScratch scratch(const PackedMatrix& layout, const simd::SparseLoops& loops) {
-    return {layout.block_depth + kMostRows * loops.most_columns +
+    return {3 * layout.block_depth + kMostRows * loops.most_columns +
             layout.depth / kSparseDepth * (kMaskFloats + kRunFloats)};
   }
 
-  SparsePiece(const Product& product, int thread)
+  SparsePiece(const SparseProduct& product, int thread)
       : product_(product),
         layout_(product.layer.layout),
-        loops_(product.loops.sparse),
+        loops_(product.loops),
         buffer_(scratch(layout_, loops_).of(product.io.scratch, thread)),
-        sums_(buffer_ + layout_.block_depth) {}
+        sums_(buffer_ + 3 * layout_.block_depth) {}
 
   /// Returns the number of values that are left.
   int64_t take_rows(int64_t first_row, int64_t end_row) {
@@ -45,7 +45,7 @@ class SparsePiece {
       residual_[row - first_row] = product_.residual(row);
       for (int64_t start = 0; start < layout_.depth; start += layout_.block_depth) {
         const int64_t count = layout_.depth_from(start);
-        loops_.compress(product_.input.part(row, start, count, buffer_), count / kSparseDepth,
+        loops_.compress(product_.words(row, start, count, buffer_), count / kSparseDepth,
                         &ends[start / kSparseDepth]);
       }
     }
@@ -60,11 +60,12 @@ class SparsePiece {
                           .column = column,
                           .activation = product_.layer.activation};
     for (int64_t k = 0; k < layout_.depth; k += kSparseDepth) {
-      job.last = k + kSparseDepth == layout_.depth;
+      const bool last = k + kSparseDepth == layout_.depth;
+      job.last = last && !product_.finish;
       job.a = run(k / kSparseDepth);
       job.b = weights_at(k, column);
-      job.next_b = job.last ? weights_at(0, (column + columns) % layout_.columns)
-                            : weights_at(k + kSparseDepth, column);
+      job.next_b = last ? weights_at(0, (column + columns) % layout_.columns)
+                        : weights_at(k + kSparseDepth, column);
       job.panel_stride = layout_.depth_from(block_of(k)) * layout_.panel_width;
       job.start = k == 0 ? product_.layer.bias + column : sums_;
       job.start_stride = k == 0 ? 0 : columns;
@@ -73,6 +74,8 @@ class SparsePiece {
       job.c = job.last ? product_.output + first_row_ * job.c_stride + column : sums_;
       loops_.multiply(job);
     }
+    if (!product_.finish) return;
+    product_.finish({first_row_, first_row_ + rows_}, {column, column + columns}, sums_);
   }
 
  private:
@@ -86,7 +89,7 @@ class SparsePiece {
            (k - block_of(k)) * layout_.panel_width;
   }
 
-  const Product& product_;
+  const SparseProduct& product_;
   const PackedMatrix& layout_;
   const simd::SparseLoops& loops_;
   float* buffer_;
@@ -95,6 +98,23 @@ class SparsePiece {
   int64_t rows_ = 0;
   std::array<const float*, kMostRows> residual_{};
 };
+
+bool is_sparse(const SparseProduct& product) {
+  constexpr int64_t kSamples = 61;  // Prime, so that they do not line up with a map's rows.
+  const int64_t runs = product.layer.layout.depth / kSparseDepth;
+  std::array<float, 3 * kSparseDepth> buffer{};
+  std::array<float, kSparseDepth + simd::kWidestLanes> kept{};
+  int64_t values = 0;
+  for (int64_t i = 0; i < kSamples; ++i) {
+    uint64_t mask = 0;
+    simd::SparseRuns into{&mask, kept.data()};
+    product.loops.compress(product.words(i * product.rows / kSamples, i % runs * kSparseDepth,
+                                         kSparseDepth, buffer.data()),
+                           1, &into);
+    values += into.values - kept.data();
+  }
+  return static_cast<float>(values) < product.loops.worth_it_below * kSamples * kSparseDepth;
+}
 
 }  // namespace
 
@@ -105,21 +125,9 @@ ThreadScratch sparse_scratch(const PackedMatrix& layout, const simd::SparseLoops
   return suits ? SparsePiece::scratch(layout, loops) : ThreadScratch{0};
 }
 
-bool is_sparse(const Product& product) {
-  constexpr int64_t kSamples = 61;  // Prime, so that they do not line up with a map's rows.
-  const int64_t runs = product.layer.layout.depth / kSparseDepth;
-  std::array<float, kSparseDepth> buffer{};
-  int64_t values = 0;
-  for (int64_t i = 0; i < kSamples; ++i) {
-    const float* run = product.input.part(i * product.rows / kSamples, i % runs * kSparseDepth,
-                                          kSparseDepth, buffer.data());
-    values += kSparseDepth - std::count(run, run + kSparseDepth, 0.0F);
-  }
-  return static_cast<float>(values) < product.loops.sparse.worth_it_below * kSamples * kSparseDepth;
-}
-
-void multiply_sparse(const Product& product) {
-  const simd::SparseLoops& loops = product.loops.sparse;
+bool multiply_if_sparse(const SparseProduct& product) {
+  if (!is_sparse(product)) return false;
+  const simd::SparseLoops& loops = product.loops;
   const int64_t threads = ThreadScope::threads();
   // Columns are dealt out in the loop's narrowest unit, as evenly as they go.
   const int64_t units = product.layer.layout.columns / loops.least_columns;
@@ -143,8 +151,9 @@ void multiply_sparse(const Product& product) {
     for (int64_t panel = first; panel < end; ++panel) {
       piece.multiply(column_of(panel), column_of(panel + 1) - column_of(panel));
     }
-    product.io.count(values * (column_of(end) - column_of(first)));
+    product.io.count(values * product.factors * (column_of(end) - column_of(first)));
   });
+  return true;
 }
 
 }  // namespace boxcar::cpu

@@ -101,6 +101,11 @@ void Rescaler::spread(const simd::RescaleRow& start, int64_t elements) const {
                   [&](int64_t first, int64_t end) { run(advanced(start, first), end - first); });
 }
 
+Meaning float_sums(const Site& site) {
+  const std::span<const float> bias = site.input(kBias).constant.values<const float>();
+  return {simd::Stored::kFloats, {1}, {bias.begin(), bias.end()}};
+}
+
 Rescaler layer_ending(const Site& site, const Meaning& product, const Grid* output) {
   std::optional<Meaning> residual;
   if (site.node.inputs.size() == kResidual + 1) {

@@ -12,6 +12,8 @@ namespace boxcar::cpu {
 struct Meaning {
   /// The codes of a grid, or without one, floats as they are.
   static Meaning of(const Grid* grid);
+  /// Of the same numbers, once they are floats.
+  Meaning as_floats() const { return {simd::Stored::kFloats, scales, biases}; }
 
   simd::Stored stored = simd::Stored::kFloats;
   std::vector<float> scales = {1};
@@ -48,6 +50,9 @@ class Rescaler {
   Tensor numbers_;
   simd::Rescale job_;
 };
+
+/// A layer's product in floats, which lacks only its bias.
+Meaning float_sums(const Site& site);
 
 /// How a layer ends: with its residual, if it has one, and its activation.
 Rescaler layer_ending(const Site& site, const Meaning& product, const Grid* output);

@@ -5,7 +5,6 @@
 
 #include "engine/backends/box_lists.h"
 #include "engine/backends/cpu/coded.h"
-#include "engine/backends/cpu/rescaler.h"
 
 namespace boxcar::cpu {
 namespace {
@@ -87,51 +86,6 @@ class Pooler {
   std::vector<float> weights_;
 };
 
-/// Each level has its own grid, or none. A region is pooled in floats, and then rescaled.
-class CodedRoiAlign {
- public:
-  CodedRoiAlign(const RoiAlign& op, const Loops& loops, const std::vector<SharedGrid>& levels,
-                const Grid* output, int64_t channels)
-      : op_(op), loops_(loops), region_{channels * op.size * op.size} {
-    for (const SharedGrid& grid : levels) {
-      Meaning pooled = Meaning::of(grid.get());
-      pooled.stored = simd::Stored::kFloats;
-      levels_.push_back({Rescaler(loops, pooled, std::nullopt, Activation::kNone, output),
-                         grid ? zero_pixels(*grid, channels, 1) : std::vector<uint8_t>()});
-    }
-  }
-
-  size_t scratch_bytes(int threads) const { return region_.bytes(threads); }
-
-  void operator()(const Operands& io) const {
-    const std::vector<int64_t> starts = region_starts(io.inputs[1]);
-    parallel_for(ceil_div(starts.back(), kPieceRegions), [&](int64_t piece, int thread) {
-      Pooler pooler(op_, io.inputs);
-      float* pooled = region_.of(io.scratch, thread);
-      const int64_t end = std::min(starts.back(), (piece + 1) * kPieceRegions);
-      for (int64_t region = piece * kPieceRegions; region < end; ++region) {
-        const int64_t image = std::ranges::upper_bound(starts, region) - starts.begin() - 1;
-        const auto& [rescaler, zero] = levels_[pooler.take(image, region)];
-        zero.empty() ? pooler.pool<float>(loops_.pixels.weighted_sum, nullptr, pooled)
-                     : pooler.pool(loops_.codes.weighted_sum, zero.data(), pooled);
-        const int64_t offset = region * region_.floats * rescaler.output_bytes();
-        rescaler.run({pooled, nullptr, io.outputs[0].as<std::byte>() + offset}, region_.floats);
-      }
-    });
-  }
-
- private:
-  struct Level {
-    Rescaler rescaler;
-    std::vector<uint8_t> zero;  ///< Empty for floats.
-  };
-
-  RoiAlign op_;
-  Loops loops_;
-  ThreadScratch region_;
-  std::vector<Level> levels_;
-};
-
 }  // namespace
 
 void find_taps(const RoiAlign::Bins& bins, int bin, int64_t cells, Taps& taps) {
@@ -161,6 +115,35 @@ void pool_regions(const RoiAlign& op, const simd::PixelLoops& loops,
   });
 }
 
+CodedRoiAlign::CodedRoiAlign(const RoiAlign& op, const Loops& loops,
+                             const std::vector<SharedGrid>& levels, const Grid* output,
+                             int64_t channels)
+    : op_(op), loops_(loops), region_{channels * op.size * op.size} {
+  for (const SharedGrid& grid : levels) {
+    const Meaning pooled = Meaning::of(grid.get()).as_floats();
+    levels_.push_back({Rescaler(loops, pooled, std::nullopt, Activation::kNone, output),
+                       grid ? zero_pixels(*grid, channels, 1) : std::vector<uint8_t>()});
+  }
+}
+
+void CodedRoiAlign::pool(const std::vector<TensorView>& inputs, int64_t first, int64_t end,
+                         void* output, const Operands& io) const {
+  const std::vector<int64_t> starts = region_starts(inputs[1]);
+  parallel_for(ceil_div(end - first, kPieceRegions), [&](int64_t piece, int thread) {
+    Pooler pooler(op_, inputs);
+    float* pooled = region_.of(io.scratch, thread);
+    const int64_t from = first + piece * kPieceRegions;
+    for (int64_t region = from; region < std::min(end, from + kPieceRegions); ++region) {
+      const int64_t image = std::ranges::upper_bound(starts, region) - starts.begin() - 1;
+      const auto& [rescaler, zero] = levels_[pooler.take(image, region)];
+      zero.empty() ? pooler.pool<float>(loops_.pixels.weighted_sum, nullptr, pooled)
+                   : pooler.pool(loops_.codes.weighted_sum, zero.data(), pooled);
+      const int64_t offset = (region - first) * region_.floats * rescaler.output_bytes();
+      rescaler.run({pooled, nullptr, static_cast<std::byte*>(output) + offset}, region_.floats);
+    }
+  });
+}
+
 Kernel make_kernel(const RoiAlign& op, const Site& site) {
   const auto run = [op, loops = site.loops.pixels](const Operands& io) {
     const std::vector<int64_t> starts = region_starts(io.inputs[1]);
@@ -180,8 +163,11 @@ Kernel make_coded_roi_align(const RoiAlign& op, const Site& site) {
     levels.push_back(site.input(i).grid);
   }
   return [op, levels, loops = site.loops, output = site.output().grid](const Signature& signature) {
-    const CodedRoiAlign run(op, loops, levels, output.get(), signature.outputs[0].shape[1]);
-    return Step{loops.name("roi_align"), run, run.scratch_bytes(signature.threads)};
+    const CodedRoiAlign align(op, loops, levels, output.get(), signature.outputs[0].shape[1]);
+    const auto run = [align](const Operands& io) {
+      align.pool(io.inputs, 0, region_starts(io.inputs[1]).back(), io.outputs[0].data, io);
+    };
+    return Step{loops.name("roi_align"), run, align.scratch().bytes(signature.threads)};
   };
 }
 

@@ -42,7 +42,8 @@ Task decoded(const ModelHandle& model, Request request, const PipelineOptions& l
 /// The frame repeats the pixels at the edge, so that it adds no edge of its own.
 Request framed(const Image& image, const std::array<int, 4>& frame) {
   const Size size = image.size();
-  Request request{.pixels = PixelLayout{size.width + frame[0] + frame[2], size.height + frame[1] + frame[3]}};
+  Request request{
+      .pixels = PixelLayout{size.width + frame[0] + frame[2], size.height + frame[1] + frame[3]}};
   for (int y = -frame[1]; y < size.height + frame[3]; ++y) {
     const auto* row = reinterpret_cast<const char*>(image.row(std::clamp(y, 0, size.height - 1)));
     for (int x = -frame[0]; x < size.width + frame[2]; ++x) {
@@ -125,7 +126,8 @@ std::string PhotoRunner::check(const ModelHandle& model, const std::string& file
 
 Reply PhotoRunner::run(const ModelHandle& model, const std::string& file, Profiler* profiler) {
   return with_context(quote(file), [&] {
-    Task task = decoded(model, {.image = read_file(file, limits_.max_image_bytes)}, limits_, threads_);
+    Task task =
+        decoded(model, {.image = read_file(file, limits_.max_image_bytes)}, limits_, threads_);
     task.request.profiler = profiler;
     return run(task);
   });
@@ -145,14 +147,16 @@ std::vector<LabelledDetection> PhotoRunner::run_view(const ModelHandle& model,
       {{0.013, 0.021, 0.017, 0.009}, {0.037, 0.011, 0.013, 0.039}, {0.023, 0.047, 0.047, 0.023}}};
   return with_context(quote(file), [&] {
     const Image image =
-        decoded(model, {.image = read_file(file, limits_.max_image_bytes)}, limits_, threads_).image;
+        decoded(model, {.image = read_file(file, limits_.max_image_bytes)}, limits_, threads_)
+            .image;
     const std::array sides = {image.size().width, image.size().height};
     std::array<int, 4> frame{};
     for (size_t i = 0; i < frame.size(); ++i) {
       frame[i] = static_cast<int>(std::ceil(kFrames[view][i] * sides[i % 2]));
     }
     // The photo itself was within the limits.
-    const PipelineOptions limits{.max_image_bytes = SIZE_MAX, .max_image_pixels = INT64_MAX, .max_memory = SIZE_MAX};
+    const PipelineOptions limits{
+        .max_image_bytes = SIZE_MAX, .max_image_pixels = INT64_MAX, .max_memory = SIZE_MAX};
     Task task = decoded(model, framed(image, frame), limits, threads_);
     std::vector<LabelledDetection> found = run(task).detections;
     for (LabelledDetection& one : found) {

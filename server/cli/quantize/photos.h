@@ -24,9 +24,10 @@ class PhotoRunner {
   Reply run(const ModelHandle& model, const std::string& file, Profiler* profiler = nullptr);
 
   static constexpr int kViews = 3;
-  /// The same on another view of the photo, which a narrow frame has moved and shrunk. The boxes are
-  /// in the photo's own pixels.
-  std::vector<LabelledDetection> run_view(const ModelHandle& model, const std::string& file, int view);
+  /// The same on another view of the photo, which a narrow frame has moved and shrunk. The boxes
+  /// are in the photo's own pixels.
+  std::vector<LabelledDetection> run_view(const ModelHandle& model, const std::string& file,
+                                          int view);
 
  private:
   Reply run(Task& task);

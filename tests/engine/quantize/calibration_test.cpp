@@ -57,8 +57,9 @@ class Calibrated : public testing::Test {
 };
 
 TEST_F(Calibrated, ActivationsStayCodesFromLayerToLayer) {
-  EXPECT_EQ(storage(all),
-            "Quantize:int8 Conv+Relu:int8 MaxPool:int8 Conv+Relu:int8 Conv+Add+Relu:int8 Conv:f32 ");
+  EXPECT_EQ(
+      storage(all),
+      "Quantize:int8 Conv+Relu:int8 MaxPool:int8 Conv+Relu:int8 Conv+Add+Relu:int8 Conv:f32 ");
 }
 
 TEST_F(Calibrated, ALayerLeftInFloatReadsFloats) {
@@ -69,7 +70,8 @@ TEST_F(Calibrated, ALayerLeftInFloatReadsFloats) {
 
 TEST_F(Calibrated, AFloatBackendTakesTheRoundedWeightsAlone) {
   Profiler profiler;
-  const Tensor actual = run_on(*compile(calibration->quantization(all), {}), {input}, 2, &profiler)[0];
+  const Tensor actual =
+      run_on(*compile(calibration->quantization(all), {}), {input}, 2, &profiler)[0];
   EXPECT_TRUE(are_close(actual, expected, 0.02F));
   EXPECT_FALSE(are_close(actual, expected, 1e-4F));
   EXPECT_EQ(profiler.operators().size(), 5);

@@ -61,6 +61,10 @@ class Int8Kernels : public testing::Test {
       Profiler profiler;
       const Tensor actual = run_on(model, inputs, 3, &profiler)[0];
       EXPECT_THAT(kernels_of(profiler), ContainsRegex(kernels));
+      for (const OperatorProfile& step : profiler.operators()) {
+        if (step.multiply_adds == 0) continue;
+        most_done = std::max(most_done, step.multiply_adds_done / step.multiply_adds);
+      }
       EXPECT_TRUE(are_close(run_on(model, inputs, 1)[0], actual, 0));
       to ? expect_same_codes(actual, expected, *to) : expect_close(actual, expected);
     }
@@ -89,6 +93,7 @@ class Int8Kernels : public testing::Test {
   Random random;
   GraphBuilder graph;
   std::vector<Tensor> inputs;
+  double most_done = 0;  ///< The largest share of its multiplies that a step has done.
 };
 
 TEST_F(Int8Kernels, ConvolutionsOfEveryForm) {
@@ -169,13 +174,15 @@ TEST_F(Int8Kernels, DepthwiseAloneAndAfterAnExpansion) {
 TEST_F(Int8Kernels, PoolsAndGates) {
   const Shape shape = {2, 37, 9, 10};
   const Grid in = grid(37, 1);
-  check(graph.node("show", Activate{}, {graph.node("pool", MaxPool{3, {2, 1}}, {coded(shape, in)})}),
-        {}, "rescale max_pool rescale");
+  check(
+      graph.node("show", Activate{}, {graph.node("pool", MaxPool{3, {2, 1}}, {coded(shape, in)})}),
+      {}, "rescale max_pool rescale");
   check(graph.node("mean", GlobalAveragePool{}, {coded(shape, in)}), {}, "rescale mean");
 
   const Grid all = grid(1, 1);
-  check_rounded(graph.node("gate", Mul{}, {given(random.uniform({2, 37, 1, 1})), coded(shape, all)}),
-                grid(37, 1), "gate");
+  check_rounded(
+      graph.node("gate", Mul{}, {given(random.uniform({2, 37, 1, 1})), coded(shape, all)}),
+      grid(37, 1), "gate");
   check_rounded(graph.node("sum", Add{}, {coded(shape, all), coded(shape, grid(1, 2))}), grid(1, 2),
                 "rescale rescale rescale max_pool");
 }
@@ -188,20 +195,73 @@ TEST_F(Int8Kernels, RoiAlignOnLevelsOfCodesAndFloats) {
                 "roi_align max_pool");
 }
 
+TEST_F(Int8Kernels, RegionsThatCrowdAMapAreMultipliedFirst) {
+  for (const int64_t filters : {83, 128}) {
+    const Grid in = grid(128, 1);
+    const Tensor weight = round_weights(random.weight({filters, 128, 3, 3}), in);
+    const ValueIds all = {given(random.boxes({200, 4}, 80)),
+                          graph.constant("weight", weight),
+                          graph.constant("bias", random.uniform({filters})),
+                          given(ints({2}, {100, 100})),
+                          coded({2, 128, 5, 5}, in),
+                          coded({2, 128, 3, 3}, in)};
+    const ValueId y =
+        graph.node("both", RoiLinear{{{0.0625F, 0.03125F}, 3, 2, false, 48}, kRelu}, all);
+    filters == 83 ? check(y, {}, "roi_linear_int8")
+                  : check_rounded(y, grid(filters, 1), "roi_linear_int8");
+  }
+}
+
+TEST_F(Int8Kernels, AFewRegionsArePooledFirst) {
+  const Grid in = grid(24, 1);
+  const ValueIds all = {given(random.boxes({12, 4}, 80)), given(ints({2}, {7, 5})),
+                        coded({2, 24, 20, 20}, in)};
+  // With an odd number of samples, no mean is a tie.
+  const ValueId pooled = round(graph.node("pool", RoiAlign{{0.25F}, 3, 3}, all), in);
+  check_rounded(layer(Conv{}, pooled, round_weights(random.weight({83, 24, 3, 3}), in)),
+                grid(83, 2), "roi_linear_int8");
+}
+
+TEST_F(Int8Kernels, ZerosAreSkipped) {
+  const Grid in{{1.0F / 255}, {0}};
+  for (const int kernel : {1, 3}) {
+    const Tensor x = random.uniform({2, 256, 9, 8}, -12, 1);
+    const ValueId y = layer(Conv{{2, kernel / 2}, 1, kRelu},
+                            round(graph.node("relu", Activate{kRelu}, {given(x)}), in),
+                            round_weights(random.weight({192, 256, kernel, kernel}), in),
+                            {coded({2, 192, 5, 4}, grid(192, 1))});
+    check_rounded(y, grid(192, 2), "gemm_windows_int8");
+    EXPECT_LT(most_done, 0.4);
+  }
+}
+
+TEST_F(Int8Kernels, AFirstLayersShortWindows) {
+  for (const int kernel : {3, 7}) {
+    const Grid in = grid(3, 1);
+    const Tensor weight = round_weights(random.weight({16, 3, kernel, kernel}), in);
+    check(layer(Conv{{2, kernel / 2}}, coded({2, 3, 15, 45}, in), weight), {}, "windows_int8");
+  }
+}
+
 TEST_F(Int8Kernels, AnyOtherOperatorGetsFloats) {
   const ValueId x = coded({2, 6, 5, 4}, grid(1, 1));
   const ValueId grouped = layer(Conv{{1, 1}, 2}, x, random.weight({8, 3, 3, 3}));
-  check(graph.node("turn", Transpose{{0, 2, 3, 1}}, {graph.node("both", Concat{1}, {x, grouped})}), {},
-        "");
+  check(graph.node("turn", Transpose{{0, 2, 3, 1}}, {graph.node("both", Concat{1}, {x, grouped})}),
+        {}, "");
 }
 
 TEST(Bf16, MultipliesWhatIsRoundedToItOrIsRefusedWithTheReason) {
   const CpuOptions options{.factors = Precision::kBF16};
-  EXPECT_THAT([] { make_cpu_backend({InstructionSet::kBaseline, Precision::kBF16, false}); },
-              FailsWith("AVX-512 BF16"));
+  EXPECT_THAT(
+      [] {
+        make_cpu_backend({InstructionSet::kBaseline, Precision::kBF16, false});
+      },
+      FailsWith("AVX-512 BF16"));
   if (!has_bf16(options.set)) GTEST_SKIP() << "this processor has no bf16";
   Random random;
-  const auto exact = [&](const Shape& shape) { return random.whole(shape, -200, 200, DType::kF32); };
+  const auto exact = [&](const Shape& shape) {
+    return random.whole(shape, -200, 200, DType::kF32);
+  };
   const auto check = [&](const Op& op, const std::vector<Tensor>& inputs, float tolerance) {
     return are_close(evaluate(*make_cpu_backend(options), op, inputs, 3)[0],
                      evaluate(*make_reference_backend(), op, inputs)[0], tolerance);

@@ -26,7 +26,9 @@ def in_float(tmp_path_factory):
         Conv2dNormActivation(3, 32, 5, 2),
         nn.MaxPool2d(3, 2, 1),
         BasicBlock(32, 32),
-        InvertedResidual(InvertedResidualConfig(32, 3, 64, 32, True, "HS", 1, 1, 1), nn.BatchNorm2d),
+        InvertedResidual(
+            InvertedResidualConfig(32, 3, 64, 32, True, "HS", 1, 1, 1), nn.BatchNorm2d
+        ),
         nn.AdaptiveAvgPool2d(1),
         nn.Flatten(),
         nn.Linear(32, 300),

@@ -99,7 +99,9 @@ void maximum(CodePixels pixels, int64_t channels, uint8_t* output) {
   }
 }
 
-CodeLoops loops() { return {rescale_for<>, maximum, weighted_sum<uint8_t>}; }
+CodeLoops loops() {
+  return {rescale_for<>, maximum, weighted_sum<uint8_t>, weighted_sum<float, int32_t>};
+}
 
 }  // namespace
 }  // namespace boxcar::simd::HWY_NAMESPACE

@@ -19,6 +19,7 @@ constexpr int64_t factors_in(Words words) { return words == Words::kBytes ? 4 : 
 
 struct NarrowGemmLoops {
   GemmLoops gemm;
+  SparseLoops sparse;
   /// Makes words of `count` codes, or for kBF16 floats, and fills the last with zeros. `words` has
   /// room for a vector more. Null for kBytes, where codes are words as they lie.
   void (*make_words)(const void* row, int64_t count, float* words);
@@ -66,6 +67,9 @@ struct CodeLoops {
   RescaleLoop (*rescale_for)(const RescaleForm&);
   void (*maximum)(CodePixels pixels, int64_t channels, uint8_t* output);
   void (*weighted_sum)(CodePixels pixels, const float* weights, int64_t channels, float* output);
+  /// Of int32, as a product of words leaves them.
+  void (*weighted_sum_of_sums)(Pixels pixels, const float* weights, int64_t channels,
+                               float* output);
 };
 
 /// Winograd's F(4x4, 3x3) in integers. Its weights are transformed by kWholeWeights, which is the

@@ -4,6 +4,7 @@
 #define HWY_TARGET_INCLUDE "engine/backends/cpu/simd/narrow_gemm_loops.cpp"
 #include <hwy/foreach_target.h>
 
+#include "engine/backends/cpu/simd/sparse-inl.h"
 #include "engine/backends/cpu/simd/tiles-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -22,6 +23,19 @@ namespace {
 template <Words kWords>
 struct NarrowFactors {
   static constexpr bool kFinishes = false;
+  static constexpr bool kInPairs = kWords == Words::kShorts && HWY_TARGET == HWY_AVX2;
+
+  /// Both multiplies before both sums, which then less often take a multiplier's turn.
+  static HWY_INLINE void multiply_add_two(V a, V first, V second, V* sums) {
+    V pairs;
+    asm("vpmaddwd %4, %2, %3; vpmaddwd %5, %2, %2; vpaddd %3, %0, %0; vpaddd %2, %1, %1"
+        : "+x"(sums[0].raw), "+x"(sums[1].raw), "+&x"(a.raw), "=&x"(pairs.raw)
+        : "x"(first.raw), "x"(second.raw));
+  }
+
+  static HWY_INLINE auto is_zero(V words) {
+    return hn::RebindMask(Floats(), hn::Eq(hn::BitCast(Ints(), words), hn::Zero(Ints())));
+  }
 
   static HWY_INLINE V multiply_add(V a, V b, V sum) {
 #ifdef BOXCAR_DOT
@@ -33,7 +47,7 @@ struct NarrowFactors {
       V pairs;
       asm("vpmaddwd %3, %2, %1; vpaddd %1, %0, %0"
           : "+v"(sum.raw), "=&v"(pairs.raw)
-          : "v"(a.raw), "v"(b.raw));
+          : "v"(a.raw), "vm"(b.raw));
     }
     return sum;
 #else
@@ -82,19 +96,23 @@ void narrow_floats(const void* row, int64_t count, float* words) {
 #endif
 
 template <Words kWords>
-GemmLoops gemm_of() {
-  return {kLanes, kPanelWidth, multiply_rows<NarrowFactors<kWords>>};
+NarrowGemmLoops loops_of(decltype(NarrowGemmLoops::make_words) make_words) {
+  // Two instructions for each weight leave time to load it.
+  constexpr float kSparseBelow = kWords == Words::kShorts && kLanes < 16 ? 0.8F : kWorthItBelow;
+  return {{kLanes, kPanelWidth, multiply_rows<NarrowFactors<kWords>>},
+          sparse_loops_of<NarrowFactors<kWords>>(kSparseBelow),
+          make_words};
 }
 
 NarrowGemmLoops loops_for([[maybe_unused]] Words words) {
 #if HWY_TARGET == HWY_AVX3
-  if (words == Words::kBF16) return {gemm_of<Words::kBF16>(), narrow_floats};
+  if (words == Words::kBF16) return loops_of<Words::kBF16>(narrow_floats);
 #endif
 #ifdef BOXCAR_DOT
-  if (words == Words::kBytes) return {gemm_of<Words::kBytes>(), nullptr};
-  if (words == Words::kVnniShorts) return {gemm_of<Words::kVnniShorts>(), widen_codes};
+  if (words == Words::kBytes) return loops_of<Words::kBytes>(nullptr);
+  if (words == Words::kVnniShorts) return loops_of<Words::kVnniShorts>(widen_codes);
 #endif
-  return {gemm_of<Words::kShorts>(), widen_codes};
+  return loops_of<Words::kShorts>(widen_codes);
 }
 
 auto loops() { return &loops_for; }

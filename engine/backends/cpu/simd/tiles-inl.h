@@ -68,7 +68,11 @@ HWY_INLINE void multiply_panel(const GemmRows& job, int64_t column, Last last, F
   const float* b = job.b + column * job.depth * job.runs;
   const auto step = [&](int64_t k) BOXCAR_INLINE_LAMBDA {
     each_register<kVectors>([&](int r, int v) BOXCAR_INLINE_LAMBDA {
-      sums[r][v] = Factors::multiply_add(all(a[r][k]), load(b + v * kLanes), sums[r][v]);
+      if constexpr (Factors::kInPairs && kVectors == 2) {
+        if (v == 0) Factors::multiply_add_two(all(a[r][k]), load(b), load(b + kLanes), sums[r]);
+      } else {
+        sums[r][v] = Factors::multiply_add(all(a[r][k]), load(b + v * kLanes), sums[r][v]);
+      }
     });
     b += kVectors * kLanes;
   };

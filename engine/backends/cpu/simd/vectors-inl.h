@@ -170,32 +170,34 @@ HWY_INLINE void activate_if_smooth(Activation activation, float* values, int64_t
   });
 }
 
-template <int kVectors, class Element, class Access>
+template <int kVectors, class As, class Element, class Access>
 HWY_INLINE void weigh(std::span<const Element* const> pixels, const float* weights, int64_t c,
                       Access part, float* output) {
   V sums[kVectors];
   BOXCAR_UNROLL
   for (V& sum : sums) sum = all(0);
   for (size_t i = 0; i < pixels.size(); ++i) {
+    const auto* pixel = reinterpret_cast<const As*>(pixels[i]);
     BOXCAR_UNROLL
     for (int v = 0; v < kVectors; ++v) {
-      sums[v] = hn::MulAdd(all(weights[i]), part.load(pixels[i] + c + v * kLanes), sums[v]);
+      sums[v] = hn::MulAdd(all(weights[i]), part.load(pixel + c + v * kLanes), sums[v]);
     }
   }
   BOXCAR_UNROLL
   for (int v = 0; v < kVectors; ++v) part.store(sums[v], output + c + v * kLanes);
 }
 
-template <class Element>
+/// The pixels' elements are read as `As`.
+template <class Element, class As = Element>
 void weighted_sum(std::span<const Element* const> pixels, const float* weights, int64_t channels,
                   float* output) {
   constexpr int kVectors = 8;
   int64_t done = 0;
   for (; done + kVectors * kLanes <= channels; done += kVectors * kLanes) {
-    weigh<kVectors>(pixels, weights, done, Whole{}, output);
+    weigh<kVectors, As>(pixels, weights, done, Whole{}, output);
   }
   each_vector(done, channels, [&](int64_t c, auto part) BOXCAR_INLINE_LAMBDA {
-    weigh<1>(pixels, weights, c, part, output);
+    weigh<1, As>(pixels, weights, c, part, output);
   });
 }
 

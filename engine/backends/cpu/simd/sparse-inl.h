@@ -1,23 +1,26 @@
+// Products that skip the zero words of their rows. `Factors` is as in tiles-inl.h, and says which
+// words those are.
+#if defined(BOXCAR_SIMD_SPARSE_INL_H_) == defined(HWY_TARGET_TOGGLE)
+#ifdef BOXCAR_SIMD_SPARSE_INL_H_
+#undef BOXCAR_SIMD_SPARSE_INL_H_
+#else
+#define BOXCAR_SIMD_SPARSE_INL_H_
+#endif
+
+#include <algorithm>
 #include <bit>
-
-#include "engine/backends/cpu/simd/simd.h"
-
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "engine/backends/cpu/simd/sparse_loops.cpp"
-#include <hwy/foreach_target.h>
 
 #include "engine/backends/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace boxcar::simd::HWY_NAMESPACE {
-namespace {
 
 // Eight sums hide a multiply-add's latency. Twelve spread a value's cost further, where their
 // weights still leave room in 32 KiB of L1.
-constexpr int kMostVectors = kLanes == 16 ? 8 : 12;
-constexpr int kLeastVectors = 4;
+inline constexpr int kMostVectors = kLanes == 16 ? 8 : 12;
+inline constexpr int kLeastVectors = 4;
 // Far enough ahead for memory, and near enough that rows 4 KiB apart do not evict each other.
-constexpr int64_t kRowsAhead = 6;
+inline constexpr int64_t kRowsAhead = 6;
 
 #if HWY_TARGET == HWY_AVX3
 HWY_INLINE V kept_first(V vector, hn::Mask<Floats> kept, uint64_t /*bits*/) {
@@ -25,7 +28,7 @@ HWY_INLINE V kept_first(V vector, hn::Mask<Floats> kept, uint64_t /*bits*/) {
 }
 #else
 // Highway's Compress has a table like this, which GCC 12 copies on every call.
-constexpr auto kKeptLanes = [] {
+inline constexpr auto kKeptLanes = [] {
   std::array<std::array<int32_t, kLanes>, 1 << kLanes> table{};
   for (int bits = 0; bits < 1 << kLanes; ++bits) {
     for (int lane = 0, count = 0; lane < kLanes; ++lane) {
@@ -40,6 +43,7 @@ HWY_INLINE V kept_first(V vector, hn::Mask<Floats> /*kept*/, uint64_t bits) {
 }
 #endif
 
+template <class Factors>
 void compress(const float* row, int64_t runs, SparseRuns* into) {
   for (SparseRuns& run : std::span(into, runs)) {
     float* values = run.values;
@@ -47,7 +51,7 @@ void compress(const float* row, int64_t runs, SparseRuns* into) {
     BOXCAR_UNROLL
     for (int64_t i = 0; i < kSparseDepth; i += kLanes) {
       const V vector = load(row + i);
-      const auto kept = hn::Not(hn::Eq(vector, all(0)));  // Unlike Ne, this keeps a NaN.
+      const auto kept = hn::Not(Factors::is_zero(vector));
       uint64_t bits = 0;
       hn::StoreMaskBits(Floats(), kept, reinterpret_cast<uint8_t*>(&bits));
       mask |= bits << i;
@@ -72,8 +76,8 @@ HWY_INLINE void prefetch_sums(const float* row, int64_t offset) {
   for (int64_t i = 0; i < kVectors * kLanes; i += kWidestLanes) prefetch(row, offset + i);
 }
 
-template <int kVectors>
-HWY_NOINLINE void multiply_rows(const SparseBlock& shared) {
+template <class Factors, int kVectors>
+HWY_NOINLINE void multiply_runs(const SparseBlock& shared) {
   constexpr int kPanels = kVectors / kPanelVectors;
   constexpr int64_t kPanelFloats = kSparseDepth * kPanelWidth;
   const SparseBlock job = shared;  // A copy, which the stores cannot alias.
@@ -94,7 +98,7 @@ HWY_NOINLINE void multiply_rows(const SparseBlock& shared) {
     V sums[kVectors];
     const float* start = job.start + row * job.start_stride;
     each_sum<kVectors>([&](int v) BOXCAR_INLINE_LAMBDA { sums[v] = load(start + v * kLanes); });
-    if (job.residual != nullptr) {
+    if (Factors::kFinishes && job.residual != nullptr) {
       prefetch_sums<kVectors>(job.residual[std::min(row + kRowsAhead, job.rows - 1)], job.column);
       const float* term = job.residual[row] + job.column;
       each_sum<kVectors>([&](int v) BOXCAR_INLINE_LAMBDA { sums[v] += load(term + v * kLanes); });
@@ -107,38 +111,36 @@ HWY_NOINLINE void multiply_rows(const SparseBlock& shared) {
       const V a = all(*value++);
       each_sum<kVectors>([&](int v) BOXCAR_INLINE_LAMBDA {
         const V weight = load(panels[v / kPanelVectors] + at + v % kPanelVectors * kLanes);
-        sums[v] = hn::MulAdd(a, weight, sums[v]);
+        sums[v] = Factors::multiply_add(a, weight, sums[v]);
       });
     }
 
-    if (job.last && job.activation != Activation::kNone) {
+    if (Factors::kFinishes && job.last && job.activation != Activation::kNone) {
       each_sum<kVectors>(
           [&](int v) BOXCAR_INLINE_LAMBDA { sums[v] = activated(job.activation, sums[v]); });
     }
     each_sum<kVectors>([&](int v) BOXCAR_INLINE_LAMBDA { store(sums[v], c + v * kLanes); });
-    if (job.last) activate_if_smooth(job.activation, c, kVectors * kLanes);
+    if (Factors::kFinishes && job.last) activate_if_smooth(job.activation, c, kVectors * kLanes);
   }
 }
 
-template <int kVectors = kMostVectors>
-void multiply(const SparseBlock& job) {
-  if (job.columns == kVectors * kLanes) return multiply_rows<kVectors>(job);
-  if constexpr (kVectors > kLeastVectors) multiply<kVectors - kLeastVectors>(job);
+template <class Factors, int kVectors = kMostVectors>
+void multiply_block(const SparseBlock& job) {
+  if (job.columns == kVectors * kLanes) return multiply_runs<Factors, kVectors>(job);
+  if constexpr (kVectors > kLeastVectors) multiply_block<Factors, kVectors - kLeastVectors>(job);
 }
 
-SparseLoops loops() {
-  // A sum that takes every other weight from L1 is bound by loads, which costs more where the
-  // vectors are wide and the sums few.
-  const float worth_it_below = kLanes == 16 ? 0.45F : 0.62F;
-  return {kLeastVectors * kLanes, kMostVectors * kLanes, worth_it_below, compress, multiply};
+// A sum that takes every other weight from L1 is bound by loads, which costs more where the vectors
+// are wide and the sums few.
+inline constexpr float kWorthItBelow = kLanes == 16 ? 0.45F : 0.62F;
+
+template <class Factors>
+SparseLoops sparse_loops_of(float worth_it_below = kWorthItBelow) {
+  return {kLeastVectors * kLanes, kMostVectors * kLanes, worth_it_below, compress<Factors>,
+          multiply_block<Factors>};
 }
 
-}  // namespace
 }  // namespace boxcar::simd::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
-#if HWY_ONCE
-namespace boxcar::simd {
-SparseLoops sparse_loops(InstructionSet set) { return BOXCAR_FOR_SET(set, loops); }
-}  // namespace boxcar::simd
 #endif
