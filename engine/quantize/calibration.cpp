@@ -108,7 +108,7 @@ const Tensor& Calibration::weight_of(size_t node) const {
 
 void Calibration::settle() {
   settled_ = true;
-  std::map<ValueId, Statistics> seen;
+  std::map<ValueId, ChannelStatistics> seen;
   for (const auto& [id, statistics] : seen_) seen[group_of(id)].add(statistics);
   // A value that layers read or write along different axes cannot have a grid for each channel.
   std::map<ValueId, std::set<int64_t>> axes;
@@ -137,7 +137,7 @@ void Calibration::find_layers() {
     if (key.empty() || nodes_[key][0] != index) continue;
     const auto grid = grids_.find(group_of(node.inputs[kInput]));
     double work = 0;
-    Statistics seen;
+    ChannelStatistics seen;
     for (const size_t twin : nodes_[key]) {
       work += work_[twin];
       seen.add(seen_[graph_.nodes[twin].inputs[kInput]]);

@@ -53,10 +53,10 @@ class Calibration {
   std::vector<std::vector<size_t>> readers_;          ///< For each value.
   /// Values that have to be on one grid. Each points toward the one that stands for them all.
   ValueIds groups_;
-  std::map<ValueId, size_t> watchers_;  ///< The node at which each value is seen.
-  std::map<ValueId, Statistics> seen_;  ///< By value.
-  std::vector<double> work_;            ///< For each node.
-  std::map<std::string, double> runs_;  ///< For each key.
+  std::map<ValueId, size_t> watchers_;         ///< The node at which each value is seen.
+  std::map<ValueId, ChannelStatistics> seen_;  ///< By value.
+  std::vector<double> work_;                   ///< For each node.
+  std::map<std::string, double> runs_;         ///< For each key.
   Profiler profiler_;
 
   bool settled_ = false;

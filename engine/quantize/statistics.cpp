@@ -41,39 +41,51 @@ struct Blocks {
 
 }  // namespace
 
-void Statistics::add(const ByChannel& values) {
+void ChannelStatistics::add(const ByChannel& values) {
   const Blocks blocks(values);
-  std::vector<Statistics> pieces(kPieces);
+  std::vector<std::vector<Channel>> pieces(kPieces, std::vector<Channel>(blocks.channels));
   parallel_for(kPieces, [&](int64_t piece, int) {
-    std::vector<Channel>& channels = pieces[piece].channels_;
-    channels.resize(blocks.channels);
-    blocks.each(piece, [own = channels.data()](int64_t c, float value) {
-      own[c] = {std::min(own[c].least, value), std::max(own[c].most, value), own[c].sum + value,
-                own[c].squares + double{value} * value};
+    blocks.each(piece, [channels = pieces[piece].data()](int64_t c, float value) {
+      Channel& own = channels[c];
+      own.all = {std::min(own.all.least, value), std::max(own.all.most, value)};
+      own.sum += value;
+      own.squares += double{value} * value;
     });
   });
-  for (const Statistics& piece : pieces) add(piece);
-  count_ += static_cast<double>(blocks.count * blocks.run);
+  ChannelStatistics run;
+  for (const std::vector<Channel>& piece : pieces) run.merge(piece);
+  for (Channel& channel : run.channels_) channel.but_one = {};
+  run.count_ = static_cast<double>(blocks.count * blocks.run);
+  add(run);
 }
 
-void Statistics::add(const Statistics& other) {
-  channels_.resize(std::max(channels_.size(), other.channels_.size()));
-  for (size_t c = 0; c < other.channels_.size(); ++c) {
-    const Channel& more = other.channels_[c];
-    Channel& own = channels_[c];
-    own = {std::min(own.least, more.least), std::max(own.most, more.most), own.sum + more.sum,
-           own.squares + more.squares};
-  }
+void ChannelStatistics::add(const ChannelStatistics& other) {
+  merge(other.channels_);
   count_ += other.count_;
 }
 
-bool Statistics::is_sound() const {
+void ChannelStatistics::merge(const std::vector<Channel>& others) {
+  channels_.resize(std::max(channels_.size(), others.size()));
+  for (size_t c = 0; c < others.size(); ++c) {
+    const Channel& a = channels_[c];
+    const Channel& b = others[c];
+    channels_[c] = {
+        {std::min(a.all.least, b.all.least), std::max(a.all.most, b.all.most)},
+        {std::min({std::max(a.all.least, b.all.least), a.but_one.least, b.but_one.least}),
+         std::max({std::min(a.all.most, b.all.most), a.but_one.most, b.but_one.most})},
+        a.sum + b.sum,
+        a.squares + b.squares};
+  }
+}
+
+bool ChannelStatistics::is_sound() const {
   return count_ > 0 && std::ranges::all_of(channels_, [](const Channel& channel) {
-           return std::isfinite(channel.squares) && std::isfinite(channel.most - channel.least);
+           return std::isfinite(channel.squares) &&
+                  std::isfinite(channel.all.most - channel.all.least);
          });
 }
 
-double Statistics::variance(int64_t channel) const {
+double ChannelStatistics::variance(int64_t channel) const {
   return std::max(0.0, channels_[channel].squares / count_ - mean(channel) * mean(channel));
 }
 

@@ -38,13 +38,16 @@ def _closeness(found, expected, best):
             each = box_iou(torch.tensor([wanted["box"]]), torch.tensor(boxes).reshape(-1, 4))
             overlaps.append(float(each.nan_to_num(1).max()) if boxes else 0)
     assert len(overlaps) >= 10, f"only {len(overlaps)} reference detections"
-    return sum(overlaps) / len(overlaps)
+    return sorted(overlaps)[len(overlaps) // 3]
 
 
 def assert_near(found, expected, least, best=8):
-    """Each photo's `best` boxes have twins, of about their scores, at a mean IoU of `least`."""
+    """Two in three of the photos' `best` boxes have a twin of about their score, at IoU `least`.
+
+    Not all do, since a nudge can change which of two boxes survives NMS.
+    """
     closeness = _closeness(found, expected, best)
-    print(f"mean IoU: {closeness:.3f}")
+    print(f"IoU: {closeness:.3f}")
     assert closeness >= least
     others = expected[1:] + expected[:1]
     assert _closeness(found, others, best) < least, "other photos' references pass too"

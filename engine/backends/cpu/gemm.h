@@ -47,7 +47,7 @@ std::optional<Window> window_to_gather(const Op& layer, const Signature& signatu
 ThreadScratch dense_scratch(const PackedMatrix& layout);
 void multiply_dense(const Product& product);
 
-struct Range {
+struct Interval {
   int64_t first;
   int64_t end;
 };
@@ -64,7 +64,7 @@ struct SparseProduct {
   Residual residual;
   float* output;
   /// In place of those two: it takes each block of complete sums, which lie end to end.
-  std::function<void(Range rows, Range columns, const float* sums)> finish;
+  std::function<void(Interval rows, Interval columns, const float* sums)> finish;
 };
 
 /// Empty for a layout that does not suit.

@@ -111,7 +111,7 @@ ThreadScratch NarrowGemm::scratch() const {
 /// They lie in `buffer`, unless they are in the input already. `spare` has room for as many floats
 /// as there are factors.
 template <class Element>
-const float* NarrowGemm::words_of(const RowsOf<Element>& input, int64_t row, Range words,
+const float* NarrowGemm::words_of(const RowsOf<Element>& input, int64_t row, Interval words,
                                   float* buffer, float* spare) const {
   const int64_t factors = factors_in(words_);
   const int64_t count = std::min(words.end * factors, depth_) - words.first * factors;
@@ -128,7 +128,7 @@ const float* NarrowGemm::words_of(const RowsOf<Element>& input, int64_t row, Ran
 }
 
 template <class Element>
-void NarrowGemm::take_tile(const RowsOf<Element>& input, Range rows, Range words,
+void NarrowGemm::take_tile(const RowsOf<Element>& input, Interval rows, Interval words,
                            simd::GemmRows& tile, float* scratch) const {
   const int64_t height = rows.end - rows.first;
   const int64_t depth = weights_->layout.depth;
@@ -161,7 +161,7 @@ void NarrowGemm::take_tile(const RowsOf<Element>& input, Range rows, Range words
 }
 
 template <class Element>
-void NarrowGemm::finish(const Job<Element>& job, Range rows, Range columns, const float* sums,
+void NarrowGemm::finish(const Job<Element>& job, Interval rows, Interval columns, const float* sums,
                         int64_t stride) const {
   std::array<simd::RescaleRow, kTileRows> results;
   for (int64_t row = rows.first; row < rows.end;) {
@@ -176,7 +176,7 @@ void NarrowGemm::finish(const Job<Element>& job, Range rows, Range columns, cons
 }
 
 template <class Element>
-void NarrowGemm::multiply_piece(const Job<Element>& job, Range rows, Range columns,
+void NarrowGemm::multiply_piece(const Job<Element>& job, Interval rows, Interval columns,
                                 float* scratch) const {
   const PackedMatrix& layout = weights_->layout;
   const auto* weights = weights_->data.as<const float>();
@@ -196,7 +196,7 @@ void NarrowGemm::multiply_piece(const Job<Element>& job, Range rows, Range colum
                        layout.depth_from(next) * tile.columns, rows.end - rows.first);
 
     for (int64_t row = rows.first; row < rows.end; row += kTileRows) {
-      const Range own = {row, std::min(rows.end, row + kTileRows)};
+      const Interval own = {row, std::min(rows.end, row + kTileRows)};
       take_tile(job.input, own, {start, next}, tile, scratch);
       for (int64_t r = 0; r < kTileRows; ++r) {
         tile.c[r] =
@@ -230,7 +230,7 @@ bool NarrowGemm::run_if_sparse(const Job<Element>& job, const Operands& io) cons
   const auto words = [&](int64_t row, int64_t first, int64_t count, float* buffer) {
     return words_of(job.input, row, {first, first + count}, buffer, buffer + count);
   };
-  const auto finish_block = [&](Range rows, Range columns, const float* sums) {
+  const auto finish_block = [&](Interval rows, Interval columns, const float* sums) {
     finish(job, rows, columns, sums, columns.end - columns.first);
   };
   return multiply_if_sparse(

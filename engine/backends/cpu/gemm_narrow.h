@@ -46,16 +46,17 @@ class NarrowGemm {
   template <class Word>
   Weights pack(int64_t columns, int64_t block_words, const Word& word) const;
   template <class Element>
-  const float* words_of(const RowsOf<Element>& input, int64_t row, Range words, float* buffer,
+  const float* words_of(const RowsOf<Element>& input, int64_t row, Interval words, float* buffer,
                         float* spare) const;
   template <class Element>
-  void take_tile(const RowsOf<Element>& input, Range rows, Range words, simd::GemmRows& tile,
+  void take_tile(const RowsOf<Element>& input, Interval rows, Interval words, simd::GemmRows& tile,
                  float* scratch) const;
   template <class Element>
-  void finish(const Job<Element>& job, Range rows, Range columns, const float* sums,
+  void finish(const Job<Element>& job, Interval rows, Interval columns, const float* sums,
               int64_t stride) const;
   template <class Element>
-  void multiply_piece(const Job<Element>& job, Range rows, Range columns, float* scratch) const;
+  void multiply_piece(const Job<Element>& job, Interval rows, Interval columns,
+                      float* scratch) const;
   template <class Element>
   void run_dense(const Job<Element>& job, const Operands& io) const;
   template <class Element>

@@ -146,7 +146,7 @@ class RoiLinearStep {
   }
 
   void multiply_bin(int64_t bin, const std::vector<const float*>& cells,
-                    std::span<const int32_t> wanted, Range columns, float* products) const {
+                    std::span<const int32_t> wanted, Interval columns, float* products) const {
     // In a block of several bins, one's panels do not lie together.
     const int64_t step = layout().block_depth == cell_words_ ? kPieceColumns : layout().panel_width;
     const int64_t count = std::ssize(wanted);
@@ -208,9 +208,9 @@ Kernel make_kernel(const RoiLinear& op, const Site& site) {
   RoiProduct product{gemm.layer(), site.loops.gemm, site.loops.pixels.weighted_sum,
                      layer_ending(site, float_sums(site), nullptr)};
   product.scratch = dense_scratch(product.layer.layout);
-  product.pool_first = [op, gemm, loops = site.loops](const std::vector<TensorView>& inputs,
-                                                      int64_t image, Range regions, float* pooled,
-                                                      void* output, const Operands& io) {
+  product.pool_first = [op, gemm, loops = site.loops](
+                           const std::vector<TensorView>& inputs, int64_t image, Interval regions,
+                           float* pooled, void* output, const Operands& io) {
     pool_regions(op.pool, loops.pixels, inputs, image, regions.first, regions.end, pooled);
     const GemmLayer layer = gemm.layer();
     multiply_dense({layer,

@@ -19,7 +19,7 @@ struct RoiProduct {
 
   /// The whole result for some regions of an image. `inputs` are RoiAlign's, and `pooled` has room
   /// for a word of each region and each place in the depth.
-  std::function<void(const std::vector<TensorView>& inputs, int64_t image, Range regions,
+  std::function<void(const std::vector<TensorView>& inputs, int64_t image, Interval regions,
                      float* pooled, void* output, const Operands& io)>
       pool_first;
   ThreadScratch scratch{0};  ///< For that.

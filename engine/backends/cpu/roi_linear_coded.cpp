@@ -38,8 +38,9 @@ Kernel make_coded_roi_linear(const RoiLinear& op, const Site& site) {
                             grid.get(), coded->channels);
   RoiProduct product{gemm.layer(), gemm.loops().gemm, site.loops.codes.weighted_sum_of_sums,
                      layer_ending(site, coded->sums(site).as_floats(), output)};
-  product.pool_first = [gemm, align](const std::vector<TensorView>& inputs, int64_t, Range regions,
-                                     float* pooled, void* result, const Operands& io) {
+  product.pool_first = [gemm, align](const std::vector<TensorView>& inputs, int64_t,
+                                     Interval regions, float* pooled, void* result,
+                                     const Operands& io) {
     align.pool(inputs, regions.first, regions.end, pooled, io);
     gemm.spread(reinterpret_cast<const uint8_t*>(pooled), regions.end - regions.first, result, io);
   };

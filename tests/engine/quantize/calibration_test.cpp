@@ -92,21 +92,32 @@ TEST_F(Calibrated, ATableForAnotherModelIsRefused) {
   EXPECT_THAT([&] { compile(table, {}); }, FailsWith("a layer 'other'"));
 }
 
-TEST(Statistics, AreOfTheLiveRowsInEitherLayout) {
+TEST(ChannelStatistics, AreOfTheLiveRowsInEitherLayout) {
   const Tensor plain = floats({2, 2, 1, 2}, {1, 3, -2, -4, 99, 99, 99, 99});
   const Tensor last({DType::kF32, plain.shape(), Layout::kChannelsLast});
   copy_elements(plain, last);
   for (const Tensor& tensor : {plain, last}) {
-    Statistics seen;
+    ChannelStatistics seen;
     seen.add({tensor, 1, 1});
-    EXPECT_EQ(seen.channels()[0].most, 3);
-    EXPECT_EQ(seen.channels()[1].least, -4);
+    EXPECT_EQ(seen.channels()[0].all.most, 3);
+    EXPECT_EQ(seen.channels()[1].all.least, -4);
     EXPECT_EQ(seen.mean(1), -3);
     EXPECT_EQ(seen.variance(0), 1);
     EXPECT_TRUE(seen.is_sound());
     seen.add({floats({1, 2}, {0, INFINITY}), 1, 1});
     EXPECT_FALSE(seen.is_sound());
   }
+}
+
+TEST(Grids, LeaveRoomWhereThePhotosDisagree) {
+  const auto last_number = [](float later) {
+    ChannelStatistics seen;
+    seen.add({floats({1, 3}, {9, 9, 0.01F}), -1, 1});
+    seen.add({floats({1, 3}, {9, later, 0.01F}), -1, 1});
+    return Grid::kLastCode * choose_grid(seen, {Random().weight({8, 3})}).scale(2);
+  };
+  EXPECT_LT(last_number(9), 1);
+  EXPECT_GT(last_number(0), 5);
 }
 
 TEST(RoundWeights, CancelsTheErrorsOfAChannelsTapsAndThenChangesNothing) {
@@ -128,7 +139,7 @@ TEST(BiasCorrection, RestoresTheMeanOfEachResult) {
   Random random;
   const Tensor x = random.uniform({50, 64}, 3, 4);
   const Tensor weight = random.weight({6, 64});
-  Statistics seen;
+  ChannelStatistics seen;
   seen.add({x, -1, 50});
   const Grid grid = choose_grid(seen, {weight});
   const auto means = [&](const Tensor& weights, const std::vector<float>& bias) {

@@ -13,12 +13,10 @@ from support.detectron2_models import (
 from support.onnx_files import export
 from support.oracles import as_floats, torchvision_detections, transformers_detections, upright
 from support.quantize import ANY_DROP, assert_near, quantize, share_in_int8
-from support.seeded import UNSATURATED, seed_weights
 from support.yolo import export_yolo
-from torchvision import models
-from torchvision.models.detection import FasterRCNN
-from torchvision.models.detection.rpn import AnchorGenerator
 from transformers import DetrForObjectDetection, DetrImageProcessor
+
+SMALL = {"min_size": 256, "max_size": 384, "rpn_post_nms_top_n_test": 60}
 
 
 def size_of(path):
@@ -49,22 +47,21 @@ def test_detectron2(tmp_path):
     assert share_in_int8(tmp_path / "small", pictures[0]) > 0.2
 
 
-def test_an_exported_backbone(coco_photos, tmp_path):
-    backbone = models.mobilenet_v2().features[:7]
-    backbone.out_channels = 32
-    small = {"min_size": 200, "max_size": 320, "rpn_post_nms_top_n_test": 50}
-    model = FasterRCNN(backbone, 5, rpn_anchor_generator=AnchorGenerator(((32, 64, 128),)), **small)
-    photos = coco_photos[12:16]
-    seed_weights(model, lambda model: model(list(map(as_floats, photos))), UNSATURATED, shift=1)
+def test_an_exported_backbone(trained, bccd_photos, tmp_path):
+    model = trained("mobilenet", **SMALL)
+    model.backbone = torch.nn.Sequential(model.backbone)
+    model.backbone.out_channels = 256
     package.save(model, tmp_path / "source")
-    quantize(tmp_path / "source", coco_photos[:12], tmp_path / "small", *ANY_DROP)
+    assert list(tmp_path.glob("source/*.onnx"))
+    quantize(tmp_path / "source", bccd_photos[:12], tmp_path / "small", *ANY_DROP)
     assert size_of(tmp_path / "small") < size_of(tmp_path / "source") / 3
-    assert_near(detect(tmp_path / "small", photos), torchvision_detections(model, photos), 0.7)
+    photos = bccd_photos[12:18]
+    assert_near(detect(tmp_path / "small", photos), torchvision_detections(model, photos), 0.85)
     assert share_in_int8(tmp_path / "small", photos[0]) > 0.7
 
 
 def test_an_exported_faster_rcnn(trained, bccd_photos, tmp_path):
-    model = trained("mobilenet", min_size=256, max_size=384, rpn_post_nms_top_n_test=60)
+    model = trained("mobilenet", **SMALL)
 
     class OneImage(torch.nn.Sequential):
         def forward(self, image):

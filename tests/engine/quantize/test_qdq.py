@@ -59,7 +59,6 @@ def check(path, source, photo):
     noise = np.abs(expected - session(source).run(None, FEEDS[0])[0]).mean()
     for flags in [[], ["--precision=f32"], ON_GPU]:
         (found,) = run(path, FEEDS[0], *flags, env=emulated())
-        print(np.abs(found - expected).mean() / noise)
         assert np.abs(found - expected).mean() < noise / 2, flags
     assert share_in_int8(path, photo) > 0.2
 
