@@ -3,7 +3,7 @@
 #include <cmath>
 #include <utility>
 
-#include "engine/base/text.h"
+#include "engine/base/error.h"
 
 namespace boxcar {
 namespace {
@@ -79,8 +79,9 @@ void round_filter(std::span<float> filter, int64_t taps) {
       lost += errors[tap];
     }
     const float way = std::copysign(1.0F, lost);
-    for (int turns = static_cast<int>(whole(std::abs(lost))); turns > 0; --turns) {
+    while (way * lost > 0.5F) {
       const auto worst = std::ranges::max_element(errors, {}, [&](float e) { return way * e; });
+      lost -= way;
       *worst -= way;
       filter[first + (worst - errors.begin())] += way;
     }
@@ -93,6 +94,7 @@ Tensor round_weights(const Tensor& weight, const Grid& input) {
   const float* from = weight.as<float>();
   auto* to = rounded.as<float>();
   for (const float step : weight_steps(weight, input)) {
+    require(std::isfinite(step), "its weights overflow on its grid; quantize the model again");
     const float inverse = 1 / step;
     for (size_t i = 0; i < scales.size(); ++i) to[i] = *from++ * scales[i] * inverse;
     round_filter({to, scales.size()}, std::ssize(scales) / weight.dim(1));

@@ -24,6 +24,7 @@ struct LayerQuantization {
 /// What calibration has decided for a graph. The passes carry it out.
 struct Quantization {
   std::map<std::string, LayerQuantization> layers;  ///< By layer_keys().
+  std::string pixel_settings;  ///< Of the model when it was calibrated, as text.
   /// Calibration's: it is shown the graph as `layers` would meet it, and no layer is fused further.
   std::function<void(const Graph&)> inspect;
 };

@@ -1,5 +1,7 @@
 #include "engine/models/run_stages.h"
 
+#include <utility>
+
 #include "engine/models/built_driver.h"
 
 namespace boxcar {
@@ -8,9 +10,11 @@ NamedTensors run_stages(DetectorGraph built, std::shared_ptr<const Backend> back
                         Size size, Size padded, const Detector::FillImage& fill) {
   const auto& [features, regions] = built.stages;
   ValueIds& wanted = built.graph.outputs;
-  wanted = {built.graph.inputs[0]};
+  const ValueIds own = std::exchange(wanted, {built.graph.inputs[0]});
   wanted.insert(wanted.end(), features.begin(), features.end());
   wanted.insert(wanted.end(), regions.begin(), regions.end());
+  // A calibration is refused by a graph that lacks some of its layers.
+  if (built.graph.quantization) wanted.insert(wanted.end(), own.begin(), own.end());
 
   const CompiledModel model(std::move(built.graph), std::move(backend), threads);
   const DetectorBatch batch{padded, {{size}}, threads};

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "engine/base/error.h"
+#include "engine/formats/quantized/quantized_file.h"
 #include "engine/models/architecture.h"
 #include "server/base/log.h"
 #include "server/cli/progress.h"
@@ -108,6 +109,12 @@ Checkpoint read_model(const ModelSource& source, const ModelOptions& options) {
   };
   Checkpoint checkpoint = load_checkpoint(
       source, {options.overrides, thread_count(options), {show, log_info, options.cancelled}});
+  const std::string pixels = pixel_settings(checkpoint.settings);
+  if (const auto& table = checkpoint.quantization; table && table->pixel_settings != pixels) {
+    checkpoint.warnings.push_back(cat(
+        "it was calibrated with ", quote(table->pixel_settings), " and now has ", quote(pixels),
+        ", so its activations may be ", "clipped; quantize the model again with these settings"));
+  }
   for (const std::string& warning : checkpoint.warnings) log_warning(source.name + ": " + warning);
   return checkpoint;
 }

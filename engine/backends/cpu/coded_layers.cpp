@@ -46,8 +46,9 @@ bool float_winograd_is_faster(const Site& site) {
   const std::lock_guard lock(mutex);
   double& gain = gains[site.loops.set];
   if (gain == 0) gain = time_shorts(site.loops);
-  const auto multiplies = [](double side) { return (side + 2) * (side + 2) / (side * side); };
-  return multiplies(winograd_side(site)) < multiplies(simd::ShortWinogradLoops::kSide) / gain;
+  // F(6,3) has 1.27 times fewer multiplies than F(4,3). Processors gain 1, or else 1.33 and more,
+  // so noise does not tip this and each start chooses alike.
+  return winograd_side(site) > simd::ShortWinogradLoops::kSide && gain < 1.17;
 }
 
 }  // namespace

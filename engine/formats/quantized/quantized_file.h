@@ -18,6 +18,9 @@ inline constexpr const char* kQuantizedWeights = "model.safetensors";
 /// One of these, or any other safetensors file.
 Checkpoint read_safetensors_file(const InputFile& file);
 
+/// The settings that decide the range of a network's input, as text.
+std::string pixel_settings(const Settings& settings);
+
 struct QuantizedFiles {
   std::string model_yaml;
   std::string weights;

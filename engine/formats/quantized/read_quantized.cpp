@@ -117,6 +117,9 @@ class Reader {
   std::shared_ptr<const Quantization> quantization() const {
     constexpr std::string_view kPrefix = "operator/";
     auto table = std::make_shared<Quantization>();
+    if (const Datum* pixels = index_.metadata.find("pixel_settings")) {
+      table->pixel_settings = pixels->as_string();
+    }
     for (const std::string& name : index_.metadata.keys()) {
       if (!name.starts_with(kPrefix)) continue;
       const std::string key = name.substr(kPrefix.size());

@@ -73,8 +73,9 @@ std::optional<Filters> find_layer(const Tensor& tensor, const std::vector<Stored
 
 class Writer {
  public:
-  explicit Writer(const std::vector<StoredLayer>& layers) : layers_(layers) {
+  Writer(const std::vector<StoredLayer>& layers, const std::string& pixels) : layers_(layers) {
     file_.note(kQuantizedKey, cat(kQuantizedFormat));
+    file_.note("pixel_settings", pixels);
   }
 
   void add_weights(const std::string& part, const NamedTensors& tensors) {
@@ -175,9 +176,20 @@ std::string yaml_of(const Settings& settings, Source source) {
 
 }  // namespace
 
+std::string pixel_settings(const Settings& settings) {
+  std::vector<std::string> parts;
+  for (const auto& [key, setting] : settings.all()) {
+    if (key == "channel_order" || key == "image_mean" || key == "image_std" ||
+        key == "rescale_factor") {
+      parts.push_back(cat(key, '=', setting.value.to_string()));
+    }
+  }
+  return parts.empty() ? "the defaults" : join(parts, " ");
+}
+
 QuantizedFiles write_quantized(const Checkpoint& source, const Quantization& quantization,
                                const std::vector<StoredLayer>& layers) {
-  Writer writer(layers);
+  Writer writer(layers, pixel_settings(source.settings));
   writer.add_weights("weights", source.weights);
   if (source.onnx) writer.add_graph("graph", *source.onnx);
   if (source.backbone) writer.add_graph("backbone", *source.backbone);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <cstdio>
 #include <random>
 
 #include "engine/base/error.h"
@@ -61,6 +62,29 @@ class Staging {
   fs::path path;
 };
 
+/// Puts `staging`, which is inside `folder`, in its place in one step. The old folder is then
+/// `staging`. It cannot be done for a mount, or on some file systems.
+bool exchange(Staging& staging, const fs::path& folder) {
+  std::error_code error;
+  const fs::path beside = folder.parent_path() / staging.path.filename();
+  fs::permissions(staging.path, fs::status(folder, error).permissions(), error);
+  fs::rename(staging.path, beside, error);
+  if (error) return false;
+  staging.path = beside;
+  if (renameat2(AT_FDCWD, beside.c_str(), AT_FDCWD, folder.c_str(), RENAME_EXCHANGE) != 0) {
+    return false;
+  }
+  make_durable(folder.parent_path());
+  return true;
+}
+
+/// Whether it holds nothing but a model and its staging, and is not the working directory.
+bool may_exchange(const fs::path& folder) {
+  std::error_code error;
+  return fs::exists(folder / kModelYaml, error) && !fs::equivalent(folder, ".", error) &&
+         std::distance(fs::directory_iterator(folder, error), {}) == 3;
+}
+
 bool holds_quantized_model(const fs::path& folder) {
   try {
     return SafetensorsIndex(InputFile(folder / kQuantizedWeights)).is_quantized();
@@ -100,7 +124,7 @@ Checkpoint OutputFolder::try_out(const QuantizedFiles& files) const {
 
 void OutputFolder::write(const QuantizedFiles& files) const {
   check_free();
-  const Staging staging(path_);
+  Staging staging(path_);
   staging.fill(files);
   for (const char* name : {kModelYaml, kQuantizedWeights, "."}) make_durable(staging.path / name);
   if (staging.path.parent_path() != path_) {
@@ -109,8 +133,8 @@ void OutputFolder::write(const QuantizedFiles& files) const {
     check(error, "make", path_.parent_path());
     return move(staging.path, path_);
   }
-  // A folder that exists may be a mount, which cannot be replaced. The settings go first, so that
-  // the weights are never there without them.
+  if (may_exchange(path_) && exchange(staging, path_)) return;
+  // The settings go first, so that the weights are never there without them.
   for (const char* name : {kModelYaml, kQuantizedWeights}) move(staging.path / name, path_ / name);
 }
 

@@ -197,19 +197,20 @@ TEST_F(Int8Kernels, RoiAlignOnLevelsOfCodesAndFloats) {
 
 TEST_F(Int8Kernels, RegionsThatCrowdAMapAreMultipliedFirst) {
   for (const int64_t filters : {83, 128}) {
-    const Grid in = grid(128, 1);
-    const Tensor weight = round_weights(random.weight({filters, 128, 3, 3}), in);
+    const Grid in = grid(256, 1);
+    const Tensor weight = round_weights(random.weight({filters, 256, 3, 3}), in);
     const ValueIds all = {given(random.boxes({200, 4}, 80)),
                           graph.constant("weight", weight),
                           graph.constant("bias", random.uniform({filters})),
                           given(ints({2}, {100, 100})),
-                          coded({2, 128, 5, 5}, in),
-                          coded({2, 128, 3, 3}, in)};
+                          coded({2, 256, 5, 5}, in),
+                          coded({2, 256, 3, 3}, in)};
     const ValueId y =
         graph.node("both", RoiLinear{{{0.0625F, 0.03125F}, 3, 2, false, 48}, kRelu}, all);
     filters == 83 ? check(y, {}, "roi_linear_int8")
                   : check_rounded(y, grid(filters, 1), "roi_linear_int8");
   }
+  EXPECT_LT(most_done, 0.5);
 }
 
 TEST_F(Int8Kernels, AFewRegionsArePooledFirst) {

@@ -28,6 +28,19 @@ def test_a_folder_of_format_1_finds_what_it_found(name, tmp_path):
     assert share_in_int8(KEPT / name, pictures[0]) > 0.5
 
 
+def test_pixels_that_it_was_not_calibrated_on_get_a_warning():
+    for name in ("native", "onnx"):
+        assert (
+            "calibrated" not in boxcar("inspect", KEPT / name, "--set=box_score_thresh=0.7").stderr
+        )
+        assert "may be clipped" in boxcar("inspect", KEPT / name, "--set=rescale_factor=1").stderr
+
+
+def test_its_stages_can_be_written(tmp_path):
+    boxcar("stages", KEPT / "native", write_pictures(tmp_path)[0], "--output", tmp_path)
+    assert np.load(tmp_path / "features.0.npy").std() > 0
+
+
 @pytest.mark.parametrize(
     ("prefix", "change", "message"),
     [

@@ -102,6 +102,11 @@ def test_a_folder_is_replaced_only_when_asked(made, small_model, photos, tmp_pat
         assert words in result.stdout
     assert (folder / "model.safetensors").read_bytes() != old
     assert len(list(folder.iterdir())) == 2
+    assert not list(tmp_path.glob(".*"))
+
+    (folder / ".notes").write_text("mine")
+    boxcar(*command, *photos[:12], "--force")
+    assert len(list(folder.iterdir())) == 3
 
 
 def test_refusals_name_the_cure_and_leave_nothing(made, small_model, photos, tmp_path):
