@@ -90,7 +90,7 @@ void round_filter(std::span<float> filter, int64_t taps) {
 
 Tensor round_weights(const Tensor& weight, const Grid& input) {
   const std::vector<float> scales = scales_in_filter(weight, input);
-  const Tensor rounded(weight.type);
+  Tensor rounded(weight.type);
   const float* from = weight.as<float>();
   auto* to = rounded.as<float>();
   for (const float step : weight_steps(weight, input)) {

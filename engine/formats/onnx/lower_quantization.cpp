@@ -84,7 +84,7 @@ ValueIds quantize(NodeImport& node) {
 }
 
 Tensor dequantized(const Tensor& codes, const Parameters& parameters) {
-  const Tensor values = Tensor::floats(codes.shape(), floats_of(codes));
+  Tensor values = Tensor::floats(codes.shape(), floats_of(codes));
   const int64_t channels = std::ssize(parameters.scales);
   int64_t stride = values.type.elements();
   if (channels > 1) {

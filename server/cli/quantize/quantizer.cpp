@@ -58,8 +58,8 @@ class Quantizer {
     const DropEstimate estimate = calibrate();
     const std::vector<Calibration::Layer>& layers = calibration_->layers();
     require(!layers.empty(), to_string(source_), " has no layer that int8 would speed up");
-    std::vector<double> work;
-    for (const Calibration::Layer& layer : layers) work.push_back(layer.work);
+    std::vector<double> work(layers.size());
+    std::ranges::transform(layers, work.begin(), &Calibration::Layer::work);
     const LayerSet kept =
         search_layers(work, options_.max_drop,
                       {[&](const LayerSet& set) { return try_folder(set, estimate); },
