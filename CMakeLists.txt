@@ -24,6 +24,7 @@ if(BOXCAR_GPU_CHECK)
 endif()
 add_subdirectory(proto)
 add_subdirectory(server)
+include(cmake/Install.cmake)
 
 if(BOXCAR_TESTS)
   enable_testing()

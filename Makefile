@@ -2,10 +2,12 @@
 
 MODEL ?= hf:facebook/detr-resnet-50
 CUDA_ARCHITECTURES ?= all
+TARGET ?= cpu
 VENV := build/venv/bin
 SOAK := PYTHONPATH=tests $(VENV)/python -m soak
 
-.PHONY: run build test test-all test-detectron2 gpu-check bench soak soak-tsan fuzz format test-tools
+.PHONY: run build image package test test-all test-arm64 test-detectron2 image-test package-test
+.PHONY: gpu-check bench soak soak-tsan fuzz format test-tools
 .NOTPARALLEL:
 
 run: build
@@ -15,6 +17,14 @@ build:
 	@scripts/install-packages
 	cmake --preset release -DBOXCAR_CUDA_ARCHITECTURES="$(CUDA_ARCHITECTURES)"
 	cmake --build --preset release --target boxcar
+
+image:
+	scripts/image $(TARGET) $(FLAGS)
+
+package: build
+	@scripts/install-packages package
+	@scripts/python-env
+	scripts/package
 
 test: CUDA_ARCHITECTURES = 75
 test: test-tools
@@ -35,6 +45,23 @@ test-all: test-tools
 	scripts/sanitize asan engine scheduler preprocessing server
 	scripts/sanitize tsan scheduler server
 	$(VENV)/python scripts/tidy.py
+
+test-arm64:
+	@scripts/install-packages arm64
+	@scripts/arm64-root
+	cmake --preset arm64
+	cmake --build --preset arm64 --target boxcar engine_tests scheduler_tests preprocessing_tests
+	ctest --preset arm64 --parallel "$$(nproc)" $(FLAGS)
+
+image-test: image
+	@scripts/install-packages package
+	@scripts/python-env tests/requirements.txt
+	TARGET=$(TARGET) $(VENV)/pytest tests/deploy/check_image.py
+
+package-test: package
+	@scripts/install-packages roots
+	@scripts/python-env tests/requirements.txt
+	$(VENV)/pytest tests/deploy/check_packages.py $(FLAGS)
 
 test-detectron2: test-tools
 	@scripts/detectron2-env
@@ -77,6 +104,7 @@ format:
 test-tools:
 	@scripts/install-packages test
 	@scripts/python-env tests/requirements.txt
+	@scripts/deploy-tools
 	cmake --preset release -DBOXCAR_TESTS=ON -DBOXCAR_WERROR=ON \
 	  -DBOXCAR_CUDA_ARCHITECTURES="$(CUDA_ARCHITECTURES)"
 	cmake --build --preset release

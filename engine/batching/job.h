@@ -3,12 +3,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <new>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "engine/base/error.h"
+#include "engine/base/error_of.h"
 #include "engine/batching/clock.h"
 
 namespace boxcar {
@@ -77,20 +76,5 @@ struct Lease {
 
   int threads() const { return static_cast<int>(cores.size()); }
 };
-
-/// Runs `work`, and returns whatever it throws as an error that a job can finish with.
-template <class Work>
-std::optional<Error> error_of(const Work& work) {
-  try {
-    work();
-    return std::nullopt;
-  } catch (const Error& error) {
-    return error;
-  } catch (const std::bad_alloc&) {
-    return Error(Code::kResourceExhausted, "out of memory; retry later, or lower --max-memory");
-  } catch (const std::exception& error) {
-    return Error(Code::kInternal, error.what());
-  }
-}
 
 }  // namespace boxcar

@@ -1,8 +1,8 @@
 #include "engine/formats/model_folder.h"
 
 #include <algorithm>
-#include <cctype>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 #include "engine/formats/input_file.h"
 
@@ -11,16 +11,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool is_weights_name(std::string name) {
-  std::transform(name.begin(), name.end(), name.begin(),
-                 [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+bool is_weights_name(const std::string& given) {
+  const std::string name = lower_case(given);
   for (const char* end : {".pth", ".pt", ".ckpt", ".bin", ".pth.tar", ".safetensors", ".onnx"}) {
     if (name.ends_with(end)) return true;
   }
   return is_shard_index(name);
 }
 
-bool is_export(const std::string& name) { return name.ends_with(".onnx"); }
+bool is_export(const std::string& name) { return lower_case(name).ends_with(".onnx"); }
 
 bool are_exports(const std::vector<std::string>& names) {
   return !names.empty() && std::all_of(names.begin(), names.end(), is_export);

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <optional>
 #include <string>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 #include "preprocessing/decode/codecs/codec.h"
 #include "preprocessing/decode/orientation.h"
@@ -100,8 +100,7 @@ bool has_image_extension(std::string_view file_name) {
   constexpr std::array kExtensions = {".jpg"sv,  ".jpeg"sv, ".jpe"sv,  ".jfif"sv, ".png"sv,
                                       ".webp"sv, ".tif"sv,  ".tiff"sv, ".heic"sv, ".heif"sv,
                                       ".hif"sv,  ".avif"sv, ".gif"sv,  ".bmp"sv};
-  std::string name(file_name);
-  for (char& c : name) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  const std::string name = lower_case(file_name);
   return std::any_of(kExtensions.begin(), kExtensions.end(),
                      [&](std::string_view extension) { return name.ends_with(extension); });
 }

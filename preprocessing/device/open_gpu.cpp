@@ -10,12 +10,18 @@
 namespace boxcar {
 namespace {
 
+constexpr const char* kCudaLibrary = "libboxcar_cuda.so";
+
 std::filesystem::path cuda_library() {
   const char* given = std::getenv("BOXCAR_CUDA_LIBRARY");
   if (given != nullptr && *given != '\0') return std::filesystem::absolute(given);
   std::error_code ignored;
-  return std::filesystem::read_symlink("/proc/self/exe", ignored)
-      .replace_filename("libboxcar_cuda.so");
+  const auto folder = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
+  const auto built = folder / kCudaLibrary;
+  const auto installed = folder.parent_path() / "lib/boxcar" / kCudaLibrary;
+  return !std::filesystem::exists(built, ignored) && std::filesystem::exists(installed, ignored)
+             ? installed
+             : built;
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <random>
 
+#include "engine/base/ascii.h"
 #include "server/base/json_text.h"
 #include "server/base/parsing.h"
 
@@ -24,12 +25,7 @@ std::string random_id() {
 }
 
 bool is_usable_id(std::string_view id) {
-  return !id.empty() && id.size() <= kLongestRequestId &&
-         std::ranges::all_of(id, [](char letter) { return letter > ' ' && letter <= '~'; });
-}
-
-bool is_hex(std::string_view text, size_t digits) {
-  return text.size() == digits && text.find_first_not_of(kHexDigits) == std::string_view::npos;
+  return !id.empty() && id.size() <= kLongestRequestId && is_visible_ascii(id);
 }
 
 bool is_trace_id(std::string_view text, size_t digits) {

@@ -1,12 +1,12 @@
 #include "server/base/parsing.h"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <map>
 #include <optional>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 
 namespace boxcar {
@@ -26,13 +26,6 @@ std::optional<double> parse_quantity(std::string_view text,
 }
 
 }  // namespace
-
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  std::transform(lower.begin(), lower.end(), lower.begin(),
-                 [](unsigned char letter) { return static_cast<char>(std::tolower(letter)); });
-  return lower;
-}
 
 std::vector<std::string_view> split_all(std::string_view text, char separator) {
   std::vector<std::string_view> pieces;

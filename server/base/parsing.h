@@ -10,7 +10,6 @@
 
 namespace boxcar {
 
-std::string lower_case(std::string_view text);
 /// Every piece, the empty ones too.
 std::vector<std::string_view> split_all(std::string_view text, char separator);
 

@@ -1,20 +1,17 @@
 #include "server/cli/category_match.h"
 
 #include <algorithm>
-#include <cctype>
 #include <map>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 
 namespace boxcar {
 namespace {
 
 std::string plain(std::string name) {
-  for (char& letter : name) {
-    letter =
-        letter == '_' ? ' ' : static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return name;
+  std::ranges::replace(name, '_', ' ');
+  return lower_case(name);
 }
 
 /// Label 0 is left out, since it may be named as the background. LABEL_1 is transformers' stand-in.

@@ -76,7 +76,8 @@ Json parse_json(std::string_view text) {
   try {
     return Json::parse(text);
   } catch (const Json::exception& error) {
-    fail(Code::kInvalidArgument, "it is not JSON: ", quote(error.what()));
+    const std::string_view message = error.what();  // After "[json.exception.NAME] ".
+    fail(Code::kInvalidArgument, "it is not JSON: ", quote(message.substr(message.find(' ') + 1)));
   }
 }
 

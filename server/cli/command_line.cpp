@@ -21,25 +21,22 @@ constexpr const char* kFooter = R"(Examples:
 
 Run 'boxcar COMMAND --help' for a command's flags.)";
 
-bool is_positional(const Flag& flag) { return !flag.name.starts_with("--"); }
-
 std::string variable_of(const Flag& flag) {
   std::string variable = "BOXCAR_";
-  for (const unsigned char letter : flag.name.substr(is_positional(flag) ? 0 : 2)) {
+  for (const unsigned char letter : flag.name.substr(flag.is_positional() ? 0 : 2)) {
     variable += letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
   }
   return variable;
 }
 
 void declare(CLI::App& parser, const std::string& title, const Flag& flag) {
-  std::string help = flag.help;
-  if (!flag.default_text.empty()) help += " [" + flag.default_text + "]";
+  const std::string help = flag.description();
   CLI::Option* option = nullptr;
-  if (is_positional(flag)) {
+  if (flag.is_positional()) {
     option = parser.add_option(flag.name, CLI::callback_t(), help)->option_text(" ");
     if (flag.repeats) option->expected(1, -1)->allow_extra_args();
   } else if (flag.value_name.empty()) {
-    option = parser.add_flag(flag.name, static_cast<const std::string&>(help));
+    option = parser.add_flag(flag.name, help);
   } else {
     option = parser.add_option(flag.name, CLI::callback_t(), help)->option_text(flag.value_name);
     // A later value of a flag that does not repeat replaces the earlier one.
@@ -78,7 +75,7 @@ void set_flags(const Command& command, const CLI::App& parser) {
   std::vector<std::string> names = {"--help"};
   for (const FlagGroup& group : command.groups) {
     for (const Flag& flag : group.flags) {
-      if (!is_positional(flag)) names.push_back(flag.name);
+      if (!flag.is_positional()) names.push_back(flag.name);
     }
   }
   refuse_leftovers(parser, names, true);

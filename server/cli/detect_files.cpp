@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-#include "engine/batching/job.h"
+#include "engine/base/error_of.h"
 #include "server/cli/files.h"
 #include "server/cli/progress.h"
 

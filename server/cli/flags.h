@@ -21,6 +21,12 @@ struct Flag {
   std::function<void(const std::string&)> set;
   bool repeats = false;
   bool required = false;
+
+  bool is_positional() const { return !name.starts_with("--"); }
+  /// The help, and the default if there is one.
+  std::string description() const {
+    return default_text.empty() ? help : help + " [" + default_text + "]";
+  }
 };
 
 // Each of these writes to `target`, which must outlive the flag. What it holds now is the default,

@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "server/cli/commands.h"
-#include "server/cli/serve_command.h"
 
 namespace {
 
@@ -27,7 +26,9 @@ int main(int argc, char** argv) {
   using namespace boxcar;
   restart_with_short_spins(argv);
   // In the order that --help lists them.
-  return run_command_line({serve_command(), detect_command(), inspect_command(), bench_command(),
-                           eval_command(), quantize_command(), run_command(), stages_command()},
-                          argc, argv);
+  std::vector<Command> commands = {serve_command(), detect_command(), inspect_command(),
+                                   bench_command(), eval_command(),   quantize_command(),
+                                   run_command(),   stages_command(), health_command()};
+  commands.push_back(generate_command(commands));
+  return run_command_line(commands, argc, argv);
 }

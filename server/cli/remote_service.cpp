@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdlib>
+#include <limits>
 #include <sstream>
 #include <utility>
 
 #include "boxcar/v1/detector.grpc.pb.h"
+#include "engine/base/ascii.h"
 #include "engine/formats/input_file.h"
 #include "server/cli/image_service.h"
 
@@ -15,18 +17,27 @@ namespace {
 
 constexpr std::chrono::seconds kFirstAnswerWithin{10};
 constexpr size_t kMaxSecretBytes = size_t{4} << 20U;
+/// For a name with several replicas behind it, any of which may be stopping.
+constexpr const char* kSpreadCalls = R"({
+  "loadBalancingConfig": [{"round_robin": {}}],
+  "methodConfig": [{"name": [{}], "retryPolicy": {
+    "maxAttempts": 5, "initialBackoff": "0.2s", "maxBackoff": "2s", "backoffMultiplier": 2,
+    "retryableStatusCodes": ["UNAVAILABLE"]}}]})";
 
-Code code_of(const grpc::Status& status) {
+/// gRPC has one code for that and for a full server. It refuses the very largest itself, in words.
+bool is_too_large(const grpc::Status& status, const grpc::ClientContext& context) {
+  return context.GetServerTrailingMetadata().contains("grpc-retry-pushback-ms") ||
+         status.error_message().find("larger than max") != std::string::npos;
+}
+
+Code code_of(const grpc::Status& status, const grpc::ClientContext& context) {
   switch (status.error_code()) {
     case grpc::INVALID_ARGUMENT:
       return Code::kInvalidArgument;
     case grpc::NOT_FOUND:
       return Code::kNotFound;
     case grpc::RESOURCE_EXHAUSTED:
-      // gRPC has one code for both, so only the cure tells a full server from too large an image.
-      return status.error_message().find("retry later") == std::string::npos
-                 ? Code::kTooLarge
-                 : Code::kResourceExhausted;
+      return is_too_large(status, context) ? Code::kTooLarge : Code::kResourceExhausted;
     case grpc::DEADLINE_EXCEEDED:
       return Code::kDeadlineExceeded;
     case grpc::CANCELLED:
@@ -61,13 +72,11 @@ std::shared_ptr<grpc::ChannelCredentials> credentials_of(const RemoteOptions& op
 std::string api_key_of(const RemoteOptions& options) {
   const char* variable = std::getenv("BOXCAR_API_KEY");
   const bool in_file = !options.api_key_file.empty();
-  std::string text = in_file ? read_text_file(options.api_key_file, kMaxSecretBytes)
-                             : std::string(variable == nullptr ? "" : variable);
-  if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
+  const std::string text = in_file ? read_text_file(options.api_key_file, kMaxSecretBytes)
+                                   : std::string(variable == nullptr ? "" : variable);
   std::string key;
-  std::istringstream(text) >> key;
-  require(!(in_file && key.empty()) &&
-              std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; }),
+  std::istringstream(std::string(without_byte_order_mark(text))) >> key;
+  require(!(in_file && key.empty()) && is_visible_ascii(key),
           in_file ? quote_path(options.api_key_file) : "BOXCAR_API_KEY",
           " does not start with an API key, which is ASCII");
   return key;
@@ -82,6 +91,10 @@ std::shared_ptr<grpc::Channel> open_channel(const RemoteOptions& options) {
   if (address.starts_with("localhost:") || address.starts_with("127.") ||
       address.starts_with("[::1]")) {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  } else {
+    arguments.SetServiceConfigJSON(kSpreadCalls);
+    // By default, a request of over 256 KiB is never sent again.
+    arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, std::numeric_limits<int>::max());
   }
   return grpc::CreateCustomChannel(address, credentials_of(options), arguments);
 }
@@ -119,7 +132,7 @@ class RemoteService final : public ImageService {
     v1::DetectResponse response;
     const grpc::Status status = stub_->Detect(&context, message, &response);
     if (status.ok()) return to_reply(response);
-    return {.error = Error(code_of(status), status.error_message())};
+    return {.error = Error(code_of(status, context), status.error_message())};
   }
 
   int concurrency() const override { return 16; }
@@ -142,7 +155,7 @@ class RemoteService final : public ImageService {
            "; set BOXCAR_API_KEY, or give --api-key-file");
     }
     if (!status.ok()) {
-      fail(code_of(status), "cannot use the server at ", quote(address), ": ",
+      fail(code_of(status, context), "cannot use the server at ", quote(address), ": ",
            quote(status.error_message()),
            "; check that 'boxcar serve' is ready, that this is its gRPC port, and that TLS is on "
            "at both ends or neither");

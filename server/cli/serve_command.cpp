@@ -1,5 +1,3 @@
-#include "server/cli/serve_command.h"
-
 #include <algorithm>
 #include <atomic>
 #include <csignal>
@@ -8,6 +6,7 @@
 #include <memory>
 #include <utility>
 
+#include "server/cli/commands.h"
 #include "server/cli/server.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/stop_signals.h"
@@ -23,6 +22,7 @@ constexpr Seconds kLoaderGrace{0.5};
 
 struct ServeFlags : ServeOptions {
   std::vector<std::string> models;
+  Seconds drain_delay{0};
   /// Within the 30 seconds that Kubernetes gives by default.
   Seconds drain_timeout{25};
   std::string log_format = "text";
@@ -58,6 +58,7 @@ int serve(const ServeFlags& options) {
   signals.wait();
   if (failed) loading.get();
 
+  server.leave(options.drain_delay);
   log_info("Stopping");
   const TimePoint until = after(steady_now(), std::max(options.drain_timeout - kCutOffTime, {}));
   if (!server.stop(until)) {
@@ -111,6 +112,8 @@ FlagGroup server_flags(ServeFlags& options) {
        text_flag("--host", "HOST", options.host, "The address to listen on; 0.0.0.0 is all"),
        integer_flag("--grpc-port", options.grpc_port, 0, 65535, "0 picks a free port"),
        integer_flag("--http-port", options.http_port, 0, 65535, "0 picks a free port"),
+       duration_flag("--drain-delay", options.drain_delay,
+                     "How long to go on serving, unready, after a signal"),
        duration_flag("--drain-timeout", options.drain_timeout,
                      "The longest that stopping may take"),
        text_flag("--log-format", "text|json", options.log_format, "The form of the log's lines"),
@@ -157,6 +160,8 @@ FlagGroup serve_limit_flags(ServeOptions& options) {
                                     "How long a gRPC client may leave a response unread"),
                       duration_flag("--idle-timeout", options.grpc.idle_timeout,
                                     "How long a gRPC connection or stream may be unused"),
+                      duration_flag("--max-connection-age", options.grpc.max_connection_age,
+                                    "When gRPC clients are told to connect again [never]"),
                       duration_flag("--http-timeout", options.http.timeout,
                                     "How long an HTTP client may keep the server waiting")});
   return group;

@@ -1,6 +1,7 @@
 #include "server/cli/server.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "server/cli/command_line.h"
@@ -27,7 +28,8 @@ Server::Server(const ServeOptions& options)
                 keys_,
                 certificates_,
                 grpc_port_.port(),
-                [this] { return failure(); }},
+                [this] { return failure(); },
+                [this] { return !leaving_ && pipeline_.ready(); }},
       router_(services_, http_port_.is_loopback()),
       grpc_(grpc_port_, services_, options.grpc),
       http_(http_port_, router_, options.http) {
@@ -80,6 +82,14 @@ void Server::run(const std::vector<ModelSource>& sources) {
   log_info(ready_message());
   stop_waiting_for_log();
   repository_.run();
+}
+
+void Server::leave(Seconds delay) {
+  if (delay <= Seconds(0) || !pipeline_.ready()) return;
+  leaving_ = true;
+  grpc_.announce_readiness();
+  log_info(cat("No longer ready, but serving for another ", delay.count(), " s"));
+  std::this_thread::sleep_until(after(steady_now(), delay));
 }
 
 bool Server::stop(TimePoint until) {

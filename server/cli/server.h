@@ -37,6 +37,9 @@ class Server {
   /// stop().
   void run(const std::vector<ModelSource>& sources);
 
+  /// Fails readiness and goes on serving for `delay`, in which load balancers turn away from it.
+  void leave(Seconds delay);
+
   /// False if accepted requests were cut off.
   bool stop(TimePoint until);
 
@@ -49,6 +52,7 @@ class Server {
 
   const ServeOptions& options_;
   std::atomic<bool> stopping_ = false;
+  std::atomic<bool> leaving_ = false;
   const ApiKeys keys_;
   const Certificates certificates_;
   Listener grpc_port_;

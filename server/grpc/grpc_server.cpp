@@ -50,15 +50,24 @@ void set_limits(grpc::ServerBuilder& builder, const PipelineOptions& limits) {
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
 }
 
-void set_keepalive(grpc::ServerBuilder& builder, Seconds idle_timeout) {
+int milliseconds(Seconds time) {
+  return static_cast<int>(std::clamp(time.count() * 1000, 1.0, 2e9));
+}
+
+void set_keepalive(grpc::ServerBuilder& builder, const GrpcOptions& options) {
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, 20'000);
   // Finds a client that has vanished, so that its calls are cancelled. Idle connections are not
   // pinged, since some clients read nothing between calls; they are closed in the end.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 30'000);
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS,
-                             static_cast<int>(std::clamp(idle_timeout.count() * 1000, 1.0, 2e9)));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_IDLE_MS, milliseconds(options.idle_timeout));
+  if (options.max_connection_age > Seconds(0)) {
+    // The grace is left without a limit, so that no call or stream is cut off. gRPC adds up to a
+    // tenth to the age, which must still fit an int.
+    builder.AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS,
+                               std::min(milliseconds(options.max_connection_age), 1'900'000'000));
+  }
   // By default, a client that pings more often than every five minutes is thrown out.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5'000);
 }
@@ -113,7 +122,7 @@ GrpcServer::GrpcServer(Listener& listener, const Services& services, const GrpcO
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   set_limits(builder, services.pipeline.options());
-  set_keepalive(builder, options.idle_timeout);
+  set_keepalive(builder, options);
   for (const auto methods_of : {detector_methods, inference_methods, health_methods}) {
     builder.RegisterService(&state_->services.emplace_back(methods_of(services)));
   }

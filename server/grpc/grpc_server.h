@@ -17,6 +17,9 @@ struct GrpcOptions {
   Seconds write_timeout{60};
   /// How long a connection may have no call, and a stream no frame.
   Seconds idle_timeout{3600};
+  /// After about this long, a client is told to make its next calls on a new connection. 0 is
+  /// never.
+  Seconds max_connection_age{0};
 };
 
 /// Serves boxcar.v1.Detector, the Open Inference Protocol, health and reflection on a listener's
@@ -27,7 +30,7 @@ class GrpcServer {
   GrpcServer(Listener& listener, const Services& services, const GrpcOptions& options);
   ~GrpcServer();
 
-  /// Tells health Watches that Pipeline::ready() has changed.
+  /// Tells health Watches that Services::ready() has changed.
   void announce_readiness();
 
   /// Has each stream and Watch end with UNAVAILABLE, once it has answered what it has read.

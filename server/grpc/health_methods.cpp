@@ -1,5 +1,4 @@
-// grpc.health.v1.Health. The server as a whole and its two services are SERVING while the pipeline
-// is ready.
+// grpc.health.v1.Health. The server as a whole and its two services are SERVING while it is ready.
 
 #include <optional>
 
@@ -16,13 +15,13 @@ constexpr const char* kDetector = "boxcar.v1.Detector";
 /// They need no key, and never end by themselves.
 constexpr int kMostWatches = 4096;
 
-HealthCheckResponse check(const HealthCheckRequest& request, const Pipeline& pipeline) {
+HealthCheckResponse check(const HealthCheckRequest& request, const Services& services) {
   HealthCheckResponse response;
   const std::string& service = request.service();
   if (!service.empty() && service != kDetector && service != "inference.GRPCInferenceService") {
     response.set_status(HealthCheckResponse::SERVICE_UNKNOWN);
   } else {
-    response.set_status(pipeline.ready() ? HealthCheckResponse::SERVING
+    response.set_status(services.ready() ? HealthCheckResponse::SERVING
                                          : HealthCheckResponse::NOT_SERVING);
   }
   return response;
@@ -56,7 +55,7 @@ class WatchCall final : public Call {
 
   void advance() {
     if (!may_write_ || finished()) return;
-    const HealthCheckResponse response = check(request_, environment_.services.pipeline);
+    const HealthCheckResponse response = check(request_, environment_.services);
     if (response.status() != sent_) {
       sent_ = response.status();
       may_write_ = false;
@@ -83,7 +82,7 @@ std::shared_ptr<Call> make_watch_call(CallEnvironment& environment, const Method
 
 ServiceMethods health_methods(const Services& services) {
   const auto known = [&](const HealthCheckRequest& request) {
-    HealthCheckResponse response = check(request, services.pipeline);
+    HealthCheckResponse response = check(request, services);
     if (response.status() == HealthCheckResponse::SERVICE_UNKNOWN) {
       fail(Code::kNotFound, "there is no service ", quote(request.service()), ". Ask about ",
            kDetector, ", or leave the name empty");

@@ -83,7 +83,7 @@ ServiceMethods inference_methods(const Services& services) {
   };
   const auto ready = [&](auto&) {
     ServerReadyResponse response;
-    response.set_ready(services.pipeline.ready() && services.failure().empty());
+    response.set_ready(services.ready() && services.failure().empty());
     return response;
   };
   const auto model_ready = [&](auto& asked) {

@@ -2,7 +2,7 @@
 
 #include <arpa/inet.h>
 
-#include "server/base/parsing.h"
+#include "engine/base/ascii.h"
 
 namespace boxcar {
 namespace {

@@ -12,6 +12,7 @@
 #include <boost/beast/http/string_body.hpp>
 #include <boost/beast/http/write.hpp>
 
+#include "engine/base/ascii.h"
 #include "server/base/parsing.h"
 #include "server/http/transport.h"
 
@@ -251,7 +252,9 @@ class BeastConnection final : public Connection,
     enter(Phase::kWriting, timeout_from(after(steady_now(), earned)));
     pending_ = {};
     if (parser_) std::string().swap(parser_->get().body());
-    keep_alive_ = parser_ && parser_->is_done() && parser_->keep_alive() && !environment_.stopping;
+    // On its next connection, the client of a server that is not ready may reach one that is.
+    keep_alive_ = parser_ && parser_->is_done() && parser_->keep_alive() &&
+                  environment_.router.ready() && !environment_.stopping;
     share_ = std::make_shared<BufferShare>(environment_.buffered_bytes);
     share_->resize(response.body.size());
     write(serialize(response), &BeastConnection::on_written);

@@ -79,7 +79,7 @@ HttpResponse status(const Services& services) {
   const auto tls = services.certificates.current();
   return {.body =
               cat(R"({"version":)", json_string(services.inference.server_metadata().version()),  //
-                  R"(,"ready":)", services.pipeline.ready() ? "true" : "false",                   //
+                  R"(,"ready":)", services.ready() ? "true" : "false",                            //
                   R"(,"queued":)", now.queued,                                                    //
                   R"(,"max_queue":)", services.pipeline.options().batching.max_queue,             //
                   R"(,"running":)", now.running,                                                  //

@@ -83,6 +83,7 @@ struct Inference {
 
 Routed infer(const Services& services, SideThread& json_thread, const Match& match) {
   Inference call{services, json_thread};
+  call.names.set_model_name(match.part("model"));
   bool takes_images = false;
   const auto error = error_of([&] {
     const ModelHandle model =

@@ -19,6 +19,7 @@ class Router {
 
   /// For a new connection. Null without TLS.
   std::shared_ptr<const TlsIdentity> tls() const { return services_.certificates.current(); }
+  bool ready() const { return services_.ready(); }
   size_t max_image_bytes() const { return services_.pipeline.options().max_image_bytes; }
 
  private:

@@ -45,7 +45,7 @@ Route health(const Services& services, const char* path, bool needs_ready, const
   return {"GET", path, Right::kNone, [=, &services](const Match&) {
             const std::string failure = services.failure();
             if (!failure.empty()) fail(Code::kUnavailable, failure);
-            if (needs_ready && !services.pipeline.ready()) {
+            if (needs_ready && !services.ready()) {
               fail(Code::kUnavailable, "the server is loading its models, or stopping");
             }
             return HttpResponse{.body = cat(body, '\n')};

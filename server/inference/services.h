@@ -20,6 +20,8 @@ struct Services {
   int grpc_port;
   /// What only a restart or the operator can mend, or "". Liveness fails with it.
   std::function<std::string()> failure;
+  /// What readiness checks say. In --drain-delay it is false, though requests are still taken.
+  std::function<bool()> ready;
 };
 
 }  // namespace boxcar

@@ -8,6 +8,7 @@
 #include <cctype>
 #include <cstdlib>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 
 namespace boxcar {
@@ -52,9 +53,7 @@ std::string first_variable(std::initializer_list<const char*> names) {
 }
 
 bool variable_is_true(std::initializer_list<const char*> names) {
-  std::string value = first_variable(names);
-  std::transform(value.begin(), value.end(), value.begin(),
-                 [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  const std::string value = lower_case(first_variable(names));
   return value == "1" || value == "true" || value == "yes" || value == "on";
 }
 

@@ -9,6 +9,7 @@
 #include <chrono>
 #include <exception>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 #include "server/repository/environment.h"
 
@@ -26,12 +27,6 @@ constexpr std::string_view kCheckNetwork = "check the network and any proxy";
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
   return text.substr(0, text.find_last_not_of(" \t\r\n") + 1);
-}
-
-std::string lower_case(std::string text) {
-  std::transform(text.begin(), text.end(), text.begin(),
-                 [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
-  return text;
 }
 
 [[noreturn]] void no_answer(const std::string& url, const std::string& why, std::string_view cure) {
@@ -78,8 +73,7 @@ struct Transfer {
       std::from_chars(line.data(), line.data() + line.size(), reply.status);
     } else if (const size_t colon = line.find(':');
                colon != std::string_view::npos && reply.headers.size() < kMaxHeaders) {
-      reply.headers[lower_case(std::string(line.substr(0, colon)))] =
-          trimmed(line.substr(colon + 1));
+      reply.headers[lower_case(line.substr(0, colon))] = trimmed(line.substr(colon + 1));
     }
   }
 

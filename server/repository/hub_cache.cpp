@@ -4,6 +4,7 @@
 #include <cctype>
 #include <fstream>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 #include "server/repository/cache_files.h"
 
@@ -42,7 +43,7 @@ fs::path HubCache::snapshot(const std::string& commit) const {
 
 std::string HubCache::commit_of(const std::string& revision) const {
   std::string commit = revision;
-  if (!is_hash(revision, 40)) {
+  if (!is_hex(revision, 40)) {
     commit.clear();
     std::ifstream(folder_ / "refs" / revision) >> commit;
   }
@@ -59,10 +60,6 @@ void HubCache::remember_commit(const std::string& revision, const std::string& c
 
 void HubCache::remember_missing(const std::string& commit, const std::string& file) const {
   try_to_write(folder_ / ".no_exist" / commit / file, "");
-}
-
-bool is_hash(std::string_view text, size_t digits) {
-  return text.size() == digits && text.find_first_not_of("0123456789abcdef") == std::string::npos;
 }
 
 bool is_plain_name(std::string_view text) {

@@ -31,9 +31,6 @@ class HubCache {
   std::filesystem::path folder_;
 };
 
-/// Whether it is `digits` hexadecimal digits in lower case. A commit has 40.
-bool is_hash(std::string_view text, size_t digits);
-
 /// Whether it is letters, digits and -._ alone, and safe as one part of a path.
 bool is_plain_name(std::string_view text);
 

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 #include "engine/formats/digest.h"
 #include "server/repository/cache_files.h"
@@ -22,8 +23,8 @@ std::string etag_of(const HttpReply& reply) {
 
 /// An ETag that is neither of the hub's two kinds of hash rules nothing out.
 bool fits_etag(const InputFile& file, const std::string& etag) {
-  if (is_hash(etag, 64)) return sha256(file) == etag;
-  return !is_hash(etag, 40) || git_blob_sha1(file) == etag;
+  if (is_hex(etag, 64)) return sha256(file) == etag;
+  return !is_hex(etag, 40) || git_blob_sha1(file) == etag;
 }
 
 }  // namespace
@@ -40,7 +41,7 @@ HubFolder::HubFolder(ModelSource source, HubEnvironment environment,
       fail(Code::kNotFound, "it is not in the cache at ", quote_path(environment_.cache),
            "; to download it, unset HF_HUB_OFFLINE and TRANSFORMERS_OFFLINE");
     }
-  } else if (is_hash(source_.revision, 40)) {
+  } else if (is_hex(source_.revision, 40)) {
     commit_ = source_.revision;
   }
 }
@@ -151,7 +152,7 @@ std::optional<HubFolder::RemoteFile> HubFolder::look_up(const std::string& name)
 
 void HubFolder::fetch(const std::string& name, const RemoteFile& remote) {
   const std::string& etag = remote.etag;
-  if (!is_hash(etag, 64) && !is_hash(etag, 40) && observer_.notice) {
+  if (!is_hex(etag, 64) && !is_hex(etag, 40) && observer_.notice) {
     observer_.notice("the server gives no checksum for " + quote(name) + ", only its size");
   }
   download({.name = name,

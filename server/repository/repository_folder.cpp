@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "engine/batching/job.h"
+#include "engine/base/error_of.h"
 #include "engine/formats/input_file.h"
 #include "server/repository/model_source.h"
 

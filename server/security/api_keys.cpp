@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sstream>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 #include "engine/formats/input_file.h"
 #include "server/base/parsing.h"
@@ -14,7 +15,6 @@ namespace {
 
 constexpr size_t kShortestKey = 16;
 constexpr std::string_view kNamePrefix = "name=";
-constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 std::string digest_of(std::string_view key) {
   std::string digest(SHA256_DIGEST_LENGTH, 0);
@@ -39,16 +39,14 @@ ApiKeys::ApiKeys(const std::string& path) {
 }
 
 ApiKeys::Holders ApiKeys::parse(std::string_view text) {
-  if (text.starts_with(kByteOrderMark)) text.remove_prefix(kByteOrderMark.size());
   Holders holders;
   int number = 0;
-  for (const std::string_view line : split_all(text, '\n')) {
+  for (const std::string_view line : split_all(without_byte_order_mark(text), '\n')) {
     const std::string place = cat("line ", ++number);
     std::istringstream words{std::string(line)};
     std::string key;
     if (!(words >> key) || key.starts_with('#')) continue;
-    require(key.size() >= kShortestKey && !key.starts_with(kNamePrefix) &&
-                std::ranges::all_of(key, [](char c) { return c > ' ' && c <= '~'; }),
+    require(key.size() >= kShortestKey && !key.starts_with(kNamePrefix) && is_visible_ascii(key),
             place, " does not start with a key, which is ", kShortestKey,
             " or more ASCII characters; make one with `openssl rand -hex 32`");
     Holder holder{place};

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "engine/batching/job.h"
+#include "engine/base/error_of.h"
 #include "engine/formats/input_file.h"
 #include "server/base/log.h"
 

@@ -1,11 +1,11 @@
 """What the soak sends: good images of many sizes, bad ones, and plain tensors."""
 
-import io
 from dataclasses import dataclass, field
 
 import numpy as np
 from PIL import Image
 from soak.models import GRAPH, GRAPH_WIDTH, SLOW, TINY
+from support.images import saved
 
 MAX_PIXELS = 4_000_000
 # Several have one shape, so that different images share a batch.
@@ -25,16 +25,10 @@ class Case:
     alone: dict = field(default_factory=dict)
 
 
-def _encode(image, form):
-    file = io.BytesIO()
-    image.save(file, form)
-    return file.getvalue()
-
-
 def _picture(random, size, form):
     """Blurred noise: it has no flat part, in which proposals would tie."""
     noise = Image.fromarray(random.integers(0, 256, (12, 12, 3), dtype=np.uint8))
-    return _encode(noise.resize(size, Image.Resampling.BICUBIC), form)
+    return saved(noise.resize(size, Image.Resampling.BICUBIC), form)
 
 
 class Cases:
@@ -55,7 +49,7 @@ class Cases:
         damaged = {name: data[: len(data) // 2] for name, data in damaged.items()}
         damaged |= {"noise": b"?" + random.bytes(2000), "nothing": b""}
         self.bad = [Case(n, TINY, data, status="invalid_argument") for n, data in damaged.items()]
-        huge = _encode(Image.new("1", (MAX_PIXELS // 1000 + 1, 1000)), "PNG")
+        huge = saved(Image.new("1", (MAX_PIXELS // 1000 + 1, 1000)), "PNG")
         self.bad.append(Case("too many pixels", TINY, huge, status="too_large"))
 
     def image(self, random):

@@ -1,4 +1,4 @@
-"""Runs the boxcar command."""
+"""Runs the boxcar command, and others."""
 
 import json
 import os
@@ -7,18 +7,27 @@ import subprocess
 from support.paths import BOXCAR
 
 
-def boxcar(*arguments, status=0, env=None, timeout=1800):
-    """Runs boxcar to its end and checks its exit status, unless `status` is None."""
+def environment(variables):
+    return os.environ | {key: str(value) for key, value in (variables or {}).items()}
+
+
+def run(*command, status=0, env=None, timeout=1800, **options):
+    """Runs a command to its end and checks its exit status, unless `status` is None."""
     result = subprocess.run(
-        [BOXCAR, *map(str, arguments)],
+        list(map(str, command)),
         capture_output=True,
         text=True,
-        env=os.environ | {key: str(value) for key, value in (env or {}).items()},
+        env=environment(env),
         timeout=timeout,
+        **options,
     )
     assert result.returncode >= 0, f"killed by signal {-result.returncode}\n{result.stderr}"
-    assert status is None or result.returncode == status, result.stderr
+    assert status is None or result.returncode == status, result.stdout[-4000:] + result.stderr
     return result
+
+
+def boxcar(*arguments, **options):
+    return run(BOXCAR, *arguments, **options)
 
 
 def detect(model, images, *flags, **options):

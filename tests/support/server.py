@@ -4,6 +4,7 @@ import contextlib
 import functools
 import http.client
 import importlib
+import itertools
 import json
 import os
 import re
@@ -21,6 +22,7 @@ import pytest
 from grpc_tools import protoc
 from prometheus_client.parser import text_string_to_metric_families
 
+from support.command import environment
 from support.paths import BOXCAR, ROOT
 
 
@@ -38,6 +40,7 @@ def _generated():
 
 
 pb, pb_grpc = _generated()
+_PORTS = itertools.count(20_000 + os.getpid() % 100 * 100)
 
 
 def wait_until(condition, timeout=60):
@@ -162,19 +165,42 @@ class Server:
         return self.process.wait(120)
 
 
+def free_ports(count):
+    """For a program that cannot pick its own, or must come back on the same ones."""
+    # Below those that the kernel hands out, so that no connection takes one meanwhile.
+    ports = []
+    while len(ports) < count:
+        port = next(_PORTS)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            ports.append(port)
+    return ports
+
+
 @contextlib.contextmanager
+def background(*command, env=None):
+    """Runs another program for as long as the block does."""
+    with subprocess.Popen(list(map(str, command)), env=environment(env)) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
 def serve(*arguments, env=None, ready=True, launcher=()):
-    """Runs `boxcar serve ARGUMENTS`, through `launcher` if given, and yields a Server.
+    """Runs `boxcar serve ARGUMENTS`, through `launcher` if given. See running()."""
+    variables = {"BOXCAR_GRPC_PORT": 0, "BOXCAR_HTTP_PORT": 0} | (env or {})
+    return running(*launcher, BOXCAR, "serve", *arguments, env=variables, ready=ready)
+
+
+@contextlib.contextmanager
+def running(*command, env=None, ready=True):
+    """Runs a command that serves, and yields a Server.
 
     Unless the test stops it, it gets SIGTERM at the end and must exit with status 0.
     """
-    variables = {"BOXCAR_GRPC_PORT": 0, "BOXCAR_HTTP_PORT": 0} | (env or {})
     with tempfile.NamedTemporaryFile("w", suffix=".log") as log:
         process = subprocess.Popen(
-            [*launcher, BOXCAR, "serve", *map(str, arguments)],
-            stdout=log,
-            stderr=log,
-            env=os.environ | {key: str(value) for key, value in variables.items()},
+            list(map(str, command)), stdout=log, stderr=log, env=environment(env)
         )
         try:
             server = Server(process, Path(log.name))

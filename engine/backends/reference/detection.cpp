@@ -1,24 +1,14 @@
 #include <limits>
 
-#include "engine/backends/box_lists.h"
+#include "engine/backends/greedy_nms.h"
 #include "engine/backends/reference/kernels.h"
 
 namespace boxcar::reference {
 namespace {
 
-enum class Within { kGroup, kAll };
-
 Candidates suppress(Candidates candidates, float threshold, size_t most, Within within) {
   sort_by_score(candidates);
-  Candidates kept;
-  for (const Candidate& next : candidates) {
-    const bool covered = std::any_of(kept.begin(), kept.end(), [&](const Candidate& better) {
-      return (within == Within::kAll || better.group == next.group) &&
-             intersection_over_union(better.box, next.box) > threshold;
-    });
-    if (!covered && kept.size() < most) kept.push_back(next);
-  }
-  return kept;
+  return greedy_nms(candidates, threshold, most, within);
 }
 
 /// A level's best boxes, scored by their logits.

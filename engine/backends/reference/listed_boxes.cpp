@@ -1,3 +1,4 @@
+#include "engine/backends/greedy_nms.h"
 #include "engine/backends/host/kernels.h"
 #include "engine/backends/reference/kernels.h"
 
@@ -18,14 +19,7 @@ void run(const IndexedRoiAlign& op, const Operands& io) {
 void run(const NonMaxSuppression& op, const Operands& io) {
   host::select_boxes(op, io, [](Candidates candidates, float threshold, size_t most) {
     sort_by_score(candidates);
-    Candidates kept;
-    for (const Candidate& next : candidates) {
-      const auto covers = [&](const Candidate& better) {
-        return intersection_over_union(better.box, next.box) > threshold;
-      };
-      if (kept.size() < most && std::ranges::none_of(kept, covers)) kept.push_back(next);
-    }
-    return kept;
+    return greedy_nms(candidates, threshold, most, Within::kAll);
   });
 }
 

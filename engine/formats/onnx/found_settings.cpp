@@ -1,8 +1,8 @@
 #include "engine/formats/onnx/found_settings.h"
 
 #include <algorithm>
-#include <cctype>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 #include "engine/formats/input_file.h"
 #include "engine/formats/text/json.h"
@@ -26,8 +26,7 @@ Datum labels_from(const Datum& names) {
 
 bool mentions_rt_detr(std::string text) {
   std::erase(text, '-');
-  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
-  return text.find("rtdetr") != std::string::npos;
+  return lower_case(text).find("rtdetr") != std::string::npos;
 }
 
 }  // namespace

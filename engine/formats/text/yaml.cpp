@@ -7,12 +7,12 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <map>
 #include <optional>
 #include <sstream>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 #include "engine/formats/text/datum_builder.h"
 
@@ -32,9 +32,7 @@ std::optional<double> number_in(std::string text) {
 }
 
 Datum typed_scalar(const std::string& text) {
-  std::string lower = text;
-  std::transform(lower.begin(), lower.end(), lower.begin(),
-                 [](unsigned char c) { return static_cast<char>(std::tolower(c)); });
+  const std::string lower = lower_case(text);
   if (lower == "true" || lower == "yes" || lower == "on") return Datum::boolean(true, text);
   if (lower == "false" || lower == "no" || lower == "off") return Datum::boolean(false, text);
   if (const std::optional<double> number = number_in(text)) return Datum::number(*number, text);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/backends/box_lists.h"
+#include "engine/backends/greedy_nms.h"
 #include "engine/backends/host/kernels.h"
 #include "engine/backends/host/numbers.h"
 
@@ -149,19 +149,6 @@ Box corners(const OutputDecoder& decoder, const Box& given, Size size) {
   return {box.x1 * width, box.y1 * height, box.x2 * width, box.y2 * height};
 }
 
-/// Of candidates that are best first.
-Candidates survivors(const Candidates& candidates, float threshold, bool any_class, size_t most) {
-  Candidates kept;
-  for (auto next = candidates.begin(); next != candidates.end() && kept.size() < most; ++next) {
-    const auto covers = [&](const Candidate& better) {
-      return (any_class || better.group == next->group) &&
-             intersection_over_union(better.box, next->box) > threshold;
-    };
-    if (std::ranges::none_of(kept, covers)) kept.push_back(*next);
-  }
-  return kept;
-}
-
 }  // namespace
 
 std::vector<Detection> OutputDecoder::decode(const std::vector<Tensor>& outputs, int64_t image,
@@ -197,9 +184,9 @@ std::vector<Detection> OutputDecoder::decode(const std::vector<Tensor>& outputs,
     return c.group < 0 || !std::isfinite(c.box.area() + c.score);
   });
   sort_by_score(all);
-  if (nms_threshold) all = survivors(all, *nms_threshold, false, most);
+  if (nms_threshold) all = greedy_nms(all, *nms_threshold, most, Within::kGroup);
   all.resize(std::min(all.size(), most));
-  if (agnostic_nms_threshold) all = survivors(all, *agnostic_nms_threshold, true, most);
+  if (agnostic_nms_threshold) all = greedy_nms(all, *agnostic_nms_threshold, most, Within::kAll);
 
   std::vector<Detection> detections;
   detections.reserve(all.size());

@@ -22,6 +22,11 @@ _OPTIONS = {
     "grpc.max_reconnect_backoff_ms": 1000,
     "grpc.use_local_subchannel_pool": 1,
 }
+# A name may stand for several replicas. It is looked up again when a connection ends, and gRPC's
+# own 30 s between lookups would outlast our retries too.
+_REMOTE = {"grpc.lb_policy_name": "round_robin", "grpc.dns_min_time_between_resolutions_ms": 2000}
+# An http_proxy meant for the internet cannot reach this machine's loopback.
+_LOCAL = {"grpc.enable_http_proxy": 0}
 _LOOPBACK = re.compile(r"(localhost|127(\.\d+){3}|\[::1\])(:\d+)?")
 
 
@@ -65,9 +70,7 @@ class Connection:
 
     def __init__(self, api: Any, endpoint: Endpoint) -> None:
         address, credentials = endpoint.address, endpoint.credentials
-        # An http_proxy meant for the internet cannot reach this machine's loopback.
-        use_proxy = not _LOOPBACK.fullmatch(address)
-        options = [*_OPTIONS.items(), ("grpc.enable_http_proxy", int(use_proxy))]
+        options = list((_OPTIONS | (_LOCAL if _LOOPBACK.fullmatch(address) else _REMOTE)).items())
         if credentials is None:
             self.channel = api.insecure_channel(address, options)
         else:

@@ -13,9 +13,39 @@
 #include <sanitizer/common_interface_defs.h>
 #endif
 
-// Not swapcontext(), which makes a system call each time. It saves the x86-64 ABI's registers on
-// the old stack, and takes them from the new.
+// Not swapcontext(), which makes a system call each time. It saves the ABI's registers on the old
+// stack, and takes them from the new. A new stack has kFrameWords, with where to start at
+// kStartWord.
 extern "C" void boxcar_switch_stack(void** old_top, void* new_top);
+#ifdef __aarch64__
+constexpr size_t kFrameWords = 20, kStartWord = 11;
+asm(R"(
+  .pushsection .text
+  .globl boxcar_switch_stack
+  .hidden boxcar_switch_stack
+  .balign 4
+boxcar_switch_stack:
+  .irp pair, "d14, d15", "d12, d13", "d10, d11", "d8, d9", "x29, x30"
+  stp \pair, [sp, -16]!
+  .endr
+  .irp pair, "x27, x28", "x25, x26", "x23, x24", "x21, x22", "x19, x20"
+  stp \pair, [sp, -16]!
+  .endr
+  mov x2, sp
+  str x2, [x0]
+  mov sp, x1
+  .irp pair, "x19, x20", "x21, x22", "x23, x24", "x25, x26", "x27, x28"
+  ldp \pair, [sp], 16
+  .endr
+  .irp pair, "x29, x30", "d8, d9", "d10, d11", "d12, d13", "d14, d15"
+  ldp \pair, [sp], 16
+  .endr
+  ret
+  .popsection
+)");
+#else
+// Six registers, where to start, and a return address that leaves the stack aligned.
+constexpr size_t kFrameWords = 8, kStartWord = 6;
 asm(R"(
   .pushsection .text
   .globl boxcar_switch_stack
@@ -32,6 +62,7 @@ boxcar_switch_stack:
   ret
   .popsection
 )");
+#endif
 
 namespace boxcar::emulation {
 namespace {
@@ -108,12 +139,11 @@ Fiber* take_fiber() {
   auto* fiber = new Fiber{{}, std::unique_ptr<void*[]>(new void*[kStackWords])};
   fiber->bottom = fiber->stack.get();
   fiber->bytes = kStackWords * sizeof(void*);
-  // Six registers, where to start, and a return address that leaves the stack aligned. Tops differ,
-  // or they would all fall in one set of the cache.
+  // Tops differ, or they would all fall in one set of the cache.
   static size_t made = 0;
-  void** top = &fiber->stack[kStackWords - 8 - made++ % 64 * 8];
-  std::fill_n(top, 8, nullptr);
-  top[6] = reinterpret_cast<void*>(run_threads);
+  void** top = &fiber->stack[kStackWords - kFrameWords - made++ % 64 * 8];
+  std::fill_n(top, kFrameWords, nullptr);
+  top[kStartWord] = reinterpret_cast<void*>(run_threads);
   fiber->top = top;
   return fiber;
 }

@@ -1,1 +1,1 @@
-boxcar_test(base_test LABELS engine LINK boxcar_tensor boxcar_threading)
+boxcar_test(base_test LABELS engine LINK boxcar_base)

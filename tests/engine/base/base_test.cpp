@@ -1,10 +1,9 @@
-#include <atomic>
+#include <cmath>
 
-#include "engine/backends/cpu/threading/parallel_for.h"
+#include "engine/base/ascii.h"
 #include "engine/base/datum.h"
 #include "engine/base/lru_cache.h"
 #include "tests/support/errors.h"
-#include "tests/support/tensors.h"
 
 namespace boxcar {
 namespace {
@@ -18,6 +17,12 @@ TEST(Text, QuoteKeepsAnyScriptAndEscapesTheRest) {
 
 TEST(Text, NearestTakesTheFewestEdits) {
   EXPECT_EQ(nearest("box_score_tresh", {"box_nms_thresh", "box_score_thresh"}), "box_score_thresh");
+}
+
+TEST(Ascii, LeavesOtherScriptsAlone) {
+  EXPECT_EQ(lower_case("@AZ[ É"), "@az[ É");
+  EXPECT_TRUE(is_visible_ascii("!~"));
+  for (const char* text : {"a b", "\x7f", "é"}) EXPECT_FALSE(is_visible_ascii(text)) << text;
 }
 
 TEST(Error, GainsContextAndKeepsItsCode) {
@@ -51,37 +56,6 @@ TEST(LruCache, ForgetsWhatWasUsedLongestAgo) {
   EXPECT_THAT((std::vector{get(1), get(2), get(1), get(3), get(1), get(2)}),
               testing::ElementsAre(1, 2, 1, 3, 1, 4));
   EXPECT_EQ(cache.size(), 2);
-}
-
-TEST(Tensor, RefusesShapesThatOverflow) {
-  EXPECT_THAT([] { element_count({1L << 40, 1L << 40}); }, FailsWith("no tensor can have"));
-  EXPECT_THAT([] { element_count({2, -1}); }, FailsWith("no tensor can have"));
-}
-
-TEST(Tensor, CopiesBetweenLayouts) {
-  const Tensor last({DType::kF32, {1, 2, 1, 3}, Layout::kChannelsLast});
-  copy_elements(floats({1, 2, 1, 3}, {1, 2, 3, 4, 5, 6}), last);
-  EXPECT_THAT(std::vector(last.as<float>(), last.as<float>() + 6),
-              testing::ElementsAre(1, 4, 2, 5, 3, 6));
-}
-
-TEST(ParallelFor, DoesEachPieceOnceEvenWhenNested) {
-  const ThreadScope scope(3);
-  std::vector<std::atomic<int>> visits(1000);
-  parallel_for(10, [&](int64_t outer, int thread) {
-    EXPECT_LT(thread, 3);
-    parallel_ranges(100, 7, [&](int64_t first, int64_t end) {
-      for (int64_t i = first; i < end; ++i) ++visits[outer * 100 + i];
-    });
-  });
-  EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), 1000);
-}
-
-TEST(ParallelFor, RethrowsOnTheCallingThread) {
-  const ThreadScope scope(3);
-  const auto body = [](int64_t piece, int) { require(piece != 17, "piece ", piece); };
-  EXPECT_THAT([&] { parallel_for(100, body); }, FailsWith("piece 17"));
-  EXPECT_EQ(ThreadScope::threads(), 3);
 }
 
 }  // namespace

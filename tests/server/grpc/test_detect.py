@@ -13,13 +13,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 from PIL import Image
 from support.command import detect
+from support.images import saved
 from support.server import as_dicts, failure, pb
-
-
-def encode(image, kind="PNG", **options):
-    out = io.BytesIO()
-    image.save(out, kind, **options)
-    return out.getvalue()
 
 
 def assert_same(found, expected):
@@ -78,12 +73,12 @@ def test_raw_pixels_give_what_their_file_gives(server, cells, layout):
     pixels = pb.Pixels(width=640, height=480, format=f"PIXEL_FORMAT_{layout}", data=array.tobytes())
     reply = server.stub.Detect(pb.DetectRequest(pixels=pixels, threshold=0))
     assert reply.detections
-    assert as_dicts(reply) == as_dicts(server.detect(encode(image), threshold=0))
+    assert as_dicts(reply) == as_dicts(server.detect(saved(image, "PNG"), threshold=0))
 
 
 def test_a_12_megabyte_photo_is_served(server):
     noise = np.random.default_rng(0).integers(0, 256, (3000, 4000, 3), np.uint8)
-    photo = encode(Image.fromarray(noise), "JPEG", quality=95)
+    photo = saved(Image.fromarray(noise), "JPEG", quality=95)
     assert len(photo) > 12_000_000
     assert server.detect(photo).width == 4000
     assert server.http("POST", "/v1/models/quick/detect", photo).json()["width"] == 4000
@@ -94,7 +89,7 @@ def test_sixteen_clients_get_what_each_would_get_alone_and_are_batched(server, b
     photos = [Image.open(photo).resize(sizes[i % 4]) for i, photo in enumerate(bccd_photos[:11])]
     photos.append(Image.new("RGB", (640, 480)))
     requests = [
-        pb.DetectRequest(image=encode(photo, "JPEG"), id=str(i), threshold=0.3 + i % 3 / 10)
+        pb.DetectRequest(image=saved(photo, "JPEG"), id=str(i), threshold=0.3 + i % 3 / 10)
         for i, photo in enumerate(photos)
     ]
     alone = {request.id: as_dicts(server.stub.Detect(request)) for request in requests}
@@ -126,7 +121,7 @@ def test_bad_input_is_explained_while_other_requests_go_on(narrow_server, cells)
         ({"image": cells[: len(cells) // 2]}, invalid, "cut off"),
         ({"image": b"not a picture"}, invalid, "JPEG"),
         ({"image": cells + bytes(2 << 20)}, exhausted, "--max-image-bytes"),
-        ({"image": encode(Image.new("1", (3000, 3000)))}, exhausted, "--max-image-pixels"),
+        ({"image": saved(Image.new("1", (3000, 3000)), "PNG")}, exhausted, "--max-image-pixels"),
         ({"image": cells, "model": "qui\nck"}, StatusCode.NOT_FOUND, "slow"),
         ({"image": cells, "model": ""}, invalid, "slow"),
         ({"image": cells, "threshold": 1.5}, invalid, "threshold"),

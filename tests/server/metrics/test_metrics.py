@@ -48,5 +48,6 @@ def test_unknown_models_names_create_no_series(server, cells):
     for name in ["first", "second"]:
         failure(server.detect, cells, model=name)
         assert server.http("POST", f"/v1/models/{name}/detect", cells).status == 404
+        assert server.http("POST", f"/v2/models/{name}/infer", b"{}").status == 404
     assert {sample.labels.get("model", "") for sample in server.samples()} == {"", "quick"}
-    assert server.metric("boxcar_requests_total", model="", status="not_found") == 4
+    assert server.metric("boxcar_requests_total", model="", status="not_found") == 6

@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: Boxcar
+    type: file
+    options: {path: /dashboards}

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "server/cli/command_line.h"
-
-namespace boxcar {
-
-Command serve_command();
-
-}  // namespace boxcar

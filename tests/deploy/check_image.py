@@ -1,0 +1,99 @@
+"""`make image-test`: runs the image that `make image` built. With buildah it needs root."""
+
+import json
+import os
+import shutil
+
+import pytest
+from support.command import run
+from support.paths import ROOT, shared
+from support.server import as_dicts, free_ports, running
+
+TARGET = os.environ.get("TARGET", "cpu")
+IMAGE = f"boxcar:{TARGET}"
+ENGINE = run(ROOT / "scripts/container-engine").stdout.strip()
+
+
+class Engine:
+    """Docker or Podman."""
+
+    def __init__(self, models):
+        self._models = models
+        (described,) = json.loads(run(ENGINE, "image", "inspect", IMAGE).stdout)
+        self.config = {"Healthcheck": described.get("Healthcheck")} | described["Config"]
+
+    def command(self, program, *arguments, **variables):
+        flags = ["--rm", "--read-only", "--network=host", f"--volume={self._models}:/models:ro"]
+        flags += [f"--env={name}={value}" for name, value in variables.items()]
+        return [ENGINE, "run", *flags, f"--entrypoint={program}", IMAGE, *arguments]
+
+
+class Buildah:
+    """`buildah run` has no read-only root, so this enters the root itself."""
+
+    def __init__(self, models, request):
+        self._models = models
+        buildah = ["buildah", "--storage-driver", os.environ.get("STORAGE_DRIVER", "vfs")]
+        container = run(*buildah, "from", "--pull-never", IMAGE).stdout.strip()
+        request.addfinalizer(lambda: run(*buildah, "rm", container))
+        self._root = run(*buildah, "mount", container).stdout.strip()
+        self.config = json.loads(run(*buildah, "inspect", container).stdout)["Docker"]["config"]
+
+    def command(self, *words, **variables):
+        flags = ["--read-only", "--user", self.config["User"], "--bind", f"{self._models}:/models"]
+        env = [*self.config["Env"], *(f"{name}={value}" for name, value in variables.items())]
+        start = ["env", "-i", "-C", self.config["WorkingDir"], *env]
+        return [ROOT / "scripts/in-root", *flags, self._root, *start, *words]
+
+
+@pytest.fixture(scope="module")
+def image(checkpoint, tmp_path_factory, request):
+    models = tmp_path_factory.mktemp("models")
+    models.chmod(0o755)
+    shutil.copy(checkpoint("mobilenet"), models / "cells.pth")
+    return Buildah(models, request) if ENGINE == "buildah" else Engine(models)
+
+
+def test_it_serves_the_frameworks_boxes_reports_its_health_and_stops(image, check_boxes):
+    assert "BOXCAR_HOST=0.0.0.0" in image.config["Env"]
+    http, grpc = free_ports(2)
+    env = {"BOXCAR_HOST": "127.0.0.1", "BOXCAR_HTTP_PORT": http, "BOXCAR_GRPC_PORT": grpc}
+    env |= {"BOXCAR_MODEL": "cells.pth", "BOXCAR_DEVICE": "cpu"}
+    health = image.command(*image.config["Healthcheck"]["Test"][1:], **env)
+    with running(
+        *image.command(*image.config["Entrypoint"], *image.config["Cmd"], **env)
+    ) as server:
+        run(*health)
+        check_boxes(lambda photo: as_dicts(server.detect(photo)))
+        for kind in "heic", "avif", "webp", "gif", "png", "tiff":
+            assert (
+                server.detect(min(shared(f"data/image-formats/{kind}").glob("hopper*"))).width > 0
+            )
+        assert server.stop() == 0
+    run(*health, status=1)
+
+
+def test_it_is_not_root_and_holds_no_tools(image):
+    assert run(*image.command("id", "-u")).stdout.strip() not in ("0", "")
+    assert "Read-only" in run(*image.command("touch", "/tmp/file"), status=1).stderr
+    names = "python* gcc* g++* cc cc1* clang* nvcc *_dri.so libLLVM* libgallium*"
+    tests = [word for name in names.split() for word in ("-o", "-name", name)][1:]
+    found = run(*image.command("find", "/usr", "-type", "f", "(", *tests, ")")).stdout
+    assert found == ""
+
+
+@pytest.mark.skipif(TARGET != "cpu", reason="NVIDIA's libraries take over a gigabyte")
+def test_it_is_small(image):
+    flags = ["-sx", "--block-size=1", "--apparent-size", "--exclude=/models", "/"]
+    size = int(run(*image.command("du", *flags), status=None).stdout.split()[0])
+    print(f"unpacked: {size / 1e6:.0f} MB")
+    assert size < 250e6
+
+
+@pytest.mark.skipif(TARGET != "cuda", reason="it has no CUDA backend")
+def test_its_backend_loads_with_all_that_it_needs_but_the_driver(image):
+    needs = run(*image.command("sh", "-c", "ldd /usr/lib/boxcar/*.so*")).stdout
+    assert {line.split()[0] for line in needs.splitlines() if "not found" in line} <= {
+        "libcuda.so.1"
+    }
+    assert "driver" in run(*image.command("boxcar", "inspect", "cells.pth"), status=1).stderr

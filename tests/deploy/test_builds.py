@@ -1,0 +1,54 @@
+"""What can be checked of the image, the install and the workflow without building a container."""
+
+import json
+import shutil
+
+import pytest
+from support.command import run
+from support.gpu import ON_GPU, emulated
+from support.paths import BUILD, ROOT, program
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    run("cmake", "--install", BUILD, "--prefix", folder)
+    return folder
+
+
+def test_the_installed_program_finds_its_backend_and_its_protos_compile(
+    prefix, small_model, bccd_photos, tmp_path
+):
+    backend = prefix / "lib/boxcar/libboxcar_cuda.so"
+    assert backend.exists() == (BUILD / backend.name).exists()
+    backend.parent.mkdir(parents=True, exist_ok=True)
+    shutil.copy(emulated()["BOXCAR_CUDA_LIBRARY"], backend)
+    detect = [prefix / "bin/boxcar", "detect", "--model", small_model, bccd_photos[0]]
+    for flags in [], ON_GPU:
+        assert json.loads(run(*detect, *flags, cwd=tmp_path).stdout)["detections"]
+
+    protos = prefix / "share/boxcar/proto"
+    run("protoc", "-I", protos, f"--python_out={tmp_path}", *protos.rglob("*.proto"))
+    assert (tmp_path / "boxcar/v1/detector_pb2.py").exists()
+    assert (prefix / "share/man/man1/boxcar.1").read_text().startswith(".TH BOXCAR")
+
+
+@pytest.mark.parametrize(
+    ("working", "chosen"),
+    [("docker podman", "docker"), ("podman", "podman"), ("", "buildah")],
+)
+def test_make_image_takes_the_first_engine_that_works(working, chosen, tmp_path):
+    for engine in "docker", "podman", "buildah":
+        status = int(engine not in working)
+        script = f'#!/bin/sh\n[ "$1" != info ] || exit {status}\necho {engine} "$@"\n'
+        (tmp_path / engine).write_text(script)
+        (tmp_path / engine).chmod(0o755)
+    env = {"PATH": f"{tmp_path}:/usr/bin:/bin", "ENGINE": "", "BASE": "mine"}
+    words = run("scripts/image", "cuda", cwd=ROOT, env=env).stdout.split()
+    assert words[:4] == [chosen, "build", "--target", "cuda"]
+    assert "BASE=mine" in words
+    assert ("--format" in words) == (chosen != "docker")
+
+
+def test_the_workflow_is_valid():
+    run(program("actionlint"), ROOT / ".github/workflows/ci.yml")

@@ -1,0 +1,1 @@
+boxcar_test(tensor_test LABELS engine LINK boxcar_tensor)
