@@ -33,7 +33,7 @@ class Buildah:
 
     def __init__(self, models, request):
         self._models = models
-        buildah = ["buildah", "--storage-driver", os.environ.get("STORAGE_DRIVER", "vfs")]
+        buildah = ["env", f"STORAGE_DRIVER={os.environ.get('STORAGE_DRIVER', 'vfs')}", "buildah"]
         container = run(*buildah, "from", "--pull-never", IMAGE).stdout.strip()
         request.addfinalizer(lambda: run(*buildah, "rm", container))
         self._root = run(*buildah, "mount", container).stdout.strip()
@@ -60,15 +60,13 @@ def test_it_serves_the_frameworks_boxes_reports_its_health_and_stops(image, chec
     env = {"BOXCAR_HOST": "127.0.0.1", "BOXCAR_HTTP_PORT": http, "BOXCAR_GRPC_PORT": grpc}
     env |= {"BOXCAR_MODEL": "cells.pth", "BOXCAR_DEVICE": "cpu"}
     health = image.command(*image.config["Healthcheck"]["Test"][1:], **env)
-    with running(
-        *image.command(*image.config["Entrypoint"], *image.config["Cmd"], **env)
-    ) as server:
+    start = image.command(*image.config["Entrypoint"], *image.config["Cmd"], **env)
+    with running(*start) as server:
         run(*health)
         check_boxes(lambda photo: as_dicts(server.detect(photo)))
         for kind in "heic", "avif", "webp", "gif", "png", "tiff":
-            assert (
-                server.detect(min(shared(f"data/image-formats/{kind}").glob("hopper*"))).width > 0
-            )
+            photo = min(shared(f"data/image-formats/{kind}").glob("hopper*"))
+            assert server.detect(photo).width == 128
         assert server.stop() == 0
     run(*health, status=1)
 

@@ -40,7 +40,10 @@ def written(folder):
 
 
 def seeded(model, photo):
-    return seed_weights(model, lambda model: model([as_floats(photo)]), UNSATURATED)
+    """Unless it is kept quiet, a MobileNet amplifies rounding past the parity's tolerances."""
+    blocks = [module for module in model.modules() if getattr(module, "use_res_connect", False)]
+    calm = {"shift": 1, "quiet": [block.block[-1][1] for block in blocks]} if blocks else {}
+    return seed_weights(model, lambda model: model([as_floats(photo)]), UNSATURATED, **calm)
 
 
 def resnet18(kind=detection.FasterRCNN, **settings):
