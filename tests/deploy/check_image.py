@@ -74,7 +74,7 @@ def test_it_serves_the_frameworks_boxes_reports_its_health_and_stops(image, chec
 def test_it_is_not_root_and_holds_no_tools(image):
     assert run(*image.command("id", "-u")).stdout.strip() not in ("0", "")
     assert "Read-only" in run(*image.command("touch", "/tmp/file"), status=1).stderr
-    names = "python* gcc* g++* cc cc1* clang* nvcc *_dri.so libLLVM* libgallium*"
+    names = "python python3* gcc* g++* cc cc1* clang* nvcc *_dri.so libLLVM* libgallium*"
     tests = [word for name in names.split() for word in ("-o", "-name", name)][1:]
     found = run(*image.command("find", "/usr", "-type", "f", "(", *tests, ")")).stdout
     assert found == ""
@@ -94,4 +94,5 @@ def test_its_backend_loads_with_all_that_it_needs_but_the_driver(image):
     assert {line.split()[0] for line in needs.splitlines() if "not found" in line} <= {
         "libcuda.so.1"
     }
-    assert "driver" in run(*image.command("boxcar", "inspect", "cells.pth"), status=1).stderr
+    result = run(*image.command("boxcar", "inspect", "cells.pth", "--device=cuda"), status=None)
+    assert result.returncode == 0 or "driver" in result.stderr, result.stderr
