@@ -54,7 +54,8 @@ HWY_INLINE void across_pairs(const Filter<int16_t>& filter, const uint8_t* in, O
   const int16_t* weights = filter.weights.data();
   for (const int32_t first : filter.first) {
     const uint8_t* pixel = in + 3 * first;
-    auto sum = half;
+    // Until they are rearranged, which lane holds what depends on the processor.
+    auto sum = hn::Zero(d);
     auto odd = hn::Zero(d);
 #pragma GCC unroll 6
     for (int t = 0; t < stride; t += 2, pixel += 6, weights += 2) {
@@ -66,7 +67,7 @@ HWY_INLINE void across_pairs(const Filter<int16_t>& filter, const uint8_t* in, O
                                           odd);
     }
     const hn::Rebind<Out, PixelInts> result;
-    sum = hn::ShiftRightSame(hn::RearrangeToOddPlusEven(sum, odd), shift);
+    sum = hn::ShiftRightSame(hn::Add(hn::RearrangeToOddPlusEven(sum, odd), half), shift);
     hn::StoreU(hn::DemoteTo(result, sum), result, out);
     out += 3;
   }

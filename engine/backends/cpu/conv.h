@@ -10,6 +10,7 @@ struct CodedWeights;
 Kernel make_gemm_layer(const Site& site);  ///< Or for a Linear.
 Kernel make_winograd_conv(const Conv& op, const Site& site);
 Kernel make_depthwise_conv(const Conv& op, const Site& site);
+Kernel make_grouped_conv(const Conv& op, const Site& site);
 Kernel make_onednn_conv(const Conv& op, const Site& site);
 
 bool suits_winograd(const Conv& op, const Shape& filter);

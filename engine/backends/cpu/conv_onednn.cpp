@@ -6,7 +6,7 @@
 #include "engine/backends/cpu/conv.h"
 #include "engine/base/error.h"
 
-// The one adapter to oneDNN, 2.6 or 3. It does grouped convolutions.
+// The one adapter to oneDNN, 2.6 or 3. It does grouped convolutions on AVX2 and AVX-512.
 
 namespace boxcar::cpu {
 namespace {

@@ -31,7 +31,10 @@ Kernel make_packed_conv(const Conv& op, const Site& site) {
     return winograd ? make_winograd_conv(op, site) : make_dense_layer(site);
   }
   const bool depthwise = filter[0] == op.groups && filter[1] == 1 && !has_residual;
-  return depthwise ? make_depthwise_conv(op, site) : make_onednn_conv(op, site);
+  if (depthwise) return make_depthwise_conv(op, site);
+  // With NEON or SSSE3, oneDNN has only its reference code for groups.
+  const bool narrow = site.loops.set == InstructionSet::kBaseline;
+  return narrow ? make_grouped_conv(op, site) : make_onednn_conv(op, site);
 }
 
 }  // namespace

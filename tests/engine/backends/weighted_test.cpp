@@ -156,11 +156,12 @@ TEST_F(Weighted, AnExpansionJoinedToItsDepthwiseConvolution) {
 }
 
 TEST_F(Weighted, GroupedConvolutionsNeverGetOnednnsReferenceKernel) {
+  const std::string kernel = supported_instruction_sets().size() > 1 ? "onednn:" : "grouped:";
   for (const int channels : {128, 256, 512, 1024}) {
-    check_conv({{2, channels, 6, 7}, channels, 3, {channels == 256 ? 2 : 1, 1}, 32}, "onednn:");
+    check_conv({{2, channels, 6, 7}, channels, 3, {channels == 256 ? 2 : 1, 1}, 32}, kernel);
   }
-  check_conv({{1, 128, 7, 6}, 128, 3, {1, 2, 2}, 32}, "onednn:");
-  check_conv({{1, 9, 5, 5}, 15, 3, {1, 1}, 3}, "onednn:");
+  check_conv({{1, 128, 7, 6}, 128, 3, {1, 2, 2}, 32}, kernel);
+  check_conv({{1, 9, 5, 5}, 15, 3, {1, 1}, 3}, kernel);
 }
 
 TEST_F(Weighted, AnImagesResultIsTheSameToTheBitInAnyBatch) {

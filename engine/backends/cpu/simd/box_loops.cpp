@@ -25,7 +25,7 @@ int64_t find_above(const float* values, int64_t count, float floor) {
 HWY_INLINE void decode_axis(V shift, V log_scale, float limit, V& low, V& high) {
   const V extent = high - low;
   const V centre = shift * extent + (low + all(0.5F) * extent);
-  const V scale = exponential(hn::Min(all(BoxCoder::kLargestLogScale), log_scale));
+  const V scale = exponential(at_most(BoxCoder::kLargestLogScale, log_scale));
   const V half = all(0.5F) * (scale * extent);
   low = clamp(centre - half, 0, limit);
   high = clamp(centre + half, 0, limit);

@@ -36,7 +36,7 @@ void activate_row(Activation activation, const float* input, int64_t count, floa
 /// 2^x for x up to 0, within three parts in ten million. Like exponential(), it stops short of the
 /// denormals.
 HWY_INLINE V power_of_two(V x) {
-  x = hn::Max(all(-100), x);
+  x = at_least(-100, x);
   // Adding this rounds x to a whole number, and leaves that and the exponent's bias in the low
   // bits.
   const V rounder = all(0x1.8p23F + 127);

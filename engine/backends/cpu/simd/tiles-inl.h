@@ -95,7 +95,7 @@ HWY_INLINE void multiply_panel(const GemmRows& job, int64_t column, Last last, F
   const Activation activation = Factors::kFinishes ? job.activation : Activation::kNone;
   if (activation == Activation::kRelu) {
     each_register<kVectors>([&](int r, int v)
-                                BOXCAR_INLINE_LAMBDA { sums[r][v] = hn::Max(all(0), sums[r][v]); });
+                                BOXCAR_INLINE_LAMBDA { sums[r][v] = at_least(0, sums[r][v]); });
   } else if (activation != Activation::kNone) {
     each_register<kVectors>(
         [&](int r, int v) BOXCAR_INLINE_LAMBDA { sums[r][v] = activated(activation, sums[r][v]); });

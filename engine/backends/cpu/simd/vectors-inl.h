@@ -121,10 +121,15 @@ HWY_INLINE void each_vector(int64_t first, int64_t end, const Body& body) {
   if (first < end) body(first, Part{static_cast<size_t>(end - first)});
 }
 
-// In Min and Max the data goes second, where x86 lets a NaN through.
-HWY_INLINE V clamp(V x, float least, float most) {
-  return hn::Min(all(most), hn::Max(all(least), x));
-}
+// These let a NaN in `x` through. x86 does that for its second operand, and Highway's NEON never.
+#if HWY_ARCH_ARM_A64
+HWY_INLINE V at_least(float least, V x) { return V(vmaxq_f32(all(least).raw, x.raw)); }
+HWY_INLINE V at_most(float most, V x) { return V(vminq_f32(all(most).raw, x.raw)); }
+#else
+HWY_INLINE V at_least(float least, V x) { return hn::Max(all(least), x); }
+HWY_INLINE V at_most(float most, V x) { return hn::Min(all(most), x); }
+#endif
+HWY_INLINE V clamp(V x, float least, float most) { return at_most(most, at_least(least, x)); }
 
 constexpr bool is_smooth(Activation activation) {
   return activation == Activation::kSigmoid || activation == Activation::kSilu;
@@ -134,7 +139,7 @@ constexpr bool is_smooth(Activation activation) {
 /// activate_if_smooth() follows while the results are still in L1.
 HWY_INLINE V activated(Activation activation, V x) {
   if (activation == Activation::kNone) return x;
-  if (activation == Activation::kRelu) return hn::Max(all(0), x);
+  if (activation == Activation::kRelu) return at_least(0, x);
   if (is_smooth(activation)) return x;
   const V gate = clamp(x + all(3), 0, 6) * all(1.0F / 6);
   return activation == Activation::kHardSwish ? x * gate : gate;
@@ -143,7 +148,7 @@ HWY_INLINE V activated(Activation activation, V x) {
 /// e^x for x up to 88, within two units in the last place. It stops at e^-80, short of the
 /// denormals, on which some processors are a hundred times slower.
 HWY_INLINE V exponential(V x) {
-  x = hn::Max(all(-80), x);
+  x = at_least(-80, x);
   const auto exponent = hn::NearestInt(x * all(1.44269504F));
   const V whole = hn::ConvertTo(Floats(), exponent);
   // ln 2 in two parts, the first of which multiplies exactly.
@@ -159,7 +164,7 @@ HWY_INLINE V exponential(V x) {
 }
 
 HWY_INLINE V smoothly_activated(Activation activation, V x) {
-  const V divisor = all(1) + exponential(hn::Min(all(80), hn::Neg(x)));
+  const V divisor = all(1) + exponential(at_most(80, hn::Neg(x)));
   return (activation == Activation::kSilu ? x : all(1)) / divisor;
 }
 
