@@ -54,7 +54,7 @@ test-arm64:
 	ctest --preset arm64 --parallel "$$(nproc)" $(FLAGS)
 
 image-test: image
-	@scripts/install-packages package
+	@scripts/install-packages python
 	@scripts/python-env tests/requirements.txt
 	TARGET=$(TARGET) $(VENV)/pytest tests/deploy/check_image.py
 

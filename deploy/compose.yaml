@@ -5,6 +5,7 @@ services:
   boxcar:
     build: {context: .., target: cpu}
     image: boxcar:cpu
+    pull_policy: build
     environment:
       BOXCAR_MODEL: ${MODEL:-hf:facebook/detr-resnet-50}
     ports: ["127.0.0.1:8000:8000", "127.0.0.1:8001:8001"]

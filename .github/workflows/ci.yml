@@ -22,7 +22,10 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 180
     # Privileged, since the last two mount the systems that they make.
-    container: {image: "debian:13", options: --privileged}
+    container:
+      # The linters are Debian 12's.
+      image: debian:${{ matrix.target == 'test' && '12' || '13' }}
+      options: --privileged
     env:
       CCACHE_DIR: /cache
       # An archive of the photos and trained models, which are not in the repository.

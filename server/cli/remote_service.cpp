@@ -17,9 +17,8 @@ namespace {
 
 constexpr std::chrono::seconds kFirstAnswerWithin{10};
 constexpr size_t kMaxSecretBytes = size_t{4} << 20U;
-/// For a name with several replicas behind it, any of which may be stopping.
-constexpr const char* kSpreadCalls = R"({
-  "loadBalancingConfig": [{"round_robin": {}}],
+/// An address may have several replicas behind it, any of which may be stopping.
+constexpr const char* kRetryPolicy = R"({
   "methodConfig": [{"name": [{}], "retryPolicy": {
     "maxAttempts": 5, "initialBackoff": "0.2s", "maxBackoff": "2s", "backoffMultiplier": 2,
     "retryableStatusCodes": ["UNAVAILABLE"]}}]})";
@@ -92,10 +91,11 @@ std::shared_ptr<grpc::Channel> open_channel(const RemoteOptions& options) {
       address.starts_with("[::1]")) {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
   } else {
-    arguments.SetServiceConfigJSON(kSpreadCalls);
-    // By default, a request of over 256 KiB is never sent again.
-    arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, std::numeric_limits<int>::max());
+    arguments.SetLoadBalancingPolicyName("round_robin");
   }
+  arguments.SetServiceConfigJSON(kRetryPolicy);
+  // By default, a request of over 256 KiB is never sent again.
+  arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, std::numeric_limits<int>::max());
   return grpc::CreateCustomChannel(address, credentials_of(options), arguments);
 }
 

@@ -31,16 +31,19 @@ class Engine:
 class Buildah:
     """`buildah run` has no read-only root, so this enters the root itself."""
 
-    def __init__(self, models, request):
-        self._models = models
+    def __init__(self, models, cache, request):
+        self._models, self._cache = models, cache
         buildah = ["env", f"STORAGE_DRIVER={os.environ.get('STORAGE_DRIVER', 'vfs')}", "buildah"]
         container = run(*buildah, "from", "--pull-never", IMAGE).stdout.strip()
         request.addfinalizer(lambda: run(*buildah, "rm", container))
         self._root = run(*buildah, "mount", container).stdout.strip()
         self.config = json.loads(run(*buildah, "inspect", container).stdout)["Docker"]["config"]
+        (volume,) = self.config["Volumes"]
+        run("cp", "-aT", self._root + volume, cache)
 
     def command(self, *words, **variables):
         flags = ["--read-only", "--user", self.config["User"], "--bind", f"{self._models}:/models"]
+        flags += ["--bind", f"{self._cache}:/cache"]
         env = [*self.config["Env"], *(f"{name}={value}" for name, value in variables.items())]
         start = ["env", "-i", "-C", self.config["WorkingDir"], *env]
         return [ROOT / "scripts/in-root", *flags, self._root, *start, *words]
@@ -51,7 +54,11 @@ def image(checkpoint, tmp_path_factory, request):
     models = tmp_path_factory.mktemp("models")
     models.chmod(0o755)
     shutil.copy(checkpoint("mobilenet"), models / "cells.pth")
-    return Buildah(models, request) if ENGINE == "buildah" else Engine(models)
+    # This machine may reach the hub through a company's proxy.
+    shutil.copy("/etc/ssl/certs/ca-certificates.crt", models / "trusted.pem")
+    if ENGINE != "buildah":
+        return Engine(models)
+    return Buildah(models, tmp_path_factory.mktemp("cache"), request)
 
 
 def test_it_serves_the_frameworks_boxes_reports_its_health_and_stops(image, check_boxes):
@@ -71,9 +78,21 @@ def test_it_serves_the_frameworks_boxes_reports_its_health_and_stops(image, chec
     run(*health, status=1)
 
 
+def test_it_downloads_and_serves_the_default_model(image, coco_photos):
+    env = {
+        name: value
+        for name, value in os.environ.items()
+        if name.startswith("HF_HUB_") and name.endswith("_TIMEOUT")
+    }
+    env |= {"BOXCAR_HOST": "127.0.0.1", "BOXCAR_HTTP_PORT": 0, "BOXCAR_GRPC_PORT": 0}
+    env |= {"BOXCAR_DEVICE": "cpu", "SSL_CERT_FILE": "/models/trusted.pem"}
+    with running(*image.command(*image.config["Entrypoint"], *image.config["Cmd"], **env)) as hub:
+        assert hub.detect(coco_photos[0], model="detr-resnet-50").detections
+
+
 def test_it_is_not_root_and_holds_no_tools(image):
     assert run(*image.command("id", "-u")).stdout.strip() not in ("0", "")
-    assert "Read-only" in run(*image.command("touch", "/tmp/file"), status=1).stderr
+    assert "Read-only" in run(*image.command("touch", "/var/file"), status=1).stderr
     names = "python python3* gcc* g++* cc cc1* clang* nvcc *_dri.so libLLVM* libgallium*"
     tests = [word for name in names.split() for word in ("-o", "-name", name)][1:]
     found = run(*image.command("find", "/usr", "-type", "f", "(", *tests, ")")).stdout

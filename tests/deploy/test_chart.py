@@ -80,6 +80,7 @@ def test_the_defaults_are_safe_to_run_and_to_stop():
     flags = dict(flag.split("=") for flag in container["args"][1:])
     draining = int(flags["--drain-delay"]) + int(flags["--drain-timeout"])
     assert pod["terminationGracePeriodSeconds"] > draining
+    assert 1.1 * int(flags["--max-connection-age"].rstrip("s")) < int(flags["--drain-delay"])
     assert pod["securityContext"]["runAsNonRoot"]
     assert container["securityContext"]["readOnlyRootFilesystem"]
     assert only(objects, "PodDisruptionBudget")["spec"]["maxUnavailable"] == 1
@@ -110,6 +111,7 @@ def test_the_autoscaler_owns_the_count_and_each_pod_is_scraped_once():
     [
         ({}, "set image.repository"),
         (IMAGE | {"replica": 3}, "replica"),
+        ({"image": {"repository": "boxcar", "tag": 1.10}}, "tag"),
         (IMAGE | {"tls": {"clientSecret": "c"}}, "needs tls.secret"),
         (IMAGE | {"apiKeys": {"secret": "k"}, "serviceMonitor": {"enabled": True}}, "apiKeySecret"),
     ],

@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import shutil
+import time
 import urllib.parse
 import urllib.request
 
@@ -67,7 +68,7 @@ def servers(small_model, tmp_path):
 def test_every_query_returns_data_from_a_loaded_server(servers, photo, tmp_path):
     authority, cpu, gpu = servers
     config = yaml.safe_load((MONITORING / "prometheus.yml").read_text())
-    config["global"] = {"scrape_interval": "500ms", "evaluation_interval": "500ms"}
+    config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
     config["rule_files"] = [str(MONITORING / name) for name in config["rule_files"]]
     config["scrape_configs"][0] |= {
         "tls_config": {"ca_file": str(authority.ca)},
@@ -97,8 +98,12 @@ def test_every_query_returns_data_from_a_loaded_server(servers, photo, tmp_path)
         boxcar.Client(cpu.address, tls=boxcar.Tls(ca=authority.ca)) as client,
     ):
         wait_until(has_started)
-        wait_until(lambda: client.detect(photo) and has_data("rate(boxcar_batch_size_sum[1m]) > 0"))
-        assert [query for query in queries() if not has_data(query)] == []
+        # A rate takes two scrapes, and each server has its own turn.
+        without_data, deadline = queries(), time.monotonic() + 60
+        while without_data and time.monotonic() < deadline:
+            client.detect(photo)
+            without_data = [query for query in without_data if not has_data(query)]
+        assert without_data == []
         assert api("label/model/values", **{"match[]": "boxcar_model_info"}) == ["cells"]
 
         def health():

@@ -147,7 +147,7 @@ class HeadlessService:
         return reply
 
 
-def test_calls_spread_over_a_names_replicas_and_find_a_new_one(small_model, photo):
+def test_calls_spread_over_a_names_replicas_and_follow_their_changes(small_model, photo):
     (port,) = free_ports(1)
     service = HeadlessService()
     dns = DNSServer(service, "127.0.0.1", 0, logger=DNSLogger(logf=lambda _: None))
@@ -158,17 +158,19 @@ def test_calls_spread_over_a_names_replicas_and_find_a_new_one(small_model, phot
         stack.callback(dns.server.server_close)
         stack.callback(dns.stop)
 
-        def add_replica(host):
+        def add_replica(host, *more):
             flags = ["--host", host, "--grpc-port", port, "--max-connection-age", 1, "--threads", 1]
-            replica = stack.enter_context(serve(small_model, *flags))
+            replica = stack.enter_context(serve(small_model, *flags, *more))
             service.hosts.append(host)
             return replica
 
-        first = [add_replica("127.0.0.2"), add_replica("127.0.0.3")]
+        first = [add_replica("127.0.0.2", "--drain-delay", 8), add_replica("127.0.0.3")]
         with load(our_calls(address, photo, retries=0)):
             for replica in first:
                 wait_for_traffic(replica)
             wait_for_traffic(add_replica("127.0.0.4"))
+            service.hosts.remove("127.0.0.2")
+            assert first[0].stop() == 0
 
 
 def test_a_stream_outlives_its_connections_age(small_model, photo):
@@ -184,3 +186,28 @@ def test_the_detect_command_spreads_its_images_too(small_model, bccd_photos):
         both = f"ipv4:{one.address},{other.address}"
         command("detect", "--server", both, *bccd_photos[:20])
         assert answered(one) > 0 < answered(other)
+
+
+def test_the_detect_command_sends_a_large_image_again(tmp_path):
+    (tmp_path / "large.jpg").write_bytes(bytes(1 << 20))
+    sizes = []
+
+    class Stopping(pb_grpc.DetectorServicer):
+        def ListModels(self, request, context):
+            return pb.ListModelsResponse(models=[{"name": "cells"}])
+
+        def Detect(self, request, context):
+            sizes.append(len(request.image))
+            if len(sizes) == 1:
+                context.abort(grpc.StatusCode.UNAVAILABLE, "the server is stopping")
+            return pb.DetectResponse(width=1, height=1)
+
+    server = grpc.server(ThreadPoolExecutor(1))
+    pb_grpc.add_DetectorServicer_to_server(Stopping(), server)
+    port = server.add_insecure_port("127.0.0.1:0")
+    server.start()
+    try:
+        command("detect", "--server", f"127.0.0.1:{port}", tmp_path / "large.jpg")
+    finally:
+        server.stop(None)
+    assert sizes == [1 << 20] * 2

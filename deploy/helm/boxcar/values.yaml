@@ -1,7 +1,7 @@
 image:
   # Where you pushed what `make image` built. Required.
   repository: ""
-  # The default is cpu, or with a GPU, cuda.
+  # In quotes, if it is a number. The default is cpu, or with a GPU, cuda.
   tag: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
@@ -57,11 +57,12 @@ disruptionBudget:
 
 drain:
   # A pod that is told to stop goes on serving for this long, while traffic turns away.
-  delaySeconds: 10
+  delaySeconds: 25
   # It then has this long to finish what it has accepted.
   timeoutSeconds: 25
-# gRPC clients connect again after this long, and so find new replicas. 0 is never.
-maxConnectionAge: 2m
+# gRPC clients connect again after this long, and so find new replicas and leave those that are
+# stopping. Keep it a tenth or more under drain.delaySeconds. 0 is never.
+maxConnectionAge: 20s
 
 service:
   type: ClusterIP

@@ -56,7 +56,7 @@ spec:
               {{- include "boxcar.selector" . | nindent 14 }}
       containers:
         - name: boxcar
-          image: {{ printf "%s:%v" $repository $tag | quote }}
+          image: {{ printf "%s:%s" $repository $tag | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
