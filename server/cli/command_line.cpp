@@ -1,9 +1,11 @@
 #include "server/cli/command_line.h"
 
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <cctype>
 #include <cstdlib>
 #include <iostream>
+#include <iterator>
 #include <new>
 #include <sstream>
 
@@ -15,6 +17,7 @@ namespace boxcar {
 namespace {
 
 constexpr const char* kDescription = "Boxcar serves object detectors straight from their weights.";
+constexpr const char* kHelpHelp = "Print this help";
 constexpr const char* kFooter = R"(Examples:
   boxcar serve hf:facebook/detr-resnet-50
   boxcar detect --model checkpoint.pth photo.jpg --draw pictures
@@ -72,12 +75,8 @@ void refuse_leftovers(const CLI::App& parser, const std::vector<std::string>& na
 }
 
 void set_flags(const Command& command, const CLI::App& parser) {
-  std::vector<std::string> names = {"--help"};
-  for (const FlagGroup& group : command.groups) {
-    for (const Flag& flag : group.flags) {
-      if (!flag.is_positional()) names.push_back(flag.name);
-    }
-  }
+  std::vector<std::string> names;
+  std::ranges::transform(named_flags(command), std::back_inserter(names), &Flag::name);
   refuse_leftovers(parser, names, true);
 
   for (const FlagGroup& group : command.groups) {
@@ -105,6 +104,16 @@ int run(const Command& command) {
 
 }  // namespace
 
+std::vector<Flag> named_flags(const Command& command) {
+  std::vector<Flag> flags = {{.name = "--help", .help = kHelpHelp}};
+  for (const FlagGroup& group : command.groups) {
+    for (const Flag& flag : group.flags) {
+      if (!flag.is_positional()) flags.push_back(flag);
+    }
+  }
+  return flags;
+}
+
 const char* version() { return BOXCAR_VERSION; }
 
 int run_command_line(const std::vector<Command>& commands, int argc, const char* const* argv) {
@@ -114,7 +123,7 @@ int run_command_line(const std::vector<Command>& commands, int argc, const char*
   app.get_formatter()->column_width(28);
   app.get_formatter()->label("SUBCOMMAND", "COMMAND");
   app.get_formatter()->label("Positionals", "Arguments");
-  app.set_help_flag("-h,--help", "Print this help");
+  app.set_help_flag("-h,--help", kHelpHelp);
   app.set_version_flag("--version", cat("boxcar ", version()), "Print the version");
   app.allow_extras()->require_subcommand(0, 1)->footer(kFooter);
   std::vector<std::string> names;

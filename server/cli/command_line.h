@@ -30,6 +30,9 @@ struct Command {
   std::function<int()> run;
 };
 
+/// What may follow the command's name and starts with "--", --help first.
+std::vector<Flag> named_flags(const Command& command);
+
 /// For a command to throw when its flags do not go together.
 class UsageError : public Error {
  public:

@@ -14,7 +14,7 @@ from support.server import as_dicts, running
 PACKAGES = BUILD / "packages"
 CCACHE = Path(run("ccache", "--get-config", "cache_dir").stdout.strip())
 APT = "DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends"
-SERVE = "/data/cells.pth --grpc-port 0 --http-port 0"
+SERVE = "exec boxcar serve /data/cells.pth --grpc-port 0 --http-port 0"
 CLIENT = """
 import boxcar, json, sys
 found = boxcar.Client(sys.argv[1]).detect(sys.argv[2])
@@ -39,8 +39,8 @@ class System:
     def run(self, script):
         return run(*self.command(script), timeout=7200).stdout
 
-    def serves(self, program, check_boxes):
-        with running(*self.command(f"exec {program} serve {SERVE}")) as server:
+    def serves(self, check_boxes):
+        with running(*self.command(SERVE)) as server:
             check_boxes(lambda photo: as_dicts(server.detect(photo)))
 
 
@@ -57,7 +57,7 @@ def system(checkpoint, tmp_path, request):
 
 def test_the_deb_serves_and_the_wheel_calls_it(system, check_boxes):
     system.run(f"{APT} /data/*.deb")
-    system.serves("boxcar", check_boxes)
+    system.serves(check_boxes)
 
     system.run(f"{APT} bash-completion man-db python3-venv systemd")
     assert "--drain-delay" in system.run("man boxcar")
@@ -70,7 +70,7 @@ def test_the_deb_serves_and_the_wheel_calls_it(system, check_boxes):
     shutil.copy(trusted, system.root / "data/trusted.pem")
     system.run("python3 -m venv /venv; /venv/bin/pip install --cert /data/trusted.pem /data/*.whl")
     (system.root / "data/client.py").write_text(CLIENT)
-    with running(*system.command(f"exec boxcar serve {SERVE}")) as server:
+    with running(*system.command(SERVE)) as server:
 
         def detect(photo):
             shutil.copy(photo, system.root / "data/photo")
@@ -87,7 +87,7 @@ def test_what_cmake_installs_serves(system, check_boxes):
     run("cmake", "--install", BUILD, "--prefix", "/usr/local", env={"DESTDIR": system.root})
     needs = "$(dpkg-deb --field /data/boxcar_*.deb Depends)"
     system.run(f'{APT.replace("install", "satisfy", 1)} "{needs}"')
-    system.serves("boxcar", check_boxes)
+    system.serves(check_boxes)
 
 
 @pytest.mark.parametrize("system", ["trixie"], indirect=True)
@@ -95,4 +95,4 @@ def test_a_clone_installs_what_it_needs_builds_and_serves(system, check_boxes):
     run("git", "clone", "--bare", "--no-local", ROOT, system.root / "data/boxcar.git")
     system.run(f"{APT} git make; git clone file:///data/boxcar.git /src; make -C /src build")
     system.run("cmake --install /src/build; rm -r /src")
-    system.serves("boxcar", check_boxes)
+    system.serves(check_boxes)

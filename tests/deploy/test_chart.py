@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import ssl
 import urllib.request
 
 import boxcar
@@ -160,9 +159,7 @@ def test_its_flags_start_the_server_and_its_probes_pass(case, small_model, photo
                 run(*command(probe["exec"]["command"][1:]), env=port)
             else:
                 url = "{scheme}://{0}{path}".format(server.http_address, **probe["httpGet"])
-                context = ssl.create_default_context(cafile=authority.ca)
-                context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-                urllib.request.urlopen(url, context=context).close()
+                urllib.request.urlopen(url, context=authority.ssl_context()).close()
 
         cert, key = authority.issue("user")
         tls = boxcar.Tls(ca=authority.ca, cert=cert, key=key) if "tls" in CASES[case] else None

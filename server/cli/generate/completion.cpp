@@ -5,16 +5,6 @@
 namespace boxcar {
 namespace {
 
-std::vector<Flag> flags_of(const Command& command) {
-  std::vector<Flag> flags = {{.name = "--help", .help = "Print this help"}};
-  for (const FlagGroup& group : command.groups) {
-    for (const Flag& flag : group.flags) {
-      if (!flag.is_positional()) flags.push_back(flag);
-    }
-  }
-  return flags;
-}
-
 std::string in_quotes(std::string_view text) { return cat('"', backslashed(text, "\\\"$"), '"'); }
 
 }  // namespace
@@ -25,7 +15,7 @@ std::string bash_completion(const std::vector<Command>& commands) {
   for (const Command& command : commands) {
     names += command.name + ' ';
     cases += cat("      ", command.name, ") words='");
-    for (const Flag& flag : flags_of(command)) cases += flag.name + ' ';
+    for (const Flag& flag : named_flags(command)) cases += flag.name + ' ';
     cases += "' ;;\n";
   }
   return cat(R"(_boxcar() {
@@ -50,7 +40,7 @@ std::string zsh_completion(const std::vector<Command>& commands) {
   for (const Command& command : commands) {
     names += cat("    ", in_quotes(command.name + ':' + command.summary), '\n');
     cases += cat("  ", command.name, ") _arguments \\\n");
-    for (const Flag& flag : flags_of(command)) {
+    for (const Flag& flag : named_flags(command)) {
       const std::string value =
           flag.value_name.empty() ? "" : cat(':', backslashed(flag.value_name, ":"), ":_files");
       const std::string option =
@@ -69,7 +59,7 @@ std::string fish_completion(const std::vector<Command>& commands) {
   for (const Command& command : commands) {
     script += cat("complete -c boxcar -n __fish_use_subcommand -f -a ", command.name, " -d ",
                   in_quotes(command.summary), '\n');
-    for (const Flag& flag : flags_of(command)) {
+    for (const Flag& flag : named_flags(command)) {
       script += cat("complete -c boxcar -n '__fish_seen_subcommand_from ", command.name, "' -l ",
                     flag.name.substr(2), flag.value_name.empty() ? "" : " -r", " -d ",
                     in_quotes(flag.help), '\n');

@@ -6,12 +6,13 @@ import subprocess
 import sys
 
 import pytest
+from support.command import environment
 from support.gpu import emulated
 from support.paths import BUILD, ROOT
 
 
 def run(*command, **variables):
-    env = os.environ | {key: str(value) for key, value in variables.items()}
+    env = environment(variables)
     result = subprocess.run(command, cwd=ROOT, env=env, capture_output=True, text=True)
     return result.returncode, result.stdout + result.stderr
 
