@@ -55,6 +55,18 @@ struct Signature {
 
 /// In a profile, the kernel of a step that a device leaves to the host.
 inline constexpr const char* kHostKernel = "host";
+/// Likewise, of a step whose result is in its place before it runs.
+inline constexpr const char* kInPlaceKernel = "in place";
+
+/// An operand that would lie within a larger tensor, as a Concat's input can within its result.
+struct Part {
+  /// It starts on a multiple of so many bytes.
+  static constexpr size_t kAlignment = 16;
+
+  bool is_output = false;
+  size_t index = 0;  ///< Among the step's inputs, or its outputs.
+  TensorView view;   ///< With no data.
+};
 
 /// A kernel prepared for one signature. Several workers may run it at once.
 struct Step {
@@ -67,6 +79,10 @@ struct Step {
   bool only_renames = false;
   /// On a device: it waits for the queue, and computes on the host.
   bool waits = false;
+  /// Does ahead of time the slow setting up that its first run would. It may be empty.
+  std::function<void()> set_up;
+  /// Whether it can take an operand with those gaps between its elements. If empty, it takes none.
+  std::function<bool(const Part&)> takes_part;
 };
 
 /// A node's kernel, which holds its packed weights. Calling it prepares it for a signature; its

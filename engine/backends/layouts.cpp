@@ -1,5 +1,7 @@
 #include "engine/backends/layouts.h"
 
+#include "engine/tensor/walk.h"
+
 namespace boxcar {
 namespace {
 
@@ -30,13 +32,6 @@ bool makes_maps(const Op& op, const Signature& signature) {
   }
   return is_any_of<Conv, ExpandedDepthwise, GlobalAveragePool, IndexedRoiAlign, MaxPool, Pool,
                    ResizeNearest, RoiAlign, RoiLinear>(op);
-}
-
-bool lie_alike(const Shape& shape, const Shape& strides, const Shape& others) {
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] > 1 && strides[axis] != others[axis]) return false;
-  }
-  return true;
 }
 
 }  // namespace

@@ -22,8 +22,7 @@ CoreShares::CoreShares(int cores, int workers) : cores_(cores) {
 }
 
 CoreShares CoreShares::one_each(int workers) {
-  // With two, one's copies overlap the other's kernels. More would only make batches smaller.
-  if (workers == 0) workers = 2;
+  if (workers == 0) workers = kWorkersOfADevice;
   CoreShares shares(workers, workers);
   shares.splits_ = {workers};
   return shares;

@@ -10,6 +10,9 @@ namespace boxcar {
 /// each thread count. Immutable.
 class CoreShares {
  public:
+  /// With two, one's copies overlap the other's kernels. More would only make batches smaller.
+  static constexpr int kWorkersOfADevice = 2;
+
   /// `workers` is cut to `cores`; 0 chooses a number.
   CoreShares(int cores, int workers);
   /// For a device: as if each worker had one core, and could have no more.

@@ -15,6 +15,7 @@
 #include "engine/graph/ops/reduction.h"
 #include "engine/graph/ops/reshaping.h"
 #include "engine/graph/ops/sampling.h"
+#include "engine/graph/ops/select_boxes.h"
 #include "engine/graph/ops/spatial.h"
 #include "engine/graph/ops/transformer.h"
 #include "engine/graph/ops/weighted.h"
@@ -29,8 +30,8 @@ using Op =
                  IndexedRoiAlign, Interpolate, LayerNorm, Linear, Loop, MatMul, MaxPool, Mul,
                  NmsAcrossClasses, NonMaxSuppression, NonZero, Pad, Pool, Proposals, Quantize,
                  Range, Reduce, Reshape, ResizeNearest, RoiAlign, RoiLinear, ScaledAttention,
-                 ScatterElements, ScatterNd, SelectQueries, ShapeOf, Slice, Softmax, Split, Squeeze,
-                 Tile, TopK, Transpose, Unary, Unsqueeze, Where>;
+                 ScatterElements, ScatterNd, SelectBoxes, SelectQueries, ShapeOf, Slice, Softmax,
+                 Split, Squeeze, Tile, TopK, Transpose, Unary, Unsqueeze, Where>;
 
 template <class... Ops>
 bool is_any_of(const Op& op) {

@@ -9,8 +9,10 @@ std::string describe(const Node& node) {
   if (const Activation* activation = fused_activation(node.op)) {
     const auto* conv = std::get_if<Conv>(&node.op);
     if (conv != nullptr && conv->resizes_residual) text += "+Resize";
-    if (node.inputs.size() == kResidual + 1) text += "+Add";
+    const bool adds_last = conv != nullptr && conv->adds_last;
+    if (node.inputs.size() == kResidual + 1 && !adds_last) text += "+Add";
     if (*activation != Activation::kNone) text += cat('+', to_string(*activation));
+    if (adds_last) text += "+Add";
   }
   return text;
 }

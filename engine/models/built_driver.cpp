@@ -3,7 +3,24 @@
 namespace boxcar {
 namespace {
 
-std::vector<std::vector<Detection>> unpack(const std::vector<Tensor>& outputs) {
+class BuiltDriver final : public GraphDriver {
+ public:
+  std::vector<Shape> input_shapes(int64_t images, Size padded) const override {
+    return {{images, 3, padded.height, padded.width}, {images, 2}, {images}};
+  }
+
+  std::vector<std::vector<Detection>> detect(const CompiledModel& model, const DetectorBatch& batch,
+                                             const Detector::FillImage& fill, Arena& arena,
+                                             Profiler* profiler) const override {
+    const auto plan =
+        model.plan(input_shapes(std::ssize(batch.images), batch.padded), batch.threads);
+    return unpack_detections(execute(model, *plan, built_inputs(batch, fill), arena, profiler));
+  }
+};
+
+}  // namespace
+
+std::vector<std::vector<Detection>> unpack_detections(const std::vector<Tensor>& outputs) {
   std::vector<std::vector<Detection>> images;
   for (const int32_t count : outputs[3].values<int32_t>()) {
     const int64_t first = std::ssize(images) * outputs[1].dim(1);
@@ -18,37 +35,26 @@ std::vector<std::vector<Detection>> unpack(const std::vector<Tensor>& outputs) {
   return images;
 }
 
-class BuiltDriver final : public GraphDriver {
- public:
-  std::vector<Shape> input_shapes(int64_t images, Size padded) const override {
-    return {{images, 3, padded.height, padded.width}, {images, 2}, {images}};
-  }
-
-  std::vector<std::vector<Detection>> detect(const CompiledModel& model, const DetectorBatch& batch,
-                                             const Detector::FillImage& fill, Arena& arena,
-                                             Profiler* profiler) const override {
-    const auto plan =
-        model.plan(input_shapes(std::ssize(batch.images), batch.padded), batch.threads);
-    return unpack(execute(model, *plan, built_inputs(batch, fill), arena, profiler));
-  }
-};
-
-}  // namespace
-
-std::vector<WriteInput> built_inputs(const DetectorBatch& batch, const Detector::FillImage& fill) {
-  const auto images = [&](Queue& queue, const TensorView& view) { fill_images(fill, queue, view); };
-  const auto sizes = [&](const TensorView& view) {
+WriteInput write_sizes(std::span<const DetectorBatch::Image> images) {
+  return [images](const TensorView& view) {
     auto* next = view.as<int32_t>();
-    for (const DetectorBatch::Image& image : batch.images) {
+    for (const DetectorBatch::Image& image : images) {
       *next++ = image.size.height;
       *next++ = image.size.width;
     }
   };
-  const auto thresholds = [&](const TensorView& view) {
+}
+
+WriteInput write_thresholds(std::span<const DetectorBatch::Image> images) {
+  return [images](const TensorView& view) {
     auto* next = view.as<float>();
-    for (const DetectorBatch::Image& image : batch.images) *next++ = image.score_threshold;
+    for (const DetectorBatch::Image& image : images) *next++ = image.score_threshold;
   };
-  return {images, sizes, thresholds};
+}
+
+std::vector<WriteInput> built_inputs(const DetectorBatch& batch, const Detector::FillImage& fill) {
+  const auto images = [&](Queue& queue, const TensorView& view) { fill_images(fill, queue, view); };
+  return {images, write_sizes(batch.images), write_thresholds(batch.images)};
 }
 
 std::unique_ptr<const GraphDriver> make_built_driver() { return std::make_unique<BuiltDriver>(); }

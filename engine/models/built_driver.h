@@ -11,4 +11,9 @@ std::unique_ptr<const GraphDriver> make_built_driver();
 /// Writers for such a graph's inputs, which refer to both arguments.
 std::vector<WriteInput> built_inputs(const DetectorBatch& batch, const Detector::FillImage& fill);
 
+// What every graph's selecting operators take, and give.
+WriteInput write_sizes(std::span<const DetectorBatch::Image> images);
+WriteInput write_thresholds(std::span<const DetectorBatch::Image> images);
+std::vector<std::vector<Detection>> unpack_detections(const std::vector<Tensor>& outputs);
+
 }  // namespace boxcar

@@ -47,6 +47,10 @@ size_t Detector::arena_bytes(int images, Size padded, int threads) const {
   return model_->plan(driver_->input_shapes(images, padded), threads)->arena_bytes;
 }
 
+void Detector::set_up(int images, Size padded, int threads) const {
+  model_->plan(driver_->input_shapes(images, padded), threads)->set_up();
+}
+
 size_t Detector::other_bytes() const { return model_->heap_bytes(); }
 
 void Detector::reserve(Size padded, int threads, Arena& arena) const {

@@ -89,6 +89,10 @@ class Detector {
   /// model cannot take that size.
   size_t arena_bytes(int images, Size padded, int threads) const;
 
+  /// Does what a batch's first run would have to: on a GPU, choosing NVIDIA's kernels, which takes
+  /// tens of milliseconds for a new shape. All workers share the result.
+  void set_up(int images, Size padded, int threads) const;
+
   /// What a run needs outside the arena, as far as the runs so far tell.
   size_t other_bytes() const;
 

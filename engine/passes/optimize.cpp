@@ -29,6 +29,7 @@ void optimize(Graph& graph, const PassTarget& target) {
       Pass{"fuse_quantize", fuse_quantize},
       Pass{"spell_out_quantize", spell_out_quantize},
       Pass{"fuse_roi_linear", fuse_roi_linear},
+      Pass{"fuse_last_sum", fuse_last_sum},
   };
   verify(graph);
   remove_dead_nodes(graph);

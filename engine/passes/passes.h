@@ -13,7 +13,9 @@ struct PassTarget {
   /// Whether its Conv and Linear can end with this activation.
   std::function<bool(Activation)> fuses;
   Compute compute;
-  Precision factors = Precision::kF32;  ///< As Backend::factors().
+  // As the Backend's functions of these names.
+  Precision factors = Precision::kF32;
+  bool adds_after_activation = false;
 };
 
 /// Runs the passes below in their order, and verifies the graph after each.
@@ -32,7 +34,8 @@ void find_linears(Graph& graph, const PassTarget& target);
 /// x * sigmoid(x) -> Silu, and likewise HardSwish.
 void find_activations(Graph& graph, const PassTarget& target);
 
-/// MatMul, perhaps a scale and a mask, Softmax, MatMul -> ScaledAttention.
+/// MatMul, perhaps a scale and a mask, Softmax, MatMul -> ScaledAttention. The last product may be
+/// transposed, as in a YOLO.
 void find_attention(Graph& graph, const PassTarget& target);
 
 /// Expand, ScatterElements by those indices -> ScatterElements, which broadcasts them itself.
@@ -52,6 +55,9 @@ void fuse_residual(Graph& graph, const PassTarget& target);
 
 /// Conv or Linear, Activate -> one node.
 void fuse_activation(Graph& graph, const PassTarget& target);
+
+/// For a backend that has it: Conv with an activation, Add -> a residual that is added last.
+void fuse_last_sum(Graph& graph, const PassTarget& target);
 
 /// A shallow 1x1 Conv, a depthwise Conv -> ExpandedDepthwise.
 void fuse_expansion(Graph& graph, const PassTarget& target);

@@ -17,7 +17,8 @@ CompiledModel::CompiledModel(Graph graph, std::shared_ptr<const Backend> backend
                                return evaluate(*folder, op, inputs, threads);
                              },
                              [&](Activation activation) { return backend_->fuses(activation); },
-                             compute_on_host, backend_->factors()};
+                             compute_on_host, backend_->factors(),
+                             backend_->adds_after_activation()};
   optimize(graph_, target);
   kernels_ = backend_->compile(graph_, threads);
 

@@ -38,7 +38,7 @@ TensorView GraphRun::view(ValueId id) {
     case Place::kPlan:
       return {plan_.types[id], plan_.known.at(id).placed.data()};
     case Place::kArena:
-      return {plan_.types[id], arena_ + plan_.offsets[id]};
+      return {plan_.types[id], arena_ + plan_.offsets[id], plan_.part_strides[id]};
     case Place::kHeap:
       break;
   }

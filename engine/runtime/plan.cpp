@@ -1,13 +1,13 @@
 #include "engine/runtime/plan.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "engine/backends/reference/reference_backend.h"
-#include "engine/base/error.h"
+#include "engine/base/error_of.h"
 #include "engine/graph/inference.h"
 #include "engine/runtime/compiled_model.h"
 #include "engine/runtime/memory_plan.h"
+#include "engine/runtime/parts.h"
 
 namespace boxcar {
 namespace {
@@ -17,6 +17,7 @@ Plan lay_out(const CompiledModel& model, const std::vector<Known>& values) {
   const Graph& graph = model.graph();
   Plan plan;
   plan.places.resize(values.size(), Place::kConstant);
+  plan.part_strides.resize(values.size());
   plan.types.reserve(values.size());
   for (const Known& value : values) plan.types.push_back(value.type.value_or(TensorType()));
   for (const ValueId id : graph.inputs) {
@@ -97,11 +98,28 @@ std::vector<Slot> lifetimes(const Graph& graph, const Plan& plan) {
   return slots;
 }
 
-/// Merges the slot of each output that is an input, or can overwrite one, into that input's.
-/// Returns, for each value, the one whose slot it is in.
-ValueIds share_slots(const Graph& graph, const Plan& plan, std::vector<Slot>& slots) {
-  ValueIds owners(graph.values.size());
-  std::iota(owners.begin(), owners.end(), 0);
+/// Gives each whole the lifetimes of its parts, which then need no slots.
+void merge_parts(const std::vector<Home>& homes, std::vector<Slot>& slots) {
+  for (ValueId id = 0; id < homes.size(); ++id) {
+    if (homes[id].whole == id) continue;
+    const Slot part = std::exchange(slots[id], {});
+    Slot& whole = slots[homes[id].whole];
+    whole.first = std::min(whole.first, part.first);
+    whole.last = std::max(whole.last, part.last);
+  }
+}
+
+/// Follows a value's home to one that has a slot.
+Home outermost(const std::vector<Home>& homes, ValueId id) {
+  Home home{id};
+  while (homes[home.whole].whole != home.whole)
+    home = {homes[home.whole].whole, home.offset + homes[home.whole].offset};
+  return home;
+}
+
+/// Moves each output that is an input, or can overwrite one, into that input's slot.
+void share_slots(const Graph& graph, const Plan& plan, std::vector<Home>& homes,
+                 std::vector<Slot>& slots) {
   for (int time = 0; time < std::ssize(plan.steps); ++time) {
     const PlannedStep& step = plan.steps[time];
     const Node& node = graph.nodes[step.node];
@@ -109,18 +127,30 @@ ValueIds share_slots(const Graph& graph, const Plan& plan, std::vector<Slot>& sl
     if (index >= node.inputs.size()) continue;
     const ValueId input = node.inputs[index];
     const ValueId output = node.outputs[0];
-    Slot& slot = slots[owners[input]];
-    const auto shares = [&](ValueId id) { return owners[id] == owners[input]; };
+    if (homes[output].whole != output || !plan.part_strides[input].empty()) continue;
+    const Home home = outermost(homes, input);
+    Slot& slot = slots[home.whole];
+    const auto shares = [&](ValueId id) { return outermost(homes, id).whole == home.whole; };
     const bool free = slot.last == time && plan.types[input] == plan.types[output] &&
                       std::ranges::count_if(node.inputs, shares) == 1;
     if (slot.bytes == 0 || !(free || step.only_renames)) continue;
     slot.last = std::max(slot.last, std::exchange(slots[output], {}).last);
-    owners[output] = owners[input];
+    homes[output] = home;
   }
-  return owners;
 }
 
 }  // namespace
+
+void Plan::set_up() const {
+  // A step that fails here fails again in the run, which reports it under its node's name.
+  std::call_once(*setting_up, [this] {
+    error_of([this] {
+      for (const PlannedStep& step : steps) {
+        if (step.set_up) step.set_up();
+      }
+    });
+  });
+}
 
 Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shapes, int threads) {
   const Graph& graph = model.graph();
@@ -130,7 +160,8 @@ Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shape
   for (const ValueId id : graph.inputs) {
     inputs.push_back({TensorType{graph.values[id].type.dtype, input_shapes[inputs.size()]}});
   }
-  Plan plan = lay_out(model, infer_values(graph, std::move(inputs), compute_on_host));
+  const std::vector<Known> values = infer_values(graph, std::move(inputs), compute_on_host);
+  Plan plan = lay_out(model, values);
   static std::atomic<uint64_t> plans_made = 0;
   plan.id = ++plans_made;
   plan.threads = threads;
@@ -141,12 +172,19 @@ Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shape
   plan.is_routine = std::ranges::none_of(
       plan.steps, [](const PlannedStep& step) { return step.late || step.waits; });
 
+  std::vector<Home> homes;
+  for (ValueId id = 0; id < values.size(); ++id) homes.push_back({id});
+  if (model.backend().shares_parts()) homes = place_parts(graph, values, plan);
   std::vector<Slot> slots = lifetimes(graph, plan);
-  const ValueIds owners = share_slots(graph, plan, slots);
+  merge_parts(homes, slots);
+  share_slots(graph, plan, homes, slots);
   plan.arena_bytes = place_slots(slots);
-  for (const ValueId owner : owners) plan.offsets.push_back(slots[owner].offset);
+  for (ValueId id = 0; id < homes.size(); ++id) {
+    const Home home = outermost(homes, id);
+    plan.offsets.push_back(slots[home.whole].offset + home.offset);
+  }
   for (size_t i = 0; i < plan.steps.size(); ++i) {
-    plan.steps[i].scratch_offset = slots[owners.size() + i].offset;
+    plan.steps[i].scratch_offset = slots[homes.size() + i].offset;
   }
   return plan;
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <map>
+#include <memory>
+#include <mutex>
 #include <vector>
 
 #include "engine/backends/kernel.h"
@@ -36,6 +38,7 @@ struct Plan {
   Types types;
   std::vector<Place> places;
   std::vector<size_t> offsets;
+  std::vector<Shape> part_strides;  ///< As TensorView has them.
 
   struct KnownValue {
     Tensor contents;
@@ -46,6 +49,11 @@ struct Plan {
   std::vector<PlannedStep> steps;
   /// Whether no step is late or waits, so that every run does the same.
   bool is_routine = false;
+  /// For the steps' set_up, which is done once.
+  std::unique_ptr<std::once_flag> setting_up = std::make_unique<std::once_flag>();
+
+  /// Does what the first run would otherwise have to. Thread-safe.
+  void set_up() const;
 };
 
 Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shapes, int threads);

@@ -14,8 +14,11 @@ namespace boxcar {
 struct TensorView {
   TensorType type;
   void* data = nullptr;
+  /// Empty unless it is a part of a larger tensor, with gaps between its elements.
+  Shape part_strides;
 
   const Shape& shape() const { return type.shape; }
+  Shape strides() const { return part_strides.empty() ? type.strides() : part_strides; }
   /// A negative axis counts from the last.
   int64_t dim(int axis) const { return type.shape[axis < 0 ? axis + type.rank() : axis]; }
 

@@ -30,12 +30,40 @@ int64_t Walk::elements() const {
 }
 
 Shape broadcast_strides(const TensorType& type, const Shape& shape) {
-  Shape strides = type.strides();
+  return broadcast_strides(TensorView{type}, shape);
+}
+
+Shape broadcast_strides(const TensorView& view, const Shape& shape) {
+  Shape strides = view.strides();
   for (size_t axis = 0; axis < strides.size(); ++axis) {
-    if (type.shape[axis] == 1) strides[axis] = 0;
+    if (view.shape()[axis] == 1) strides[axis] = 0;
   }
   strides.insert(strides.begin(), shape.size() - strides.size(), 0);
   return strides;
+}
+
+bool lie_alike(const Shape& shape, const Shape& strides, const Shape& others) {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] > 1 && strides[axis] != others[axis]) return false;
+  }
+  return true;
+}
+
+std::optional<Shape> reshaped_strides(const Shape& shape, const Shape& strides,
+                                      const Shape& wanted) {
+  // Its runs without a gap, of which the innermost is dealt out first.
+  std::vector<Walk::Axis> runs =
+      Walk(shape, {TensorType{DType::kF32, shape}.strides(), strides}).axes;
+  Shape result(wanted.size());
+  for (size_t axis = wanted.size(); axis-- > 0;) {
+    if (runs.back().extent == 1 && runs.size() > 1) runs.pop_back();
+    Walk::Axis& run = runs.back();
+    if (wanted[axis] == 0 || run.extent % wanted[axis] != 0) return std::nullopt;
+    result[axis] = run.strides[1];
+    run.extent /= wanted[axis];
+    run.strides[1] *= wanted[axis];
+  }
+  return result;
 }
 
 }  // namespace boxcar

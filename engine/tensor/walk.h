@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <initializer_list>
+#include <optional>
 #include <vector>
 
-#include "engine/tensor/tensor_type.h"
+#include "engine/tensor/tensor.h"
 
 namespace boxcar {
 
@@ -57,5 +58,14 @@ struct Walk {
 
 /// The strides that read `type` as if it had `shape`, which it broadcasts to.
 Shape broadcast_strides(const TensorType& type, const Shape& shape);
+Shape broadcast_strides(const TensorView& view, const Shape& shape);
+
+/// Whether two sets of strides put each element of `shape` in the same place.
+bool lie_alike(const Shape& shape, const Shape& strides, const Shape& others);
+
+/// The strides that take the elements of a `shape` with `strides` in row-major order, as `wanted`.
+/// None if an axis of that would cross a gap.
+std::optional<Shape> reshaped_strides(const Shape& shape, const Shape& strides,
+                                      const Shape& wanted);
 
 }  // namespace boxcar

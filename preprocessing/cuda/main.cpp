@@ -21,6 +21,7 @@ class CudaDevice final : public Device {
     precision = wanted;
     backend = make_cuda_backend(gpu, wanted);
     memory = gpu.total_bytes;
+    of_its_kind = cuda::Gpu::count();
   }
 
   void prepare(const Recipe& recipe, const Image& image, Queue& queue,
@@ -29,8 +30,12 @@ class CudaDevice final : public Device {
   }
 
   std::optional<GpuUsage> usage() const override {
-    return GpuUsage{memory, memory - gpu_.free_bytes(), gpu_.allocated_bytes(), gpu_.busy_seconds(),
-                    gpu_.graph_launches};
+    return GpuUsage{memory,
+                    memory - gpu_.free_bytes(),
+                    gpu_.allocated_bytes(),
+                    gpu_.busy_seconds(),
+                    gpu_.graph_launches,
+                    gpu_.slow_plans};
   }
   std::string failure() const override { return cuda::lasting_failure(); }
 

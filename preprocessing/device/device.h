@@ -16,6 +16,8 @@ struct GpuUsage {
   size_t own_bytes = 0;     ///< By this one's weights, arenas and plans.
   double busy_seconds = 0;  ///< With at least one batch under way.
   int64_t graph_launches = 0;
+  /// Layers for which NVIDIA's library had no fused kernel, or none for the tensor cores.
+  int64_t slow_plans = 0;
 };
 
 /// Where models run, from pixels to boxes. Thread-safe.
@@ -36,8 +38,11 @@ class Device {
   std::string hardware;  ///< "avx2" or "NVIDIA H100".
   Precision precision = Precision::kF32;
   std::shared_ptr<const Backend> backend;
-  size_t memory = 0;  ///< Of its own; 0 if it has the host's.
+  size_t memory = 0;    ///< Of its own; 0 if it has the host's.
+  int of_its_kind = 1;  ///< How many the machine has.
 };
+
+using DeviceHandle = std::shared_ptr<const Device>;
 
 /// What libboxcar_cuda.so exports as kOpenCuda. It fails with the cause and the cure.
 using OpenCuda = void(const char* version, int index, Precision precision,

@@ -109,7 +109,7 @@ std::string to_text(const BenchReport& report) {
   table.add({"first image", ms(to_ms(report.first))});
   table.add({"peak memory", format_bytes(report.peak_memory)});
   return cat(report.operators.empty() ? "" : profile_text(report), model.name, ": ",
-             model.info().architecture, " on ", model.device->name, " (", report.instruction_set,
+             model.info().architecture, " on ", model.device_names(), " (", report.instruction_set,
              ", ", to_string(model.device->precision), "); threads ", report.threads, ", images ",
              report.images, ", runs ", report.runs, ", detections ", report.detections, "\n",
              table.to_string());
@@ -123,7 +123,7 @@ std::string to_json(const BenchReport& report) {
   JsonObject json;
   json.text("model", report.model->name)
       .text("architecture", report.model->info().architecture)
-      .text("device", report.model->device->name)
+      .text("device", report.model->device_names())
       .text("precision", to_string(report.model->device->precision))
       .text("instruction_set", report.instruction_set)
       .integer("threads", report.threads)

@@ -43,7 +43,7 @@ std::string summary(const Model& model, const ModelSource& source, const Recipe&
   table.add({"architecture", info.architecture});
   table.add({"parameters", fixed(static_cast<double>(info.parameters) / 1e6, 1) + " million"});
   table.add({"labels", cat(labels.size(), ": ", join_some(labels))});
-  table.add({"runs on", cat(model.device->name, " (", model.device->hardware, ", ",
+  table.add({"runs on", cat(model.device_names(), " (", model.device->hardware, ", ",
                             to_string(model.device->precision), "), threads ", threads)});
   table.add({"input",
              cat("a ", to_string(kExampleImage), " image becomes ", to_string(recipe.size),

@@ -25,27 +25,25 @@ std::string describe(const Model& model) {
              model.graph->batches() ? "" : "not ", "batched,");
 }
 
-ModelHandle compile_built(const ModelSource& source, DetectorGraph built,
-                          const std::shared_ptr<const Device>& device,
-                          const ModelOptions& options) {
-  return std::make_shared<const Model>(
+std::shared_ptr<Model> compile_built(const ModelSource& source, DetectorGraph built,
+                                     const DeviceHandle& device, const ModelOptions& options) {
+  return std::make_shared<Model>(
       source.name,
       std::make_unique<const Detector>(std::move(built), device->backend, thread_count(options)),
       device, source.version);
 }
 
-ModelHandle compile_graph(const ModelSource& source, OnnxModel onnx, Settings settings,
-                          const std::shared_ptr<const Device>& device,
-                          const ModelOptions& options) {
-  return std::make_shared<const Model>(
+std::shared_ptr<Model> compile_graph(const ModelSource& source, OnnxModel onnx, Settings settings,
+                                     const DeviceHandle& device, const ModelOptions& options) {
+  return std::make_shared<Model>(
       source.name,
       std::make_unique<const TensorGraph>(std::move(onnx), std::move(settings), device->backend,
                                           thread_count(options)),
       device, source.version);
 }
 
-ModelHandle compile(const ModelSource& source, Checkpoint checkpoint,
-                    const std::shared_ptr<const Device>& device, const ModelOptions& options) {
+std::shared_ptr<Model> compile(const ModelSource& source, Checkpoint checkpoint,
+                               const DeviceHandle& device, const ModelOptions& options) {
   const Settings settings = checkpoint.settings;
   if (checkpoint.onnx && TensorGraph::is_asked_for(settings)) {
     require(checkpoint.quantization == nullptr,
@@ -79,7 +77,13 @@ ModelHandle compile(const ModelSource& source, Checkpoint checkpoint,
 ModelHandle read_and_compile(const ModelSource& source, const ModelOptions& options) {
   PlacedModel read = read_for_device(source, options);
   return with_context(to_string(source), [&] {
-    return compile(source, std::move(read.checkpoint), read.device, options);
+    std::vector<Checkpoint> copies;
+    while (copies.size() + 1 < read.devices.size()) copies.push_back(read.checkpoint.copy());
+    const auto model = compile(source, std::move(read.checkpoint), read.devices[0], options);
+    for (size_t i = 0; i < copies.size(); ++i)
+      model->replicas.push_back(
+          compile(source, std::move(copies[i]), read.devices[i + 1], options));
+    return model;
   });
 }
 
@@ -119,19 +123,24 @@ Checkpoint read_model(const ModelSource& source, const ModelOptions& options) {
   return checkpoint;
 }
 
+const DeviceHandle& PlacedModel::only_device() const {
+  require(devices.size() == 1, "this command runs on one device; name one, as in --device ",
+          devices[0]->name);
+  return devices[0];
+}
+
 PlacedModel read_for_device(const ModelSource& source, const ModelOptions& options) {
-  const auto usable = open_device(options.device, options.precision);
+  const auto usable = open_devices(options.device, options.precision);
   PlacedModel read{read_model(source, options)};
-  read.device = with_context(to_string(source), [&] {
-    return open_device_for(read.checkpoint.is_quantized(), options.device, options.precision);
+  read.devices = with_context(to_string(source), [&] {
+    return open_devices_for(read.checkpoint.is_quantized(), options.device, options.precision);
   });
-  if (read.device->precision == usable->precision) read.device = usable;
+  if (read.devices[0]->precision == usable[0]->precision) read.devices = usable;
   return read;
 }
 
-ModelHandle compile_detector(const ModelSource& source, Checkpoint checkpoint,
-                             const std::shared_ptr<const Device>& device,
-                             const ModelOptions& options) {
+std::shared_ptr<Model> compile_detector(const ModelSource& source, Checkpoint checkpoint,
+                                        const DeviceHandle& device, const ModelOptions& options) {
   return compile_built(source, build_graph(std::move(checkpoint), options.strict), device, options);
 }
 
@@ -160,8 +169,9 @@ ModelHandle load_model(const ModelSource& source, const ModelOptions& options) {
   const DetectorInfo& info = model->info();
   const Device& device = *model->device;
   log_info(cat(model->name, ": loaded ", info.architecture, describe(*model), " in ", std::fixed,
-               std::setprecision(1), Seconds(steady_now() - start).count(), " s (", device.name,
-               ", ", device.hardware, ", ", to_string(device.precision), ")"));
+               std::setprecision(1), Seconds(steady_now() - start).count(), " s (",
+               model->device_names(), ", ", device.hardware, ", ", to_string(device.precision),
+               ")"));
   log_doubts(*model);
   return model;
 }

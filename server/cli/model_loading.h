@@ -25,18 +25,20 @@ struct ModelOptions {
 /// Downloads and reads a model. Logs its progress and any warnings.
 Checkpoint read_model(const ModelSource& source, const ModelOptions& options);
 
-/// A model's files, and the device that `options` name for it.
+/// A model's files, and the devices that `options` name for it.
 struct PlacedModel {
+  /// Fails if there are several.
+  const DeviceHandle& only_device() const;
+
   Checkpoint checkpoint;
-  std::shared_ptr<const Device> device;
+  std::vector<DeviceHandle> devices;
 };
 /// As read_model(), but first fails on a device that cannot be used.
 PlacedModel read_for_device(const ModelSource& source, const ModelOptions& options);
 
 /// Compiles a model that has to be a detector.
-ModelHandle compile_detector(const ModelSource& source, Checkpoint checkpoint,
-                             const std::shared_ptr<const Device>& device,
-                             const ModelOptions& options);
+std::shared_ptr<Model> compile_detector(const ModelSource& source, Checkpoint checkpoint,
+                                        const DeviceHandle& device, const ModelOptions& options);
 
 /// Logs what was assumed about a model, and its warnings.
 void log_doubts(const Model& model);

@@ -82,7 +82,7 @@ int run(const RunOptions& options) {
   onnx->graph.quantization = read.checkpoint.quantization;
   const std::vector<Tensor> inputs = read_inputs(options.inputs, onnx->inputs);
   const std::vector<Tensor> outputs = with_context(to_string(source), [&] {
-    return run_graph(*onnx, inputs, *read.device, thread_count(options.loading));
+    return run_graph(*onnx, inputs, *read.only_device(), thread_count(options.loading));
   });
 
   std::vector<std::pair<std::string, Tensor>> named;

@@ -67,14 +67,14 @@ ModelHandle Server::load(const ModelSource& source) {
 }
 
 void Server::run(const std::vector<ModelSource>& sources) {
-  const auto device = open_device(options_.model.device, options_.model.precision);
+  const auto devices = open_devices(options_.model.device, options_.model.precision);
   std::vector<ModelHandle> models;
   for (const ModelSource& source : sources) {
     if (stopping_) return;
     models.push_back(load(source));
   }
   if (!models.empty()) log_info("Warming up");
-  pipeline_.prepare(*device, models);
+  pipeline_.prepare(devices, models);
   repository_.scan(true);
   pipeline_.open();
   if (!pipeline_.ready()) return;

@@ -15,7 +15,8 @@ FlagGroup model_flags(ModelOptions& options) {
        switch_flag("--strict", options.strict, "Refuse to assume any setting"),
        integer_flag("--threads", options.threads, 1, kMostThreads,
                     "Cores to use [all that the container allows]"),
-       text_flag("--device", "DEVICE", options.device, "Where the model runs: cpu, cuda or cuda:N"),
+       text_flag("--device", "DEVICE", options.device,
+                 "Where the model runs: cpu, cuda, cuda:N, cuda:0,1 or cuda:all"),
        text_flag("--precision", "TYPE", options.precision,
                  "Its arithmetic: f32, bf16, f16 (GPU), int8, or auto: int8 if it is quantized")}};
 }

@@ -1,6 +1,8 @@
 #include "server/devices/open_device.h"
 
+#include <algorithm>
 #include <charconv>
+#include <numeric>
 
 #include "engine/backends/cpu/cpu_backend.h"
 #include "engine/base/error.h"
@@ -35,39 +37,66 @@ Precision parse_precision(std::string_view text) {
        "; use auto, f32, f16, bf16 or int8");
 }
 
-int parse_gpu_index(std::string_view name) {
-  if (name == "cuda") return 0;
-  int index = -1;
-  const char* end = name.data() + name.size();
-  const bool whole =
-      name.starts_with("cuda:") && std::from_chars(&name[4] + 1, end, index).ptr == end;
-  require(whole && index >= 0, "unknown device ", quote(name), "; use cpu, cuda or cuda:N");
-  return index;
+/// Empty for all of them.
+std::vector<int> parse_gpu_indices(std::string_view names) {
+  if (names == "cuda") return {0};
+  if (names == "cuda:all") return {};
+  constexpr std::string_view kPrefix = "cuda:";
+  std::vector<int> indices;
+  std::string_view rest = names;
+  const auto require_known = [&](bool holds) {
+    require(holds, "unknown device ", quote(names),
+            "; use cpu, cuda, cuda:N, a list such as cuda:0,1, or cuda:all");
+  };
+  require_known(rest.starts_with(kPrefix));
+  while (true) {
+    if (rest.starts_with(kPrefix)) rest.remove_prefix(kPrefix.size());
+    const std::string_view item = rest.substr(0, rest.find(','));
+    int index = -1;
+    require_known(std::from_chars(item.begin(), item.end(), index).ptr == item.end() && index >= 0);
+    require(std::ranges::count(indices, index) == 0, "--device ", quote(names), " names GPU ",
+            index, " twice; for more batches at once on one GPU, raise --workers");
+    indices.push_back(index);
+    if (item.size() == rest.size()) return indices;
+    rest.remove_prefix(item.size() + 1);
+  }
+}
+
+std::vector<DeviceHandle> open_gpus(std::vector<int> indices, Precision precision) {
+  if (indices.empty()) {
+    indices.resize(open_gpu(0, precision)->of_its_kind);
+    std::iota(indices.begin(), indices.end(), 0);
+  }
+  std::vector<DeviceHandle> gpus;
+  gpus.reserve(indices.size());
+  for (const int index : indices) gpus.push_back(open_gpu(index, precision));
+  return gpus;
 }
 
 }  // namespace
 
-std::shared_ptr<const Device> open_device(std::string_view name, std::string_view precision) {
+std::vector<DeviceHandle> open_devices(std::string_view names, std::string_view precision) {
   const Precision parsed = parse_precision(precision);
-  if (name != "cpu") {
-    const int index = parse_gpu_index(name);
+  if (names != "cpu") {
+    const std::vector<int> indices = parse_gpu_indices(names);
     if (parsed == Precision::kInt8) {
       fail(Code::kUnsupported, "--precision int8 is for the CPU; on a GPU, use f16");
     }
-    return with_context(cat("--device ", name), [&] { return open_gpu(index, parsed); });
+    return with_context(cat("--device ", names), [&] { return open_gpus(indices, parsed); });
   }
   if (parsed == Precision::kF16) {
     fail(Code::kUnsupported, "--precision f16 is for a GPU; use f32 or bf16, or --device cuda");
   }
-  return std::make_shared<CpuDevice>(parsed);
+  return {std::make_shared<CpuDevice>(parsed)};
 }
 
-std::shared_ptr<const Device> open_device_for(bool quantized, std::string_view name,
-                                              std::string_view precision) {
+std::vector<DeviceHandle> open_devices_for(bool quantized, std::string_view names,
+                                           std::string_view precision) {
   require(quantized || precision != "int8",
           "--precision int8 takes a quantized model, and this one is not; make one with `boxcar "
           "quantize MODEL PHOTOS --output DIR`");
-  return open_device(name, quantized && name == "cpu" && precision == "auto" ? "int8" : precision);
+  return open_devices(names,
+                      quantized && names == "cpu" && precision == "auto" ? "int8" : precision);
 }
 
 }  // namespace boxcar

@@ -105,7 +105,7 @@ v1::ListModelsResponse list_models(const Pipeline& pipeline) {
     entry.mutable_labels()->Add(info.labels.begin(), info.labels.end());
     entry.set_threshold(info.score_threshold);
     entry.set_max_detections(info.max_detections);
-    entry.set_device(model->device->name);
+    entry.set_device(model->device_names());
     entry.set_precision(to_string(model->device->precision));
   }
   return response;

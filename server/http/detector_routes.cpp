@@ -63,7 +63,7 @@ std::string describe(const Model& model) {
              R"(],"threshold":)", json_number(info.score_threshold),                   //
              R"(,"least_threshold":)", json_number(info.score_floor),                  //
              R"(,"max_detections":)", info.max_detections,                             //
-             R"(,"device":)", json_string(model.device->name),                         //
+             R"(,"device":)", json_string(model.device_names()),                       //
              R"(,"precision":)", json_string(to_string(model.device->precision)), '}');
 }
 

@@ -72,7 +72,7 @@ inference::ModelConfig config_of(const Model& model, const BatchingOptions& defa
   for (const WirePort& port : outputs_of(model)) describe(port, batches, *config.add_output());
 
   inference::ModelInstanceGroup& group = *config.add_instance_group();
-  group.set_name(model.device->name);
+  group.set_name(model.device_names());
   group.set_count(workers);
   group.set_kind(model.device->memory > 0 ? inference::ModelInstanceGroup::KIND_GPU
                                           : inference::ModelInstanceGroup::KIND_CPU);

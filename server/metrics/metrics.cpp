@@ -29,26 +29,36 @@ constexpr std::array<std::pair<const char*, Seconds Timings::*>, 5> kStages = {{
     {"postprocess", &Timings::postprocess},
 }};
 
-/// The device keeps these totals, so they go around the registry.
-void add_gpu(const std::string& device, const GpuUsage& usage,
-             std::vector<prometheus::MetricFamily>& families) {
+/// The devices keep these totals, so they go around the registry.
+void add_gpus(const std::vector<DeviceHandle>& devices,
+              std::vector<prometheus::MetricFamily>& families) {
+  std::map<std::string, GpuUsage> gpus;
+  for (const DeviceHandle& device : devices) {
+    if (const auto usage = device->usage()) gpus[device->name] = *usage;
+  }
+  if (gpus.empty()) return;
   const auto add = [&](const char* name, const char* help, prometheus::MetricType type,
-                       double value) {
-    families.push_back({name,
-                        help,
-                        type,
-                        {{.label = {{"device", device}}, .counter = {value}, .gauge = {value}}}});
+                       auto field) {
+    families.push_back({name, help, type});
+    for (const auto& [device, usage] : gpus) {
+      const auto value = static_cast<double>(usage.*field);
+      families.back().metric.push_back(
+          {.label = {{"device", device}}, .counter = {value}, .gauge = {value}});
+    }
   };
   using enum prometheus::MetricType;
-  add("boxcar_gpu_memory_size_bytes", "The GPU's memory.", Gauge, usage.total_bytes);
+  add("boxcar_gpu_memory_size_bytes", "The GPU's memory.", Gauge, &GpuUsage::total_bytes);
   add("boxcar_gpu_memory_used_bytes", "GPU memory in use, by all processes.", Gauge,
-      usage.used_bytes);
+      &GpuUsage::used_bytes);
   add("boxcar_gpu_memory_allocated_bytes", "GPU memory held for weights and workers.", Gauge,
-      usage.own_bytes);
+      &GpuUsage::own_bytes);
   add("boxcar_gpu_busy_seconds_total", "Time with at least one batch on the GPU.", Counter,
-      usage.busy_seconds);
+      &GpuUsage::busy_seconds);
   add("boxcar_gpu_graph_launches_total", "Runs that were replayed from a CUDA graph.", Counter,
-      usage.graph_launches);
+      &GpuUsage::graph_launches);
+  add("boxcar_gpu_slow_plans_total",
+      "Layers for which cuDNN or cuBLASLt had no fused tensor-core kernel.", Counter,
+      &GpuUsage::slow_plans);
 }
 
 }  // namespace
@@ -96,7 +106,7 @@ struct Metrics::State {
   const Histogram::BucketBoundaries size_buckets = {1, 2, 3, 4, 6, 8, 12, 16, 32, 64};
 
   std::mutex mutex;  ///< For these two, and for removing series.
-  std::shared_ptr<const Device> device;
+  std::vector<DeviceHandle> devices;
   std::map<std::string, Gauge*> infos;
 
   prometheus::Registry registry;
@@ -149,10 +159,11 @@ void Metrics::remove_model(const std::string& name) {
 
 void Metrics::add_model(const Model& model) {
   const std::lock_guard lock(state_->mutex);
-  state_->device = model.device;
+  state_->devices.clear();
+  for (const Model* copy : model.copies()) state_->devices.push_back(copy->device);
   Gauge& info = state_->model_info.Add({{"model", model.name},
                                         {"architecture", model.info().architecture},
-                                        {"device", model.device->name},
+                                        {"device", model.device_names()},
                                         {"precision", to_string(model.device->precision)}});
   info.Set(1);
   Gauge* const old = std::exchange(state_->infos[model.name], &info);
@@ -190,9 +201,7 @@ std::string Metrics::scrape(const SchedulerGauges& scheduler, std::optional<doub
   state_->memory_budget.Set(static_cast<double>(scheduler.memory_budget));
   state_->resident.Set(static_cast<double>(resident_bytes()));
   std::vector<prometheus::MetricFamily> families = state_->registry.Collect();
-  const Device* device = state_->device.get();
-  if (const auto usage = device ? device->usage() : std::nullopt)
-    add_gpu(device->name, *usage, families);
+  add_gpus(state_->devices, families);
   return prometheus::TextSerializer().Serialize(families);
 }
 

@@ -45,8 +45,8 @@ ModelBatching read_batching(const Settings& settings) {
 
 }  // namespace
 
-Model::Model(std::string name, std::unique_ptr<const Detector> detector,
-             std::shared_ptr<const Device> device, int64_t version)
+Model::Model(std::string name, std::unique_ptr<const Detector> detector, DeviceHandle device,
+             int64_t version)
     : name(std::move(name)),
       version(version),
       key(new_key()),
@@ -55,14 +55,29 @@ Model::Model(std::string name, std::unique_ptr<const Detector> detector,
       recipes(this->detector->info().input),
       batching(read_batching(info().settings)) {}
 
-Model::Model(std::string name, std::unique_ptr<const TensorGraph> graph,
-             std::shared_ptr<const Device> device, int64_t version)
+Model::Model(std::string name, std::unique_ptr<const TensorGraph> graph, DeviceHandle device,
+             int64_t version)
     : name(std::move(name)),
       version(version),
       key(new_key()),
       device(std::move(device)),
       graph(std::move(graph)),
       batching(read_batching(info().settings)) {}
+
+std::vector<const Model*> Model::copies() const {
+  std::vector<const Model*> all = {this};
+  for (const ModelHandle& replica : replicas) all.push_back(replica.get());
+  return all;
+}
+
+std::string Model::device_names() const {
+  std::string names = device->name;
+  for (const ModelHandle& replica : replicas) {
+    const std::string& other = replica->device->name;
+    names += ',' + other.substr(other.find(':') + 1);
+  }
+  return names;
+}
 
 // Twice their float32 size, since Winograd's filters are four times as large as the plain ones.
 size_t Model::host_bytes() const {

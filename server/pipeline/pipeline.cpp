@@ -20,7 +20,15 @@ namespace {
 /// A request as the scheduler sees it.
 struct RequestJob final : Job {
   void prepare() override {
+    if (task.model->device->memory > 0) set_up_gpus(task, largest_batch());
     if (task.model->detector) decode(task);
+  }
+
+  /// Of those that it may be in. The last of a batch's jobs to be prepared finds them all queued.
+  int largest_batch() const {
+    const int most =
+        spec.batching.max_batch_size.value_or(pipeline->options().batching.max_batch_size);
+    return std::clamp(pipeline->gauges().queued, 1, most);
   }
 
   void finish(std::optional<Error> error) noexcept override {
@@ -43,6 +51,7 @@ struct RequestJob final : Job {
   const TimePoint arrival = steady_now();
   Task task;
   Pipeline::Callback done;
+  const Pipeline* pipeline = nullptr;
   const PipelineObserver* observer = nullptr;
 };
 
@@ -99,6 +108,7 @@ Pipeline::~Pipeline() { stop(); }
 void Pipeline::submit(Request request, Callback done) {
   const auto job = std::make_shared<RequestJob>();
   job->done = std::move(done);
+  job->pipeline = this;
   job->observer = &state_->observer;
   Task& task = job->task;
   task.reply.id = std::move(request.id);
@@ -122,7 +132,7 @@ void Pipeline::State::run(std::span<const JobHandle> jobs, const Lease& lease) {
   worker.move_to(lease, cpus);
   worker.arena.heap_limit = ~size_t{0};
   if (const auto* chore = dynamic_cast<const Chore*>(jobs.front().get())) {
-    return chore->run(worker.arena, lease.threads());
+    return chore->run(worker.arena, lease);
   }
 
   std::vector<Task*> tasks;
@@ -130,9 +140,9 @@ void Pipeline::State::run(std::span<const JobHandle> jobs, const Lease& lease) {
   if (tasks.front()->model->graph) {
     // A client's data can decide these shapes, so they are known only now.
     worker.arena.heap_limit = resources.memory / 2;
-    run_tensor_batch(tasks, options, worker.arena, lease.threads());
+    run_tensor_batch(tasks, options, worker.arena, lease);
   } else {
-    run_batch(tasks, worker.arena, lease.threads());
+    run_batch(tasks, worker.arena, lease.threads(), lease.worker);
     for (Task* task : tasks) map_back(*task);
   }
   if (observer.on_batch)
@@ -158,26 +168,34 @@ Reply Pipeline::detect(Request request) {
 
 void Pipeline::start(const std::vector<ModelHandle>& models) {
   require(!models.empty(), "there is no model to serve");
-  prepare(*models.front()->device, models);
+  std::vector<DeviceHandle> devices;
+  for (const Model* copy : models.front()->copies()) devices.push_back(copy->device);
+  prepare(devices, models);
   open();
 }
 
-void Pipeline::prepare(const Device& device, const std::vector<ModelHandle>& models) {
+void Pipeline::prepare(const std::vector<DeviceHandle>& devices,
+                       const std::vector<ModelHandle>& models) {
   State& state = *state_;
   {
     const std::lock_guard lock(state.mutex);
     if (state.phase == State::Phase::kClosed) return;
     if (state.scheduler) fail(Code::kInternal, "the pipeline has been started already");
     const PipelineOptions& options = state.options;
+    const int gpus = devices[0]->backend->on_host() ? 0 : static_cast<int>(devices.size());
+    BatchingOptions batching = options.batching;
+    if (batching.workers == 0) batching.workers = CoreShares::kWorkersOfADevice * gpus;
+    require(batching.workers >= gpus, "--workers ", batching.workers, " would leave some of the ",
+            gpus, " GPUs idle; give at least one for each, or leave it out");
     for (const ModelHandle& model : models) state.models.put(model);
     const size_t resident = resident_bytes();
     state.bytes_without_models = resident - std::min(resident, state.models.host_bytes());
     state.resources = {options.threads > 0 ? options.threads : available_cores(),
-                       state.memory_budget(), !device.backend->on_host()};
+                       state.memory_budget(), gpus > 0};
     Scheduler::Hooks hooks{
         .run = [&state](auto jobs, const Lease& lease) { state.run(jobs, lease); },
         .release = [&state](int worker) { state.workers[worker].arena.release(); }};
-    state.scheduler = std::make_unique<Scheduler>(options.batching, state.resources, hooks);
+    state.scheduler = std::make_unique<Scheduler>(batching, state.resources, hooks);
     if (!state.resources.offloads) state.cpus = cpus_to_lend(state.resources.cores);
     state.workers.resize(state.scheduler->shares().workers());
   }

@@ -23,9 +23,9 @@ class Pipeline {
   explicit Pipeline(const PipelineOptions& options = {}, PipelineObserver observer = {});
   ~Pipeline();  ///< Calls stop().
 
-  /// Starts the workers and warms up the models, which are on `device`. Call it once. It returns
+  /// Starts the workers and warms up the models, which are on `devices`. Call it once. It returns
   /// early if another thread calls close() or stop().
-  void prepare(const Device& device, const std::vector<ModelHandle>& models);
+  void prepare(const std::vector<DeviceHandle>& devices, const std::vector<ModelHandle>& models);
   /// Starts taking requests, unless it has been closed.
   void open();
   /// Both of those, for one model or more.

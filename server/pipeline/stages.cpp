@@ -46,9 +46,8 @@ ImageHeader read_header(const Request& request, const Model& model, const Pipeli
   return header;
 }
 
-void check_fits_device(const Model& model, Size padded, size_t input_bytes) {
+void check_fits_device(const Model& model, Size padded, size_t bytes) {
   const size_t room = model.device->memory;
-  const size_t bytes = input_bytes > room ? input_bytes : model.detector->arena_bytes(1, padded, 1);
   if (bytes <= room) return;
   fail(Code::kTooLarge, "the image becomes ", padded.width, "x", padded.height, ", which takes ",
        format_bytes(bytes), " or more, and the GPU has ", format_bytes(room),
@@ -60,7 +59,7 @@ size_t workspace_bytes(const Model& model, const Recipe& recipe, const Resources
   const Size padded = recipe.padded;
   const size_t input = sizeof(float) * 3 * padded.height * padded.width;
   if (model.device->memory > 0) {
-    check_fits_device(model, padded, input);
+    for (const Model* copy : model.copies()) check_fits_device(*copy, padded, input);
     return 0;
   }
   // A size that is hopeless already is not worth a plan.
@@ -95,6 +94,21 @@ JobSpec admit(Task& task, const PipelineOptions& limits, const Resources& resour
   return spec;
 }
 
+void set_up_gpus(const Task& task, int largest_batch) {
+  const Size padded = task.recipe.padded;
+  for (const Model* copy : task.model->copies()) {
+    if (copy->graph) {
+      copy->graph->set_up(task.inputs, 1);
+      continue;
+    }
+    check_fits_device(*copy, padded, copy->detector->arena_bytes(1, padded, 1));
+    // A batch that is too large fails in its run, and is split then.
+    for (int images = 1; images <= largest_batch; ++images) {
+      if (error_of([&] { copy->detector->set_up(images, padded, 1); })) break;
+    }
+  }
+}
+
 void decode(Task& task) {
   const TimePoint start = steady_now();
   task.image = task.request.pixels ? to_image(raw_pixels(task.request))
@@ -105,8 +119,8 @@ void decode(Task& task) {
   task.reply.timings.decode = steady_now() - start;
 }
 
-void run_batch(std::span<Task* const> tasks, Arena& arena, int threads) {
-  const Model& model = *tasks.front()->model;
+void run_batch(std::span<Task* const> tasks, Arena& arena, int threads, int worker) {
+  const Model& model = tasks.front()->model->copy_for(worker);
   DetectorBatch batch{.padded = tasks.front()->recipe.padded, .threads = threads};
   Profiler* profiler = nullptr;
   for (const Task* task : tasks) {

@@ -35,10 +35,15 @@ JobSpec job_for(const Model& model, const Recipe& recipe, const Resources& resou
 /// scheduler needs to know.
 JobSpec admit(Task& task, const PipelineOptions& limits, const Resources& resources);
 
+/// Plans the task's shape on each GPU, for batches of up to `largest_batch`. It is for the core
+/// that prepares the task, so that a new shape holds up neither the network nor a worker. Fails if
+/// the image could never fit.
+void set_up_gpus(const Task& task, int largest_batch);
+
 void decode(Task& task);
 
 /// Resizes images that share a model and a padded size into one batch, and runs it.
-void run_batch(std::span<Task* const> tasks, Arena& arena, int threads);
+void run_batch(std::span<Task* const> tasks, Arena& arena, int threads, int worker = 0);
 
 /// Filters and labels the detections, and brings them back to the original's pixels.
 void map_back(Task& task);

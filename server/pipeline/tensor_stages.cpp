@@ -58,12 +58,13 @@ JobSpec admit_tensors(Task& task, const PipelineOptions& limits, const Resources
 }
 
 void run_tensor_batch(std::span<Task* const> tasks, const PipelineOptions& limits, Arena& arena,
-                      int threads) {
+                      const Lease& lease) {
+  const int threads = lease.threads();
   std::vector<TensorGraph::Tensors> inputs;
   for (const Task* task : tasks) inputs.push_back(task->inputs);
   const ThreadScope scope(threads);
   const TimePoint start = steady_now();
-  auto outputs = tasks.front()->model->graph->run(inputs, threads, arena);
+  auto outputs = tasks.front()->model->copy_for(lease.worker).graph->run(inputs, threads, arena);
   const Seconds inference = steady_now() - start;
   for (size_t i = 0; i < tasks.size(); ++i) {
     // Again, since a shape may depend on data.

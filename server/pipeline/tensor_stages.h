@@ -12,6 +12,6 @@ JobSpec admit_tensors(Task& task, const PipelineOptions& limits, const Resources
 
 /// Runs requests that share a model and their shapes as one.
 void run_tensor_batch(std::span<Task* const> tasks, const PipelineOptions& limits, Arena& arena,
-                      int threads);
+                      const Lease& lease);
 
 }  // namespace boxcar

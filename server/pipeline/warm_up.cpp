@@ -55,8 +55,8 @@ void do_chore(Scheduler& scheduler, const JobSpec& spec, const ChoreWork& run, i
 std::optional<Error> warm_up_graph(const Model& model, Scheduler& scheduler,
                                    const Resources& resources) {
   const std::vector<Tensor> inputs = model.graph->example();
-  const auto run = [&](Arena& arena, int threads) {
-    model.graph->run({&inputs, 1}, threads, arena);
+  const auto run = [&](Arena& arena, const Lease& lease) {
+    model.copy_for(lease.worker).graph->run({&inputs, 1}, lease.threads(), arena);
   };
   auto error = error_of([&] { do_chore(scheduler, job_for(model, inputs, resources), run); });
   if (!error || error->code() == Code::kUnavailable) return std::nullopt;
@@ -69,7 +69,9 @@ std::optional<Error> warm_up_graph(const Model& model, Scheduler& scheduler,
 std::optional<Error> warm_up(const ModelHandle& model, Scheduler& scheduler,
                              const Resources& resources) {
   if (model->graph) return warm_up_graph(*model, scheduler, resources);
-  const Detector& detector = *model->detector;
+  const auto detector = [&](const Lease& lease) {
+    return model->copy_for(lease.worker).detector.get();
+  };
   const std::optional<Error> error = error_of([&] {
     const Recipe recipe = model->recipes->make(kUsualPhoto);
     const Size usual = recipe.padded;
@@ -78,17 +80,18 @@ std::optional<Error> warm_up(const ModelHandle& model, Scheduler& scheduler,
     // Under no model's name, since its time says nothing of a run.
     JobSpec faulting = spec;
     faulting.model.clear();
-    do_chore(scheduler, faulting,
-             [&](Arena& arena, int threads) { detector.reserve(usual, threads, arena); });
+    do_chore(scheduler, faulting, [&](Arena& arena, const Lease& lease) {
+      detector(lease)->reserve(usual, lease.threads(), arena);
+    });
 
     const int shrink = model->info().takes_any_size && !resources.offloads ? kShrink : 1;
     const Size small = {static_cast<int>(ceil_div(usual.height, shrink)),
                         static_cast<int>(ceil_div(usual.width, shrink))};
     spec.size = static_cast<double>(small.height) * small.width;
     spec.shape = 0;
-    const auto run = [&](Arena& arena, int threads) {
-      detector.detect({small, {{small, model->info().score_threshold}}, threads},
-                      Detector::fill_with_noise, arena);
+    const auto run = [&](Arena& arena, const Lease& lease) {
+      detector(lease)->detect({small, {{small, model->info().score_threshold}}, lease.threads()},
+                              Detector::fill_with_noise, arena);
     };
     // On a GPU, each worker's first run starts the libraries, and its second records a graph.
     for (int untimed = resources.offloads ? 2 : 0; untimed > 0; --untimed) {

@@ -8,7 +8,7 @@
 
 namespace boxcar {
 
-using ChoreWork = std::function<void(Arena&, int threads)>;
+using ChoreWork = std::function<void(Arena&, const Lease&)>;
 
 /// Work that a worker does for no request.
 struct Chore final : Job {

@@ -110,12 +110,43 @@ void add_suppression(Cases& cases, Random& random) {
   }
 }
 
+void add_selection(Cases& cases, Random& random) {
+  using Scoring = SelectBoxes::Scoring;
+  int turn = 0;
+  for (const Scoring scoring :
+       {Scoring::kBestClass, Scoring::kEachClass, Scoring::kObjectness, Scoring::kLabelled}) {
+    // The longest list takes a merge to rank.
+    for (const int64_t count : {0, 7, 300, 2100}) {
+      const bool labelled = scoring == Scoring::kLabelled;
+      const SelectBoxes op{.scoring = scoring,
+                           .classes = labelled ? 1 : 3,
+                           .transposed = turn % 2 == 1,
+                           .format = static_cast<BoxFormat>(turn / 2 % 4),
+                           .fractions = turn % 3 == 0,
+                           .nms_threshold = turn % 3 < 2 ? std::optional(0.5F) : std::nullopt,
+                           .capacity = 100};
+      turn += count == 2100 ? 2 : 1;
+      const auto table = [&](int64_t columns) {
+        return op.transposed ? Shape{3, columns, count} : Shape{3, count, columns};
+      };
+      std::vector inputs = {ints({3, 2}, {480, 640, 333, 250, 9, 9}), floats({3}, {0, 0.7F, 1}),
+                            random.uniform(table(4), 0, 1),
+                            coarse(random.uniform(table(op.classes + 1), 0, 1))};
+      if (count > 0) inputs[SelectBoxes::kBoxes].as<float>()[0] = INFINITY;
+      if (scoring == Scoring::kObjectness) inputs.push_back(coarse(random.uniform(table(1), 0, 1)));
+      if (labelled) inputs.push_back(random.uniform(table(1), -2, 5));
+      cases.push_back({op, inputs, 0});
+    }
+  }
+}
+
 }  // namespace
 
 Cases box_cases() {
   Cases cases;
   Random random;
-  for (const auto add : {add_proposals, add_regions, add_suppression}) add(cases, random);
+  for (const auto add : {add_proposals, add_regions, add_suppression, add_selection})
+    add(cases, random);
   return cases;
 }
 

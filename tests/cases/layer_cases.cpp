@@ -26,6 +26,7 @@ void add_convolutions(Cases& cases, Random& random) {
       {{1, 13, 6, 5}, {7, 13, 3, 3}, {2, 1}},
       {{2, 20, 5, 4}, {24, 20, 1, 1}, {2}},
       {{1, 16, 8, 9}, {8, 16, 3, 3}, {1, 2, 2}},
+      {{1, 24, 6, 7}, {40, 24, 1, 3}, {1, 1}},
       {{2, 32, 6, 7}, {32, 8, 3, 3}, {1, 1}},  // Groups.
       {{1, 9, 5, 5}, {15, 3, 3, 3}, {1, 1}},
       {{2, 24, 7, 9}, {24, 1, 5, 5}, {2, 2}},  // Depthwise.
@@ -42,11 +43,13 @@ void add_convolutions(Cases& cases, Random& random) {
     add(Activation::kNone);
     add(Activation::kRelu);
     add(Activation::kHardSwish);
-    if (weight[1] == 1) continue;
     const int64_t rows = window.places(input[2], weight[2]);
     const int64_t columns = window.places(input[3], weight[3]);
     inputs.push_back(random.uniform({input[0], weight[0], rows, columns}));
     add(Activation::kRelu);
+    op.adds_last = true;
+    add(Activation::kSilu);
+    op.adds_last = false;
     inputs.back() = random.uniform({input[0], weight[0], (rows + 1) / 2, (columns + 1) / 2});
     op.resizes_residual = true;
     add(Activation::kNone);
@@ -83,7 +86,8 @@ void add_products(Cases& cases, Random& random) {
 
 void add_attention(Cases& cases, Random& random) {
   // Queries, keys, heads, and each one's width.
-  for (const Shape& size : {Shape{1, 1, 2, 4}, {17, 33, 8, 32}, {35, 131, 2, 20}, {6, 64, 1, 70}}) {
+  for (const Shape& size :
+       {Shape{1, 1, 2, 4}, {17, 33, 8, 32}, {35, 131, 2, 20}, {70, 200, 1, 64}, {6, 64, 1, 70}}) {
     const Attention op{static_cast<int>(size[2])};
     const int64_t channels = size[2] * size[3];
     const Tensor keys = random.uniform({3, size[1], channels}, -2, 2);
@@ -118,6 +122,8 @@ void add_sampling(Cases& cases, Random& random) {
     const Tensor x = random.uniform({2, channels, 9, 12}, -3, -1);
     cases.push_back({MaxPool{3, {2, 1}}, {x}, 0});
     cases.push_back({MaxPool{1, {2}}, {x}, 0});
+    cases.push_back({Interpolate{.mode = Interpolate::Mode::kLinear},
+                     {x, none, Tensor::list({2, channels, 14, 7})}});
     cases.push_back({GlobalAveragePool{}, {x}});
     cases.push_back({ResizeNearest{}, {x, Tensor::zeros({1, 1, 17, 23})}, 0});
     for (const Pool::Kind kind :

@@ -27,6 +27,7 @@ class Varied final : public Backend {
     return {[this, kernel = backend_.compile(graph, threads)[0]](const Signature& signature) {
       Step step = kernel(signature);
       waited = step.waits;
+      kernel_name = step.kernel;
       return step;
     }};
   }
@@ -39,6 +40,7 @@ class Varied final : public Backend {
 
   mutable bool gave_narrow = false;
   mutable bool waited = false;
+  mutable std::string kernel_name;
 
  private:
   const Backend& backend_;
@@ -58,10 +60,12 @@ Tensor rounded(const Tensor& given) {
 
 }  // namespace
 
-std::string check_on_device(const Backend& backend, const Variation& variation, Case test) {
+std::string check_on_device(const Backend& backend, const Variation& variation, Case test,
+                            const Backend* oracle, std::set<std::string>* kernels) {
   const bool narrow = variation.precision != Precision::kF32;
   if (narrow) std::ranges::transform(test.inputs, test.inputs.begin(), rounded);
-  const std::vector<Tensor> expected = evaluate(*make_reference_backend(), test.op, test.inputs);
+  const std::vector<Tensor> expected =
+      evaluate(oracle != nullptr ? *oracle : *make_reference_backend(), test.op, test.inputs);
   const Varied varied(backend, variation);
   std::vector<Tensor> actual;
   try {
@@ -69,6 +73,7 @@ std::string check_on_device(const Backend& backend, const Variation& variation, 
   } catch (const Error& error) {
     return error.what();
   }
+  if (kernels != nullptr) kernels->insert(varied.kernel_name);
   if (varied.waited != test.on_host)
     return varied.waited ? "it ran on the host" : "it no longer runs on the host";
 
@@ -79,6 +84,20 @@ std::string check_on_device(const Backend& backend, const Variation& variation, 
                       (variation.precision == Precision::kF16 ? 0x1p-11F : 0x1p-8F);
   }
   return test.compare(actual, expected);
+}
+
+Cases tile_cases(int64_t most_pixels) {
+  Cases cases;
+  Random random;
+  for (int64_t rows = 1; rows * 23 <= most_pixels; rows = 2 * rows + 1) {
+    for (const int64_t filters : {24, 61, 120}) {
+      cases.push_back({Conv{{1, 1}, 1, Activation::kSilu},
+                       {random.uniform({1, 56, rows, 23}), random.weight({filters, 56, 3, 3}),
+                        random.uniform({filters})},
+                       2e-5F});
+    }
+  }
+  return cases;
 }
 
 }  // namespace boxcar

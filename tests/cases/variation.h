@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <set>
 #include <string>
 
 #include "tests/cases/cases.h"
@@ -30,6 +31,14 @@ inline constexpr std::array kVariations = {
 ///
 /// In half precision the inputs are first rounded to what both kinds hold, for the reference too.
 /// So only a layer, or a result that is stored narrow, gets any more tolerance.
-std::string check_on_device(const Backend& backend, const Variation& variation, Case test);
+///
+/// The right results are `oracle`'s, or if that is null the reference backend's. `kernels`, if it
+/// is not null, gains the name of the kernel that ran.
+std::string check_on_device(const Backend& backend, const Variation& variation, Case test,
+                            const Backend* oracle = nullptr,
+                            std::set<std::string>* kernels = nullptr);
+
+/// Dense layers of ever more pixels, up to `most_pixels`, so that each size of tile has its turn.
+Cases tile_cases(int64_t most_pixels);
 
 }  // namespace boxcar

@@ -3,6 +3,7 @@
 import subprocess
 
 import pytest
+from PIL import Image
 from support.command import boxcar
 from support.gpu import ON_GPU, emulated
 from support.paths import BOXCAR, BUILD
@@ -45,6 +46,9 @@ def test_a_backend_that_is_missing_or_cannot_be_loaded(model, tmp_path):
         ({"gpus": -1}, ON_GPU, "there is no NVIDIA driver"),
         ({"gpus": 0}, ON_GPU, "the driver finds no GPU"),
         ({"gpus": 2}, ("--device", "cuda:2"), "the driver finds 2"),
+        ({"gpus": 2}, ("--device", "cuda:0,2"), "the driver finds 2"),
+        ({"gpus": 2}, ("--device", "cuda:1,1"), "names GPU 1 twice"),
+        ({"gpus": 2}, ("--device", "cuda:0,"), "a list such as cuda:0,1"),
         ({"sm": 70}, ON_GPU, "needs sm_75 or later"),
         ({"sm": 75}, (*ON_GPU, "--precision", "bf16"), "use --precision f16"),
         ({"mib": 20}, ON_GPU, "the GPU ran out of memory"),
@@ -52,6 +56,18 @@ def test_a_backend_that_is_missing_or_cannot_be_loaded(model, tmp_path):
 )
 def test_a_gpu_that_will_not_do(model, machine, flags, words):
     assert words in refusal(model, emulated(**machine), *flags)
+
+
+def test_several_gpus_need_a_worker_each_and_a_command_that_can_use_them(model, tmp_path):
+    two = {"env": emulated(gpus=2), "status": 1}
+    Image.new("RGB", (64, 64)).save(photo := tmp_path / "photo.png")
+    ports = ("--grpc-port", 0, "--http-port", 0)
+    idle = boxcar("serve", model, *ports, "--device", "cuda:all", "--workers", 1, **two)
+    assert "would leave some of the 2 GPUs idle" in idle.stderr
+    stages = boxcar(
+        "stages", model, photo, "--output", tmp_path, "--device", "cuda:0,cuda:1", **two
+    )
+    assert "this command runs on one device" in stages.stderr
 
 
 def test_a_native_model_leaves_nothing_to_the_host(model):

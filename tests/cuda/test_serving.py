@@ -7,9 +7,9 @@ import pytest
 import torch
 from support.gpu import ON_GPU, detect_on_gpu, emulated
 from support.oracles import upright
-from support.parity import agreement, assert_parity, records
+from support.parity import assert_parity, records
 from support.preprocessing import v2_steps
-from support.server import as_dicts, failure, serve
+from support.server import as_dicts, failure, serve, wait_until
 from torchvision.transforms.v2 import functional
 
 SMALL = {"min_size": 352, "max_size": 500, "rpn_post_nms_top_n_test": 50}
@@ -71,6 +71,36 @@ def test_concurrent_clients_get_pytorchs_boxes_through_transforms(folder, photos
         assert server.metric("boxcar_model_info", device="cuda:0", precision="f32") == 1
 
 
+@pytest.mark.parametrize(("devices", "used"), [("cuda:2,0", [0, 2]), ("cuda:all", [0, 1, 2])])
+def test_several_gpus_serve_one_model(devices, used, folder, photos, expected):
+    small = ("--device", devices, "--workers", len(used), "--max-batch-size", 1)
+    with serve(folder, *small, env=emulated(gpus=3)) as server:
+
+        def busy():
+            samples = [s for s in server.samples() if s.name == "boxcar_gpu_busy_seconds_total"]
+            return {sample.labels["device"]: sample.value for sample in samples}
+
+        before = busy()
+        assert sorted(before) == [f"cuda:{index}" for index in used]
+        assert_parity([as_dicts(reply) for reply in ask_at_once(server, photos)], expected, 0.05)
+        assert all(seconds > before[device] for device, seconds in busy().items())
+        names = "cuda:0,1,2" if devices == "cuda:all" else devices
+        assert server.http("GET", "/v1/models").json()["models"][0]["device"] == names
+
+
+def test_planning_a_new_shape_holds_up_no_other_request(folder, photos, tmp_path):
+    machine = emulated(slow_plan=tmp_path / "slow")
+    with serve(folder, *ON_GPU, "--workers", 1, "--threads", 2, env=machine) as server:
+        usual = as_dicts(server.detect(photos[0]))
+        (tmp_path / "slow").touch()
+        (tall,) = server.start_detects(photos[-1].read_bytes(), 1)
+        wait_until(server.in_progress)
+        assert as_dicts(server.detect(photos[0], timeout=60)) == usual
+        assert not tall.done()
+        (tmp_path / "slow").unlink()
+        assert as_dicts(tall.result())
+
+
 def test_a_batch_that_does_not_fit_is_split(trained, photos, tmp_path):
     # A narrow head, since loading a weight takes room for two copies of it.
     weights, head = trained("mobilenet").state_dict(), "roi_heads.box_head."
@@ -118,8 +148,5 @@ def test_a_gpu_that_fails_for_good_fails_the_health_checks(folder, photos, tmp_p
             assert (reply.status, b"restart the server" in reply.body) == (503, True)
 
 
-def test_half_precision_finds_nearly_the_same_cells(folder, photos, expected):
-    found = detect_on_gpu(folder, photos[:4], "--precision", "f16")
-    share, count = agreement(found, expected[:4], 0.05)
-    assert count >= 20
-    assert share > 0.9
+def test_half_precision_keeps_parity_on_a_trained_model(folder, photos, expected):
+    assert_parity(detect_on_gpu(folder, photos, "--precision", "f16"), expected, 0.05)

@@ -6,11 +6,13 @@ import shutil
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import torch
 from PIL import ImageOps
 from torchvision.transforms.v2 import functional
 
 from support.oracles import upright
+from support.parity import records
 from support.seeded import seed_weights
 
 
@@ -57,8 +59,11 @@ def _seed(network, photos):
         branch[-1].bias += 4
 
 
-def export_yolo(name, photos, path, **options):
-    """Exports the architecture `name`, such as "yolo11n", with weights that suit those photos."""
+def export_yolo(name, photos, path, checkpoint=None, **options):
+    """Exports the architecture `name`, such as "yolo11n", with weights that suit those photos.
+
+    `checkpoint` is where to save the model itself as well.
+    """
     yolo = import_ultralytics().YOLO(f"{name}.yaml")
     if hasattr(yolo.model, "end2end"):
         yolo.model.end2end = options.get("nms") is False
@@ -67,4 +72,14 @@ def export_yolo(name, photos, path, **options):
     with tempfile.TemporaryDirectory() as folder:
         yolo.model.pt_path = str(Path(folder, f"{name}.pt"))
         shutil.move(yolo.export(format="onnx", **options), path)
+    if checkpoint:
+        torch.save({"model": yolo.model}, checkpoint)
     return path
+
+
+def ultralytics_detections(path, photos, **options):
+    yolo = import_ultralytics().YOLO(path)
+    # As it reads a file itself, but with the same JPEG decoder on both sides.
+    pixels = (np.ascontiguousarray(np.asarray(upright(photo))[..., ::-1]) for photo in photos)
+    found = (yolo.predict(bgr, verbose=False, **options)[0].boxes for bgr in pixels)
+    return [records({"boxes": b.xyxy, "scores": b.conf, "labels": b.cls.int()}) for b in found]

@@ -1,5 +1,6 @@
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/selection.h"
+#include "engine/backends/host/scored_boxes.h"
 
 namespace boxcar::cpu {
 namespace {
@@ -41,7 +42,61 @@ Candidates propose(const Proposals& op, const simd::BoxLoops& loops, const Opera
   return suppress(loops, candidates, {op.nms_threshold, static_cast<size_t>(op.post_nms_top_n)});
 }
 
+/// Of a table with a row for each class: the boxes for which any score is above the threshold. Most
+/// are not, and this finds that out a vector at a time.
+std::vector<int> boxes_that_may_pass(const SelectBoxes& op, const simd::BoxLoops& loops,
+                                     const Operands& io, int64_t n) {
+  const TensorView& scores = io.inputs[SelectBoxes::kScores];
+  const float threshold = io.inputs[SelectBoxes::kThresholds].as<float>()[n];
+  const int64_t count = scores.dim(2);
+  std::vector<char> passes(count);
+  for (int64_t label = 0; label < op.classes; ++label) {
+    const float* row = scores.as<float>() + (n * scores.dim(1) + label) * count;
+    for (int64_t i = 0; (i += loops.find_above(row + i, count - i, threshold)) < count; ++i)
+      passes[i] = 1;
+  }
+  std::vector<int> boxes;
+  for (int i = 0; i < count; ++i) {
+    if (passes[i] != 0) boxes.push_back(i);
+  }
+  return boxes;
+}
+
+Candidates candidates_of(const SelectBoxes& op, const simd::BoxLoops& loops, const Operands& io,
+                         int n) {
+  const host::ScoredBoxes scored(op, io.inputs);
+  Candidates found;
+  const auto consider = [&](int index) {
+    if (const auto [box, score, label] = scored(n, index); label >= 0)
+      found.push_back({box, score, label});
+  };
+  if (op.transposed && op.scoring == SelectBoxes::Scoring::kBestClass) {
+    std::ranges::for_each(boxes_that_may_pass(op, loops, io, n), consider);
+  } else {
+    const int64_t count = op.candidates(io.inputs[SelectBoxes::kScores].shape());
+    for (int index = 0; index < count; ++index) consider(index);
+  }
+  return found;
+}
+
 }  // namespace
+
+Kernel make_kernel(const SelectBoxes& op, const Site& site) {
+  // A label that the graph gives may be any number, and suppress() keeps a list for each.
+  if (op.scoring == SelectBoxes::Scoring::kLabelled) return plain_kernel(op);
+  const auto run = [op, loops = site.loops.boxes](const Operands& io) {
+    parallel_for(io.outputs[0].dim(0), [&](int64_t n, int) {
+      Candidates found = candidates_of(op, loops, io, static_cast<int>(n));
+      if (op.nms_threshold) {
+        found = suppress(loops, found, {*op.nms_threshold, static_cast<size_t>(op.capacity)});
+      } else {
+        sort_by_score(found);
+      }
+      write_detections(n, found, io);
+    });
+  };
+  return fixed_kernel({site.loops.name("select_boxes"), run});
+}
 
 Kernel make_kernel(const Proposals& op, const Site& site) {
   const auto run = [op, loops = site.loops.boxes](const Operands& io) {

@@ -123,6 +123,7 @@ Kernel make_kernel(const Quantize& op, const Site& site);
 Kernel make_kernel(const RoiAlign& op, const Site& site);
 Kernel make_kernel(const RoiLinear& op, const Site& site);
 Kernel make_kernel(const ScaledAttention& op, const Site& site);
+Kernel make_kernel(const SelectBoxes& op, const Site& site);
 Kernel make_kernel(const Softmax& op, const Site& site);
 
 template <host::HasKernel Known>

@@ -45,7 +45,8 @@ bool suits_winograd(const Conv& op, const Shape& filter) {
 }
 
 Kernel make_kernel(const Conv& op, const Site& site) {
-  return can_pack(site) ? channels_last_kernel(op, make_packed_conv(op, site)) : plain_kernel(op);
+  return can_pack(site) && !op.adds_last ? channels_last_kernel(op, make_packed_conv(op, site))
+                                         : plain_kernel(op);
 }
 
 Kernel make_kernel(const Linear& op, const Site& site) {

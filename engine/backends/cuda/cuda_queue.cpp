@@ -30,17 +30,8 @@ CudaQueue::~CudaQueue() {
   stream().gpu().add_batches(-1);
 }
 
-Convolver& CudaQueue::convolver() const {
-  if (!lane_->convolver) lane_->convolver = make_convolver(stream());
-  return *lane_->convolver;
-}
-
-Multiplier& CudaQueue::multiplier() const {
-  if (!lane_->multiplier) lane_->multiplier = make_multiplier(stream());
-  return *lane_->multiplier;
-}
-
 void CudaQueue::convert(const TensorView& from, const TensorView& to) const {
+  if (to.shape() != from.shape() && to.type.rank() == 4) return copy_padded(from, to, stream());
   host::Block target(to);
   if (target.shape != from.shape()) stream().fill(to.data, 0, to.type.bytes());
   target.shape = from.shape();

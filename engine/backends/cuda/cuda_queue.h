@@ -24,9 +24,7 @@ struct Lane {
   Stream stream;
   Buffer zero;
   Buffer staging;  ///< Pinned.
-  // Each is made when it is first needed, since starting a library takes a while.
-  std::unique_ptr<Convolver> convolver;
-  std::unique_ptr<Multiplier> multiplier;
+  LibraryState libraries{stream};
   LruCache<Queue::Routine, std::shared_ptr<Recurrence>> routines{kMostReplays};
 };
 
@@ -40,8 +38,7 @@ class CudaQueue final : public Queue {
 
   Stream& stream() const { return lane_->stream; }
   void* zero() const { return lane_->zero.data(); }
-  Convolver& convolver() const;
-  Multiplier& multiplier() const;
+  LibraryState& libraries() const { return lane_->libraries; }
 
   /// Copies between tensors of any layouts and precisions. Where `to` is larger, the rest is zero.
   void convert(const TensorView& from, const TensorView& to) const;

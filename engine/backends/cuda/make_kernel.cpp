@@ -22,7 +22,7 @@ TensorType needed(const Op& op, size_t input, TensorType type) {
                 is_any_of<GlobalAveragePool, IndexedRoiAlign, MaxPool, Pool, ResizeNearest>(op);
   if (is_map) return as_map(std::move(type));
   if (is_any_of<BatchedNms, CumSum, DecodeBoxes, IndexedRoiAlign, NmsAcrossClasses,
-                NonMaxSuppression, RoiAlign, SelectQueries, TopK>(op)) {
+                NonMaxSuppression, RoiAlign, SelectBoxes, SelectQueries, TopK>(op)) {
     return {type.dtype, type.shape};
   }
   if (is_any_of<LayerNorm>(op)) type.layout = Layout::kPlain;
@@ -77,6 +77,13 @@ Step own_step(const Known& known, const Signature& given, const Extra&... extra)
   } else if constexpr (requires { scratch_bytes(known, wanted); }) {
     step.scratch_bytes = scratch_bytes(known, wanted);
   }
+  if constexpr (requires { attends_on_tensor_cores(known, given.inputs); }) {
+    if (attends_on_tensor_cores(known, given.inputs)) step.kernel = "cuda:tensor-cores";
+  }
+  step.takes_part = [op, shape = given.inputs[0].shape](const Part& part) {
+    if (!is_any_of<Flatten, Reshape, Squeeze, Unsqueeze>(op)) return takes_parts(op, part);
+    return !part.is_output || reshaped_strides(part.view.shape(), part.view.strides(), shape);
+  };
   step.only_renames = only_renames(op, given);
   if (is_any_of<Activate, Add, Binary, Mul, ScatterElements, ScatterNd, Unary>(op))
     step.may_overwrite = 0;

@@ -16,7 +16,8 @@ bool is_multiplied(const Op& op, size_t input) {
 }
 
 /// Whether the outputs are features if that input is. Powers, a softmax with its masks and the like
-/// are left out, since half precision would overflow.
+/// are left out, since half precision would overflow. So is LayerNorm: what passes from one to the
+/// next is a transformer's running sum, and rounding that costs more than rounding all its layers.
 bool carries(const Op& op, size_t input) {
   if (const auto* unary = std::get_if<Unary>(&op)) {
     using enum Unary::Kind;
@@ -32,11 +33,27 @@ bool carries(const Op& op, size_t input) {
   return input == 0 &&
          is_any_of<Activate, BatchNorm, Cast, Expand, Flatten, Gather, GatherElements, GatherNd,
                    GlobalAveragePool, GridSample, ImageTokens, IndexedRoiAlign, Interpolate,
-                   LayerNorm, MaxPool, Pad, Pool, Reshape, ResizeNearest, Slice, Split, Squeeze,
-                   Tile, Transpose, Unsqueeze>(op);
+                   MaxPool, Pad, Pool, Reshape, ResizeNearest, Slice, Split, Squeeze, Tile,
+                   Transpose, Unsqueeze>(op);
 }
 
 }  // namespace
+
+bool reads_pixels(const Graph& graph, const Node& layer) {
+  // Some stems get four pixels at once, in twelve channels.
+  constexpr int64_t kMostChannels = 12;
+  const Shape& filter = graph.values[layer.inputs[kWeight]].type.shape;
+  if (filter.size() != 4 || filter[1] > kMostChannels) return false;
+  std::vector<bool> after_layer(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    if (&node == &layer) break;
+    const bool after =
+        fused_activation(node.op) != nullptr ||
+        std::ranges::any_of(node.inputs, [&](ValueId id) { return after_layer[id]; });
+    for (const ValueId id : node.outputs) after_layer[id] = after;
+  }
+  return !after_layer[layer.inputs[kInput]];
+}
 
 void mark_narrow_values(Graph& graph, Precision precision) {
   std::vector<bool> whole(graph.values.size());

@@ -16,6 +16,10 @@ inline bool multiplies_narrow(const Value& weight) {
          weight.type.elements() > 4 * weight.type.shape[0];
 }
 
+/// Whether it is a network's first convolution. That one multiplies in float32: rounding its pixels
+/// and its weights moves scores more than rounding all the other layers' does.
+bool reads_pixels(const Graph& graph, const Node& layer);
+
 /// Records `precision` in the type of each node's output that goes only to later layers.
 void mark_narrow_values(Graph& graph, Precision precision);
 

@@ -1,24 +1,25 @@
 #include <utility>
 
 #include "engine/backends/cuda/kernels/kernels.h"
+#include "engine/backends/cuda/library_calls.h"
 #include "engine/backends/cuda/make_kernel.h"
 #include "engine/backends/cuda/steps.h"
 
 namespace boxcar::cuda {
 namespace {
 
-/// An operand as a strided batch: plain, and with either one matrix or one for each of `batch`.
-TensorType as_batch(const TensorType& given, const Shape& batch, int64_t matrix,
+/// An operand as a strided batch: plain, and with a matrix for each of `batch` if it `repeats`.
+TensorType as_batch(const TensorType& given, const Shape& batch, bool repeats,
                     Precision precision) {
   Shape shape = given.shape;
-  if (given.elements() != matrix) {
-    shape.erase(shape.begin(), shape.end() - 2);
+  if (repeats) {
+    shape.erase(shape.begin(), shape.end() - std::min(given.rank(), 2));
     shape.insert(shape.begin(), batch.begin(), batch.end());
   }
   return {DType::kF32, shape, Layout::kPlain, precision};
 }
 
-Step product_step(const Signature& signature) {
+Step product_step(const Signature& signature, Gpu& gpu) {
   const Types& in = signature.inputs;
   const TensorType& y = signature.outputs[0];
   const MatMul::Extents size = MatMul::extents(in[0].shape, in[1].shape);
@@ -27,22 +28,29 @@ Step product_step(const Signature& signature) {
               CudaQueue::of(io).stream().fill(io.outputs[0].data, 0, io.outputs[0].type.bytes());
             }};
   }
-  const Types operands = {as_batch(in[0], size.batch, size.rows * size.depth, y.precision),
-                          as_batch(in[1], size.batch, size.depth * size.columns, y.precision)};
+  // One second matrix for the whole batch makes one wide product. One first matrix is copied for
+  // each, since a stride must not be zero.
+  const bool repeats = in[1].elements() != size.depth * size.columns;
+  const Types operands = {as_batch(in[0], size.batch, repeats, y.precision),
+                          as_batch(in[1], size.batch, repeats, y.precision)};
   // In column-major, every matrix is transposed, and so the second comes first.
-  const auto matrix = [&](const TensorType& type, int64_t rows, int64_t columns) {
-    return Product::Matrix{y.precision, columns, rows, columns,
-                           type.elements() > rows * columns ? rows * columns : 0};
+  const auto matrix = [&](int64_t rows, int64_t columns) {
+    return Product::Matrix{y.precision, columns, rows, columns, repeats ? rows * columns : 0};
   };
-  Product problem{.a = matrix(operands[1], size.depth, size.columns),
-                  .b = matrix(operands[0], size.rows, size.depth),
-                  .d = matrix(y, size.rows, size.columns),
+  Product problem{.a = matrix(size.depth, size.columns),
+                  .b = matrix(size.rows, size.depth),
+                  .d = matrix(size.rows, size.columns),
                   .batch = static_cast<int32_t>(element_count(size.batch))};
-  if (problem.a.batch_stride == 0) {  // The others then make one wide matrix.
-    problem.b.columns = problem.d.columns = size.rows * std::exchange(problem.batch, 1);
-  }
+  if (!repeats) problem.b.columns = problem.d.columns = size.rows * std::exchange(problem.batch, 1);
+  const auto from = [problem](int64_t first) {
+    Product part = problem;
+    part.batch =
+        static_cast<int32_t>(std::min<int64_t>(problem.batch - first, Product::kMostBatch));
+    return part;
+  };
 
   Step step{"cublaslt"};
+  step.set_up = [from, gpu = &gpu] { plan_call(*gpu, from(0)); };
   std::array<std::optional<size_t>, 2> offsets;
   for (size_t i = 0; i < 2; ++i) {
     if (operands[i] != in[i]) offsets[i] = add_scratch(step, operands[i].bytes());
@@ -58,12 +66,10 @@ Step product_step(const Signature& signature) {
     const std::array starts = {operand(1), operand(0), io.outputs[0].as<std::byte>()};
     for (int64_t first = 0; first < problem.batch; first += Product::kMostBatch) {
       const int64_t bytes = first * static_cast<int64_t>(operands[0].element_bytes());
-      Product part = problem;
-      part.batch =
-          static_cast<int32_t>(std::min<int64_t>(problem.batch - first, Product::kMostBatch));
-      queue.multiplier().enqueue(part, {.weights = starts[0] + bytes * part.a.batch_stride,
-                                        .input = starts[1] + bytes * part.b.batch_stride,
-                                        .result = starts[2] + bytes * part.d.batch_stride});
+      enqueue_call(queue.libraries(), from(first),
+                   {.weights = starts[0] + bytes * problem.a.batch_stride,
+                    .input = starts[1] + bytes * problem.b.batch_stride,
+                    .result = starts[2] + bytes * problem.d.batch_stride});
     }
   };
   return step;
@@ -71,9 +77,9 @@ Step product_step(const Signature& signature) {
 
 }  // namespace
 
-Kernel make_kernel(const MatMul& op, const Site& /*site*/) {
-  return [op](const Signature& signature) {
-    return signature.outputs[0].rank() > kMostRank ? host_step(op) : product_step(signature);
+Kernel make_kernel(const MatMul& op, const Site& site) {
+  return [op, gpu = &site.queue.stream().gpu()](const Signature& signature) {
+    return signature.outputs[0].rank() > kMostRank ? host_step(op) : product_step(signature, *gpu);
   };
 }
 

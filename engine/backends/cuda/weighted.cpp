@@ -8,10 +8,6 @@
 namespace boxcar::cuda {
 namespace {
 
-Precision result_precision(const Site& site) {
-  return site.graph.values[site.node.outputs[0]].type.precision;
-}
-
 template <class Values>
 Values pick(const Values& all, const std::vector<size_t>& indices) {
   Values some;
@@ -30,6 +26,15 @@ Step in_turn(const Kernel& first, const std::vector<size_t>& inputs, const Tenso
   Step step{.kernel = one.kernel + "+" + two.kernel,
             .scratch_bytes = std::max(one.scratch_bytes, two.scratch_bytes),
             .waits = one.waits};
+  step.set_up = [one, two] {
+    if (one.set_up) one.set_up();
+    if (two.set_up) two.set_up();
+  };
+  step.takes_part = [=](Part part) {
+    const Step& taker = part.is_output ? two : one;
+    if (!part.is_output) part.index = std::ranges::find(inputs, part.index) - inputs.begin();
+    return part.index < inputs.size() && taker.takes_part && taker.takes_part(part);
+  };
   step.run = [=, offset = add_scratch(step, between.bytes())](const Operands& io) {
     const TensorView middle{between, io.scratch + offset};
     one.run({.inputs = pick(io.inputs, inputs),
@@ -45,9 +50,7 @@ Step in_turn(const Kernel& first, const std::vector<size_t>& inputs, const Tenso
 
 }  // namespace
 
-Kernel make_kernel(const Conv& op, const Site& site) {
-  return Layer(op, site, kWeight, result_precision(site));
-}
+Kernel make_kernel(const Conv& op, const Site& site) { return Layer(op, site, kWeight); }
 
 Kernel make_kernel(const Linear& op, const Site& site) {
   return make_kernel(Conv{.activation = op.activation}, site);
@@ -55,8 +58,8 @@ Kernel make_kernel(const Linear& op, const Site& site) {
 
 Kernel make_kernel(const ExpandedDepthwise& op, const Site& site) {
   constexpr size_t kSecond = ExpandedDepthwise::kDepthwiseWeight;
-  const Layer expand({.activation = op.activation}, site, kWeight, site.precision);
-  const Layer depthwise(op.depthwise, site, kSecond, result_precision(site));
+  const Layer expand({.activation = op.activation}, site, kWeight);
+  const Layer depthwise(op.depthwise, site, kSecond);
   return [=](const Signature& signature) {
     TensorType wide = as_map(f32(signature.inputs[kInput].shape));
     wide.shape[1] = op.depthwise.groups;
@@ -66,7 +69,7 @@ Kernel make_kernel(const ExpandedDepthwise& op, const Site& site) {
 }
 
 Kernel make_kernel(const RoiLinear& op, const Site& site) {
-  const Layer layer({.activation = op.activation}, site, kWeight, result_precision(site));
+  const Layer layer({.activation = op.activation}, site, kWeight);
   std::vector<size_t> inputs(site.node.inputs.size());
   std::iota(inputs.begin(), inputs.end(), 0);
   return [layer, pool = make_roi_align(op.pool),

@@ -65,7 +65,7 @@ Block Block::cut(size_t axis, int64_t start, int64_t extent, int64_t step) const
 Block Block::broadcast(const TensorView& view, const Shape& shape) {
   Block block(view);
   block.shape = shape;
-  block.strides = broadcast_strides(view.type, shape);
+  block.strides = broadcast_strides(view, shape);
   return block;
 }
 

@@ -12,7 +12,7 @@ struct Block {
       : element{view.type.dtype, {}, Layout::kPlain, view.type.precision},
         data(view.as<std::byte>()),
         shape(view.shape()),
-        strides(view.type.strides()) {}
+        strides(view.strides()) {}
 
   /// `extent` places along an axis, `step` apart.
   Block cut(size_t axis, int64_t start, int64_t extent, int64_t step = 1) const;

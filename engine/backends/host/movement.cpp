@@ -6,6 +6,9 @@ namespace {
 void copy_in_order(const Operands& io, const Mover& mover) {
   const TensorView& x = io.inputs[0];
   TensorView in_order = io.outputs[0];
+  if (!in_order.part_strides.empty())
+    in_order.part_strides =
+        reshaped_strides(in_order.shape(), in_order.strides(), x.shape()).value();
   in_order.type.shape = x.shape();
   mover.copy(Block(x), Block(in_order));
 }

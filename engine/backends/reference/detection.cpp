@@ -1,6 +1,7 @@
 #include <limits>
 
 #include "engine/backends/greedy_nms.h"
+#include "engine/backends/host/scored_boxes.h"
 #include "engine/backends/reference/kernels.h"
 
 namespace boxcar::reference {
@@ -127,6 +128,20 @@ void run(const NmsAcrossClasses& op, const Operands& io) {
   for (int64_t n = 0; n < io.inputs[0].dim(0); ++n) {
     const Candidates found = read_detections(n, io);
     write_detections(n, suppress(found, op.nms_threshold, found.size(), Within::kAll), io);
+  }
+}
+
+void run(const SelectBoxes& op, const Operands& io) {
+  const host::ScoredBoxes scored(op, io.inputs);
+  for (int n = 0; n < io.outputs[0].dim(0); ++n) {
+    Candidates found;
+    for (int i = 0; i < op.candidates(io.inputs[SelectBoxes::kScores].shape()); ++i) {
+      if (const auto [box, score, label] = scored(n, i); label >= 0)
+        found.push_back({box, score, label});
+    }
+    sort_by_score(found);
+    if (op.nms_threshold) found = greedy_nms(found, *op.nms_threshold, op.capacity, Within::kGroup);
+    write_detections(n, found, io);
   }
 }
 

@@ -26,6 +26,7 @@ void run(const ResizeNearest& op, const Operands& io);
 void run(const RoiAlign& op, const Operands& io);
 void run(const RoiLinear& op, const Operands& io);
 void run(const ScaledAttention& op, const Operands& io);
+void run(const SelectBoxes& op, const Operands& io);
 void run(const SelectQueries& op, const Operands& io);
 void run(const Softmax& op, const Operands& io);
 

@@ -36,12 +36,12 @@ void run(const Conv& op, const Operands& io) {
         }
       }
     }
-    if (residual) {
-      const Shape& from = io.inputs[kResidual].shape();
-      sum +=
-          (*residual)(n, k, nearest_source(y, from[2], out[2]), nearest_source(x, from[3], out[3]));
-    }
-    return activate(op.activation, static_cast<float>(sum));
+    if (!residual) return activate(op.activation, static_cast<float>(sum));
+    const Shape& from = io.inputs[kResidual].shape();
+    const float term =
+        (*residual)(n, k, nearest_source(y, from[2], out[2]), nearest_source(x, from[3], out[3]));
+    return op.adds_last ? activate(op.activation, static_cast<float>(sum)) + term
+                        : activate(op.activation, static_cast<float>(sum + term));
   });
 }
 

@@ -111,6 +111,7 @@ Lowerings layer_lowerings() {
   return {
       {"Attention", attention},
       {"BatchNormalization", batch_norm},
+      {"ConvTranspose", lower_conv_transpose},
       {"Dropout", dropout},
       {"Einsum", lower_einsum},
       {"Gemm", gemm},

@@ -100,6 +100,7 @@ Lowerings quantization_lowerings();
 Lowerings spatial_lowerings();
 Lowerings tensor_lowerings();
 
+ValueIds lower_conv_transpose(NodeImport& node);
 ValueIds lower_einsum(NodeImport& node);
 
 /// For an operator whose inputs are ours, all `count` of them required.

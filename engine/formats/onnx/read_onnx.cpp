@@ -37,14 +37,6 @@ fs::path find_data(ModelFolder& folder, const std::string& name, const fs::path&
   return *path;
 }
 
-/// The second output of Ultralytics' segmentation models needs ConvTranspose, and no box needs it.
-void drop_mask_prototypes(OnnxFile& file) {
-  const auto task = file.metadata.find("task");
-  if (task != file.metadata.end() && task->second == "segment" && file.graph.outputs.size() == 2) {
-    file.graph.outputs.pop_back();
-  }
-}
-
 }  // namespace
 
 bool is_onnx_file(const fs::path& path) {
@@ -52,8 +44,7 @@ bool is_onnx_file(const fs::path& path) {
                       [&] { return starts_as_onnx(InputFile(path).text(0, 512)); });
 }
 
-std::shared_ptr<OnnxModel> make_onnx_model(OnnxFile file) {
-  drop_mask_prototypes(file);
+std::shared_ptr<OnnxModel> make_onnx_model(const OnnxFile& file) {
   return std::make_shared<OnnxModel>(import_onnx(file));
 }
 
@@ -66,7 +57,7 @@ std::shared_ptr<OnnxModel> read_onnx_graph(ModelFolder& folder, const std::strin
     OnnxFile onnx = read_onnx_file(file, [&](const std::string& location) {
       return source.data_files[location] = find_data(folder, name, path, location);
     });
-    model = make_onnx_model(std::move(onnx));
+    model = make_onnx_model(onnx);
     model->source = std::move(source);
   });
   return model;

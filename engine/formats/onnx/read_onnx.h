@@ -9,7 +9,7 @@ namespace boxcar {
 bool is_onnx_file(const std::filesystem::path& path);
 
 struct OnnxFile;
-std::shared_ptr<OnnxModel> make_onnx_model(OnnxFile file);
+std::shared_ptr<OnnxModel> make_onnx_model(const OnnxFile& file);
 
 /// The graph of the folder's file `name`, which is at `path`.
 std::shared_ptr<OnnxModel> read_onnx_graph(ModelFolder& folder, const std::string& name,

@@ -98,7 +98,7 @@ class Reader {
     };
     OnnxFile onnx = read_onnx_file(file_, no_data, found->second.position, found->second.bytes);
     onnx.graph.initializers.merge(weights(part));
-    return make_onnx_model(std::move(onnx));
+    return make_onnx_model(onnx);
   }
 
   /// Without scales if the file lacks it.

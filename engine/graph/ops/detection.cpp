@@ -5,18 +5,18 @@
 namespace boxcar {
 namespace {
 
-Types detections(int64_t images, int64_t capacity) {
-  require(capacity > 0, "it has no room for a detection");
-  return {f32({images, capacity, 4}), f32({images, capacity}), i32({images, capacity}),
-          i32({images})};
-}
-
 int64_t expect_counts(const TensorType& counts) {
   expect("counts", counts, {kAny}, DType::kI32);
   return counts.shape[0];
 }
 
 }  // namespace
+
+Types detection_types(int64_t images, int64_t capacity) {
+  require(capacity > 0, "it has no room for a detection");
+  return {f32({images, capacity, 4}), f32({images, capacity}), i32({images, capacity}),
+          i32({images})};
+}
 
 // torchvision's strides are these quotients, which on the coarsest level are not always the nominal
 // power of two.
@@ -101,13 +101,13 @@ Types BatchedNms::infer(const Types& inputs) const {
   }
   const int64_t images = expect_counts(inputs[2]);
   expect("thresholds", inputs[3], {images});
-  return detections(images, capacity);
+  return detection_types(images, capacity);
 }
 
 Types NmsAcrossClasses::infer(const Types& inputs) const {
   expect_inputs(inputs, 4);
   expect("scores", inputs[1], {kAny, kAny});
-  Types types = detections(inputs[1].shape[0], inputs[1].shape[1]);
+  Types types = detection_types(inputs[1].shape[0], inputs[1].shape[1]);
   for (size_t i = 0; i < types.size(); ++i) {
     expect("input", inputs[i], types[i].shape, types[i].dtype);
   }
@@ -122,7 +122,7 @@ Types SelectQueries::infer(const Types& inputs) const {
   expect("boxes", inputs[0], {scores[0], scores[1], 4});
   expect("sizes", inputs[2], {scores[0], 2}, DType::kI32);
   expect("thresholds", inputs[3], {scores[0]});
-  return detections(scores[0], capacity);
+  return detection_types(scores[0], capacity);
 }
 
 }  // namespace boxcar

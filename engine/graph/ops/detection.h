@@ -18,6 +18,9 @@
 
 namespace boxcar {
 
+/// The four types of "detections".
+Types detection_types(int64_t images, int64_t capacity);
+
 /// A region proposal network's last steps: top-k, anchors, decoding and NMS within each level.
 ///
 /// images [N, *, H, W] (its shape only), sizes, then for each level [N, 5 * A, h, w]: A logits

@@ -17,6 +17,8 @@ struct Conv {
   Activation activation = Activation::kNone;
   /// The residual may have another height and width, and is read as ResizeNearest would.
   bool resizes_residual = false;
+  /// The residual is added after the activation, as in a YOLO's blocks.
+  bool adds_last = false;
 
   Types infer(const Types& inputs) const;
 };

@@ -6,6 +6,7 @@
 #include "engine/models/coco_labels.h"
 #include "engine/models/common_settings.h"
 #include "engine/models/onnx/onnx_driver.h"
+#include "engine/models/onnx/onnx_head.h"
 #include "engine/models/onnx/onnx_preprocessing.h"
 #include "engine/models/onnx/score_path.h"
 #include "engine/passes/passes.h"
@@ -82,8 +83,7 @@ std::vector<std::string> read_onnx_labels(SettingsReader& settings, std::optiona
 }
 
 /// What each form's own framework does, unless it is told otherwise.
-OutputDecoder read_decoder(const OutputForm& outputs, SettingsReader& settings,
-                           DetectorInfo& info) {
+OnnxHead read_head(const OutputForm& outputs, SettingsReader& settings, DetectorInfo& info) {
   const Form form = outputs.form;
   const bool queries = form == Form::kDetr || form == Form::kRtDetr;
   const bool grid = form == Form::kYolo || form == Form::kYoloV5;
@@ -94,21 +94,21 @@ OutputDecoder read_decoder(const OutputForm& outputs, SettingsReader& settings,
   if (form == Form::kBoxes) known("box_score_thresh", Datum::number(0));
   if (form == Form::kBoxes) known("box_detections_per_img", Datum::number(kMostBoxes));
 
-  OutputDecoder decoder{form, std::ssize(info.labels)};
-  decoder.normalized_boxes = queries || form == Form::kClassifier;
-  if (queries || grid) decoder.box_format = OutputDecoder::BoxFormat::kCxcywh;
+  OnnxHead head{form, static_cast<int>(info.labels.size())};
+  head.normalized_boxes = queries || form == Form::kClassifier;
+  if (queries || grid) head.box_format = BoxFormat::kCxcywh;
   if (settings.has("box_format") && form != Form::kClassifier) {
-    decoder.box_format = static_cast<OutputDecoder::BoxFormat>(
-        settings.choice("box_format", {"xyxy", "yxyx", "xywh", "cxcywh"}));
+    head.box_format =
+        static_cast<BoxFormat>(settings.choice("box_format", {"xyxy", "yxyx", "xywh", "cxcywh"}));
   }
   if (settings.has("normalized_boxes") && form != Form::kClassifier) {
-    decoder.normalized_boxes = settings.flag("normalized_boxes", false);
+    head.normalized_boxes = settings.flag("normalized_boxes", false);
   }
   if (grid || settings.has("box_nms_thresh")) {
-    decoder.nms_threshold = settings.fraction("box_nms_thresh", form == Form::kYolo ? 0.7 : 0.45);
+    head.nms_threshold = settings.fraction("box_nms_thresh", form == Form::kYolo ? 0.7 : 0.45);
   }
   if (settings.has("class_agnostic_nms_thresh")) {
-    decoder.agnostic_nms_threshold = settings.fraction("class_agnostic_nms_thresh", 0);
+    head.agnostic_nms_threshold = settings.fraction("class_agnostic_nms_thresh", 0);
   }
   info.score_threshold = settings.fraction("box_score_thresh", queries         ? 0.5
                                                                : is_yolo(form) ? 0.25
@@ -117,8 +117,8 @@ OutputDecoder read_decoder(const OutputForm& outputs, SettingsReader& settings,
   info.max_detections =
       settings.integer("box_detections_per_img",
                        static_cast<int>(std::clamp<int64_t>(most, 1, kMostBoxes)), 1, kMostBoxes);
-  decoder.most = info.max_detections;
-  return decoder;
+  head.most = info.max_detections;
+  return head;
 }
 
 /// The shortest decimal that is this float, so that 0.05 is shown as it was written.
@@ -161,8 +161,8 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
     info.score_floor = reader.fraction("score_floor", 0);
     reader.record("box_score_thresh", as_written(info.score_floor), Source::kFound);
   }
-  OutputDecoder decoder = read_decoder(outputs, reader, info);
-  decoder.scores_are_logits = !path.is_probability(scores);
+  OnnxHead head = read_head(outputs, reader, info);
+  head.scores_are_logits = !path.is_probability(scores);
   with_context("box_score_thresh", [&] { info.check_threshold(info.score_threshold); });
 
   if (strict) refuse_assumptions(settings, "");
@@ -173,8 +173,10 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
       .takes_threshold = built_in && built_in->is_input,
       .labels = info.labels.size()};
   inputs.adapt(model.graph);
+  head.batched = options.answers_each;
+  head.append_to(model.graph, head.batched ? batch : 1);
   return {std::move(model.graph), std::move(info),
-          std::make_unique<OnnxDriver>(std::move(inputs), decoder, options)};
+          std::make_unique<OnnxDriver>(std::move(inputs), options)};
 }
 
 }  // namespace boxcar

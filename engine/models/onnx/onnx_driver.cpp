@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "engine/models/built_driver.h"
+
 namespace boxcar {
 
 std::vector<Shape> OnnxDriver::input_shapes(int64_t images, Size padded) const {
   std::vector<Shape> shapes;
   for (const TensorType& type : inputs_.types(slots(images), padded)) shapes.push_back(type.shape);
   if (options_.takes_threshold) shapes.emplace_back();
+  shapes.insert(shapes.end(), {{answered(images), 2}, {answered(images)}});
   return shapes;
 }
 
@@ -17,7 +20,7 @@ std::vector<std::vector<Detection>> OnnxDriver::detect(const CompiledModel& mode
                                                        Arena& arena, Profiler* profiler) const {
   const auto count = std::ssize(batch.images);
   const int64_t room = slots(count);
-  const int64_t each_run = options_.answers_each ? room : 1;
+  const int64_t each_run = answered(count);
   const auto plan = model.plan(input_shapes(count, batch.padded), batch.threads);
 
   std::vector<std::vector<Detection>> found;
@@ -30,8 +33,10 @@ std::vector<std::vector<Detection>> OnnxDriver::detect(const CompiledModel& mode
       ++last;
     }
     std::vector<Size> sizes;
+    std::vector<DetectorBatch::Image> images;
     for (int64_t slot = 0; slot < room; ++slot)
-      sizes.push_back(batch.images[std::min(first + slot, last)].size);
+      sizes.push_back(images.emplace_back(batch.images[std::min(first + slot, last)]).size);
+    images.resize(each_run);
     const auto fill_run = [&](size_t slot, Queue& queue, const TensorView& input) {
       fill(std::min<size_t>(first + slot, last), queue, input);
     };
@@ -39,9 +44,10 @@ std::vector<std::vector<Detection>> OnnxDriver::detect(const CompiledModel& mode
     if (options_.takes_threshold) {
       writers.emplace_back([threshold](const TensorView& view) { *view.as<float>() = threshold; });
     }
-    const std::vector<Tensor> outputs = execute(model, *plan, writers, arena, profiler);
+    writers.insert(writers.end(), {write_sizes(images), write_thresholds(images)});
+    auto answers = unpack_detections(execute(model, *plan, writers, arena, profiler));
     for (int64_t image = first; image <= last; ++image) {
-      found.push_back(decoder_.decode(outputs, image - first, batch.images[image]));
+      found.push_back(std::move(answers[image - first]));
       for (const Detection& detection : found.back()) {
         require(static_cast<size_t>(detection.label_id) < options_.labels,
                 "the model gave label id ", detection.label_id, ", but has ", options_.labels,

@@ -2,7 +2,6 @@
 
 #include "engine/models/graph_driver.h"
 #include "engine/models/onnx/onnx_inputs.h"
-#include "engine/models/onnx/output_decoder.h"
 
 namespace boxcar {
 
@@ -17,8 +16,8 @@ class OnnxDriver final : public GraphDriver {
     size_t labels = 0;
   };
 
-  OnnxDriver(OnnxInputs inputs, const OutputDecoder& decoder, const Options& options)
-      : inputs_(std::move(inputs)), decoder_(decoder), options_(options) {}
+  OnnxDriver(OnnxInputs inputs, const Options& options)
+      : inputs_(std::move(inputs)), options_(options) {}
 
   std::vector<Shape> input_shapes(int64_t images, Size padded) const override;
   std::vector<std::vector<Detection>> detect(const CompiledModel& model, const DetectorBatch& batch,
@@ -27,9 +26,9 @@ class OnnxDriver final : public GraphDriver {
 
  private:
   int64_t slots(int64_t images) const { return options_.batch == kAny ? images : options_.batch; }
+  int64_t answered(int64_t images) const { return options_.answers_each ? slots(images) : 1; }
 
   OnnxInputs inputs_;
-  OutputDecoder decoder_;
   Options options_;
 };
 

@@ -28,23 +28,18 @@ void convert(const TensorView& from, const TensorView& to) {
   host::run(Cast{to.type.dtype}, {{from}, {to}}, {});
 }
 
-/// True on each image, and false on its padding.
-void write_mask(const std::vector<Size>& sizes, Size padded, const TensorView& input) {
-  const Tensor mask({DType::kBool, input.shape()});
-  uint8_t* next = mask.as<uint8_t>();
+/// One of a mask's two edges: true on each image, and false on its padding.
+void write_edge(const std::vector<Size>& sizes, Size padded, int Size::*side,
+                const TensorView& input) {
+  const int64_t cells = input.dim(1) * input.dim(2);
+  auto* next = input.as<uint8_t>();
   for (const Size size : sizes) {
-    for (int64_t y = 0; y < mask.dim(1); ++y) {
-      for (int64_t x = 0; x < mask.dim(2); ++x) {
-        *next++ = y * padded.height < size.height * mask.dim(1) &&
-                  x * padded.width < size.width * mask.dim(2);
-      }
-    }
+    for (int64_t cell = 0; cell < cells; ++cell) *next++ = cell * padded.*side < size.*side * cells;
   }
-  convert(mask, input);
 }
 
 /// Width and height, so that boxes come in pixels of the network's input.
-void write_sizes(const std::vector<Size>& sizes, const TensorView& input) {
+void write_widths_and_heights(const std::vector<Size>& sizes, const TensorView& input) {
   Shape both;
   for (const Size size : sizes) both.insert(both.end(), {size.width, size.height});
   convert(Tensor::list(both).reshaped(input.shape()), input);
@@ -112,18 +107,42 @@ Types OnnxInputs::types(int64_t batch, Size size) const {
   Types types;
   for (size_t i = 0; i < ports_.size(); ++i) {
     Shape shape = roles_[i] == Role::kImage ? image_shape(batch, size) : Shape{batch, 2};
-    if (roles_[i] == Role::kMask) {
+    if (roles_[i] != Role::kImage && roles_[i] != Role::kSizes) {
       const Shape& declared = *ports_[i].shape;
       shape = {batch, declared[1] == kAny ? size.height : declared[1],
                declared[2] == kAny ? size.width : declared[2]};
+      if (roles_[i] == Role::kMaskRows) shape[2] = 1;
+      if (roles_[i] == Role::kMaskColumns) shape[1] = 1;
     }
     types.push_back({ports_[i].dtype, shape});
   }
   return types;
 }
 
+void OnnxInputs::make_mask_from_edges(Graph& graph, size_t input) {
+  const ValueId mask = graph.inputs[input];
+  const Shape shape = graph.values[mask].type.shape;
+  const ValueId rows = graph.values.size();
+  const ValueId columns = rows + 1;
+  const ValueId both = rows + 2;
+  Port& port = ports_[input];
+  for (const Shape& own : {Shape{shape[0], shape[1], 1}, {shape[0], 1, shape[2]}, shape})
+    graph.values.push_back({port.name, {DType::kBool, own}});
+  graph.nodes.insert(graph.nodes.begin(), {{port.name, Where{}, {rows, columns, rows}, {both}},
+                                           {port.name, Cast{port.dtype}, {both}, {mask}}});
+  port.dtype = DType::kBool;
+  graph.inputs[input] = rows;
+  roles_[input] = Role::kMaskRows;
+  const auto next = static_cast<std::ptrdiff_t>(input) + 1;
+  graph.inputs.insert(graph.inputs.begin() + next, columns);
+  roles_.insert(roles_.begin() + next, Role::kMaskColumns);
+  ports_.insert(ports_.begin() + next, Port(port));
+  if (image_ > input) ++image_;
+}
+
 void OnnxInputs::adapt(Graph& graph) {
   for (size_t i = 0; i < roles_.size(); ++i) {
+    if (roles_[i] == Role::kMask) make_mask_from_edges(graph, i);
     if (roles_[i] != Role::kImage) continue;
     const auto put_before = [&](Op op, TensorType type) {
       const ValueId old = std::exchange(graph.inputs[i], graph.values.size());
@@ -158,7 +177,8 @@ std::vector<WriteInput> OnnxInputs::writers(const Detector::FillImage& fill,
       continue;
     }
     writers.emplace_back([=](const TensorView& input) {
-      role == Role::kMask ? write_mask(sizes, padded, input) : write_sizes(sizes, input);
+      if (role == Role::kSizes) return write_widths_and_heights(sizes, input);
+      write_edge(sizes, padded, role == Role::kMaskRows ? &Size::height : &Size::width, input);
     });
   }
   return writers;

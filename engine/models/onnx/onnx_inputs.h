@@ -31,8 +31,10 @@ class OnnxInputs {
                                   Size padded) const;
 
  private:
-  enum class Role { kImage, kMask, kSizes };
+  enum class Role { kImage, kMask, kMaskRows, kMaskColumns, kSizes };
 
+  /// So that a device is sent a row and a column, and not the whole mask.
+  void make_mask_from_edges(Graph& graph, size_t input);
   Shape image_shape(int64_t batch, Size size) const;
   TensorView as_images(const TensorView& input) const;
 

@@ -164,6 +164,10 @@ TensorGraph::Needs TensorGraph::needs(const Tensors& inputs, int threads) const 
   return needs;
 }
 
+void TensorGraph::set_up(const Tensors& inputs, int threads) const {
+  model_->plan(shapes_of(inputs), threads)->set_up();
+}
+
 std::vector<TensorGraph::Tensors> TensorGraph::run(std::span<const Tensors> requests, int threads,
                                                    Arena& arena) const {
   const size_t count = requests.size();

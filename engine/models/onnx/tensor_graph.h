@@ -48,6 +48,8 @@ class TensorGraph {
   };
   /// Fails if the graph cannot take these shapes.
   Needs needs(const Tensors& inputs, int threads) const;
+  /// As Detector::set_up.
+  void set_up(const Tensors& inputs, int threads) const;
 
   /// Each request's outputs. Several must have the same shapes, and pass can_batch().
   std::vector<Tensors> run(std::span<const Tensors> requests, int threads, Arena& arena) const;

@@ -82,7 +82,7 @@ class Quantizer {
   ModelHandle compile(Checkpoint checkpoint, std::string_view precision) const {
     malloc_trim(0);  // Or the heap would keep the pages of each model before this one.
     return with_context(to_string(source_), [&] {
-      return compile_detector(source_, std::move(checkpoint), open_device("cpu", precision),
+      return compile_detector(source_, std::move(checkpoint), open_devices("cpu", precision)[0],
                               options_.loading);
     });
   }

@@ -1,1 +1,1 @@
-boxcar_test(cuda_test LABELS engine LINK boxcar_cases boxcar_cuda_emulated boxcar_models)
+boxcar_test(cuda_test LABELS engine LINK boxcar_cases boxcar_cuda_host boxcar_cuda_emulated boxcar_models)

@@ -47,6 +47,7 @@ TEST_P(OnGpu, ARunWaitsOnceAndCopiesOnlyThroughPinnedMemory) {
   const int64_t downloaded = machine().downloaded_bytes;
   detect(detector, pictures, arena);
   EXPECT_EQ(machine().waits - waits, 1);
+  EXPECT_EQ(machine().spinning_waits, 0);
   EXPECT_EQ(machine().unpinned_copies, unpinned);
   // Six numbers for each detection, and a count.
   EXPECT_EQ(machine().downloaded_bytes - downloaded,
@@ -73,11 +74,40 @@ TEST_P(OnGpu, AShapeThatRecursIsReplayedWithEachRunsOwnPixelsSizeAndThreshold) {
 TEST_P(OnGpu, ItRunsWithNeitherGraphsNorFusedKernels) {
   const Scoped uncaptured(machine().captures, false);
   const Scoped unfused(machine().fuses, false);
+  const Scoped a10(cuda::Gpu::open(0).capability, 86);
+  const Scoped all_are_large(cuda::Gpu::open(0).multiprocessors, 0);
   const int64_t before = graph_launches();
   const Picture same = picture(kPadded, 0);
   detect(detector, {same}, arena);
   expect_references_boxes({same});
   EXPECT_EQ(graph_launches(), before);
+}
+
+TEST_P(OnGpu, ItRunsWithoutMemoryPools) {
+  const Scoped none(machine().has_pools, false);
+  const Scoped known(cuda::Gpu::open(0).has_pools, false);
+  for (int run = 0; run < 3; ++run) expect_references_boxes({picture(kPadded, 0)});
+  const size_t used = machine().used_bytes;
+  {
+    // What is let go before its work has run must outlive that work.
+    const auto queue = arena.open_queue(*gpu->backend, 1);
+    queue->place(Tensor::zeros({1000}));
+    EXPECT_EQ(machine().used_bytes, used + 4000);
+  }
+  EXPECT_EQ(machine().used_bytes, used);
+}
+
+TEST_P(OnGpu, AShapeThatIsSetUpAheadIsPlannedByNoWorker) {
+  const Scoped a10(cuda::Gpu::open(0).capability, 86);
+  const Scoped all_are_large(cuda::Gpu::open(0).multiprocessors, 0);
+  const int64_t before = machine().library_plans;
+  detector.set_up(5, kPadded, 1);
+  const int64_t planned = machine().library_plans;
+  EXPECT_GT(planned, before);
+  Arena second_worker;
+  for (Arena* worker : {&arena, &second_worker})
+    detect(detector, std::vector(5, picture(kPadded, 0)), *worker);
+  EXPECT_EQ(machine().library_plans, planned);
 }
 
 TEST_P(OnGpu, ABatchThatDoesNotFitFailsAndTheNextOneRuns) {
@@ -93,6 +123,8 @@ TEST_P(OnGpu, ABatchThatDoesNotFitFailsAndTheNextOneRuns) {
 }
 
 TEST_P(OnGpu, ARunThatFailsIsNotTheOneThatGoesBeforeACapture) {
+  const Scoped a10(cuda::Gpu::open(0).capability, 86);
+  const Scoped needs_a_workspace(cuda::Gpu::open(0).multiprocessors, 0);
   const Picture one = picture(kPadded, 0);
   detector.reserve(kPadded, 1, arena);
   {

@@ -5,6 +5,7 @@
 #include <cuda_runtime.h>
 #include <gtest/gtest.h>
 
+#include "engine/backends/cuda/kernels/instructions.cuh"
 #include "engine/backends/cuda/runtime/libraries.h"
 #include "tests/cuda/emulation/emulated_gpu.h"
 
@@ -35,9 +36,10 @@ TEST(EmulationDeathTest, TheLibrariesRefuseWrongSizesStridesAndAddresses) {
     const Buffer in = stream.gpu().allocate(80);
     const Buffer out = stream.gpu().allocate(64);
     const cuda::Product::Matrix square{Precision::kF32, 4, 4, 4};
-    cuda::make_multiplier(stream)->enqueue(
-        {square, {Precision::kF32, rows, 4, leading}, square},
-        {.weights = in.data(), .input = in.data() + offset, .result = out.data()});
+    cuda::LibraryState state(stream);
+    cuda::make_library_plan(stream.gpu(),
+                            cuda::Product{square, {Precision::kF32, rows, 4, leading}, square})
+        ->enqueue(state, {.weights = in.data(), .input = in.data() + offset, .result = out.data()});
     stream.wait();
   };
   multiply(4, 4, 16);
@@ -57,6 +59,51 @@ TEST(Emulation, AMissingBarrierGivesAWrongResult) {
       sum += shared[63 - threadIdx.x];
     });
     EXPECT_EQ(sum == 64, waits);
+  }
+}
+
+TEST(Emulation, EachBlocksSharedMemoryStartsAsNaNs) {
+  int poisoned = 0;
+  const auto read_then_write = [&] {
+    float& own = static_cast<float*>(cuda::shared_memory())[threadIdx.x];
+    poisoned += std::isnan(std::exchange(own, 0)) ? 1 : 0;
+  };
+  run_grid(3, 32, read_then_write, 32 * sizeof(float));
+  EXPECT_EQ(poisoned, 3 * 32);
+}
+
+TEST(Emulation, ACopyToSharedMemoryArrivesOnlyWhenItsGroupIsWaitedFor) {
+  const uint4 source{7};
+  const auto copy_two = [&] {
+    auto* shared = static_cast<uint4*>(cuda::shared_memory());
+    for (const int i : {0, 1}) {
+      cuda::start_copy(shared + i, &source, true);
+      cuda::end_copy_group();
+    }
+    cuda::wait_for_copies<1>();
+    EXPECT_EQ(shared[0].x, 7U);
+    EXPECT_EQ(shared[1].x, ~0U);
+    cuda::wait_for_copies<0>();
+    EXPECT_EQ(shared[1].x, 7U);
+  };
+  run_grid(1, 1, copy_two, 2 * sizeof(uint4));
+}
+
+TEST(Emulation, StreamsOverlapUnlessAnEventOrdersThem) {
+  for (const bool ordered : {false, true}) {
+    cuda::Stream first(cuda::Gpu::open(0));
+    cuda::Stream second(first.gpu());
+    cudaEvent_t first_is_done = nullptr;
+    cudaEventCreateWithFlags(&first_is_done, 0);
+    std::string order;
+    for (int i = 0; i < 4; ++i) emulation::enqueue(first.handle(), [&] { order += '1'; });
+    cudaEventRecord(first_is_done, first.handle());
+    if (ordered) cudaStreamWaitEvent(second.handle(), first_is_done, 0);
+    for (int i = 0; i < 4; ++i) emulation::enqueue(second.handle(), [&] { order += '2'; });
+    first.wait();
+    second.wait();
+    cudaEventDestroy(first_is_done);
+    EXPECT_EQ(order == "11112222", ordered) << order;
   }
 }
 

@@ -1,3 +1,4 @@
+#include "engine/backends/cuda/runtime/gpu.h"
 #include "tests/cases/variation.h"
 #include "tests/cuda/backend/scoped.h"
 #include "tests/cuda/emulation/emulated_gpu.h"
@@ -18,18 +19,52 @@ class Kernels : public testing::TestWithParam<Variation> {
   }
 };
 
+Cases weighted_cases() {
+  Cases layers = layer_cases();
+  std::erase_if(layers, [](const Case& test) { return fused_activation(test.op) == nullptr; });
+  return layers;
+}
+
 TEST_P(Kernels, GiveTheReferencesResults) {
-  const int64_t fused = machine().fused_calls;
   check(all_cases());
-  EXPECT_GT(machine().fused_calls, fused);
   EXPECT_EQ(machine().live_graphs, 0);
 }
 
-TEST_P(Kernels, FinishALayerThatTheLibrariesCannotFuse) {
+// On a GPU of no multiprocessors, every layer counts as large.
+TEST_P(Kernels, GiveLargeLayersToTheLibrariesAndFinishThoseThatTheyCannotFuse) {
+  const Scoped a10(cuda::Gpu::open(0).capability, 86);
+  const Scoped tiny(cuda::Gpu::open(0).multiprocessors, 0);
+  const int64_t fused = machine().fused_calls;
+  check(weighted_cases());
+  EXPECT_GT(machine().fused_calls, fused + 10);
   const Scoped unfused(machine().fuses, false);
-  Cases layers = layer_cases();
-  std::erase_if(layers, [](const Case& test) { return fused_activation(test.op) == nullptr; });
-  check(layers);
+  check(weighted_cases());
+}
+
+TEST(DenseKernel, EveryTileGivesTheReferencesResultsWhereItFits) {
+  struct Kind {
+    int capability;
+    size_t shared_kibibytes;
+    Variation variation;
+    size_t tiles;
+  };
+  cuda::Gpu& gpu = cuda::Gpu::open(0);
+  for (const Kind& kind : {Kind{90, 227, kVariations[0], 4},
+                           {90, 227, kVariations[2], 5},
+                           {86, 99, kVariations[0], 4},
+                           {75, 64, kVariations[2], 3}}) {
+    const Scoped its_own(machine().capability, kind.capability);
+    const Scoped as_known(gpu.capability, kind.capability);
+    const Scoped shared(gpu.most_shared_bytes, kind.shared_kibibytes << 10U);
+    std::set<std::string> kernels;
+    for (const Case& test : tile_cases(400)) {
+      EXPECT_EQ(check_on_device(*emulated_gpu(kind.variation.precision)->backend, kind.variation,
+                                test, nullptr, &kernels),
+                "")
+          << test.name();
+    }
+    EXPECT_EQ(kernels.size(), kind.tiles) << "sm_" << kind.capability << ": " << join(kernels);
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(Cuda, Kernels, testing::ValuesIn(kVariations),

@@ -48,6 +48,7 @@ std::byte* DeviceMemory::allocate(size_t bytes) {
   ASAN_POISON_MEMORY_REGION(start, footprint(bytes));
   ASAN_UNPOISON_MEMORY_REGION(start, bytes);
   allocations_[start] = {bytes};
+  has_fresh_ = true;
   return start;
 }
 
@@ -75,17 +76,19 @@ bool DeviceMemory::overlaps(const void* start) const {
   return as_bytes(start) >= base_ && as_bytes(start) < base_ + kAddressSpace;
 }
 
-void DeviceMemory::set_open(bool open) {
-  if (open && !allocations_.empty()) {
-    const auto& [last, allocation] = *allocations_.rbegin();
-    opened_ = last + allocation.bytes - base_;
-  }
-  expect(mprotect(base_, opened_, open ? PROT_READ | PROT_WRITE : PROT_NONE) == 0,
-         "mprotect failed");
-  if (!open) return;
+void DeviceMemory::open() {
+  if ((opened_ > 0 && !has_fresh_) || allocations_.empty()) return;
+  const auto& [last, its] = *allocations_.rbegin();
+  opened_ = std::max<size_t>(opened_, last + its.bytes - base_);
+  expect(mprotect(base_, opened_, PROT_READ | PROT_WRITE) == 0, "mprotect failed");
   for (auto& [start, allocation] : allocations_) {
     if (std::exchange(allocation.fresh, false)) std::memset(start, 0xFF, allocation.bytes);
   }
+  has_fresh_ = false;
+}
+
+void DeviceMemory::close() {
+  expect(mprotect(base_, std::exchange(opened_, 0), PROT_NONE) == 0, "mprotect failed");
 }
 
 }  // namespace boxcar::emulation

@@ -19,7 +19,8 @@ class DeviceMemory {
   bool overlaps(const void* start) const;
 
   /// Opening fills what has been allocated since with NaNs.
-  void set_open(bool open);
+  void open();
+  void close();
 
  private:
   struct Allocation {
@@ -29,6 +30,7 @@ class DeviceMemory {
 
   std::byte* base_;
   size_t opened_ = 0;
+  bool has_fresh_ = false;
   std::map<std::byte*, Allocation> allocations_;
 };
 

@@ -7,17 +7,20 @@
 #include <cuda_fp16.h>
 #include <cuda_runtime.h>
 
+#include <filesystem>
 #include <optional>
-#include <set>
+#include <thread>
 #include <vector>
 
-#include "engine/backends/cuda/runtime/workspace.h"
 #include "tests/cuda/emulation/machine.h"
 
 namespace boxcar::cuda {
 namespace {
 
 using emulation::expect;
+using emulation::machine;
+
+int calls_under_way = 0;
 
 /// A tensor that a library was handed.
 class Operand {
@@ -166,6 +169,7 @@ void convolve(const Convolution& problem, const Addresses& at) {
 int64_t span_of(const Product::Matrix& matrix, int32_t batch) {
   expect(matrix.rows > 0 && matrix.columns > 0 && batch > 0, "a matrix is empty");
   expect(matrix.leading >= matrix.rows && matrix.batch_stride >= 0, "a matrix's columns overlap");
+  expect(batch == 1 || matrix.batch_stride > 0, "a batch has a stride of zero");
   return (batch - 1) * matrix.batch_stride + (matrix.columns - 1) * matrix.leading + matrix.rows;
 }
 
@@ -199,39 +203,52 @@ void multiply(const Product& problem, const Addresses& at) {
   }
 }
 
-template <class Library, class Problem, void (*kSolve)(const Problem&, const Addresses&)>
-class StandIn final : public Library {
+template <class Problem, void (*kSolve)(const Problem&, const Addresses&)>
+class StandIn final : public LibraryPlan {
  public:
-  explicit StandIn(Stream& stream) : stream_(stream), workspace_(stream.gpu()) {}
+  explicit StandIn(const Problem& problem) : problem_(problem) {
+    const char* slow = machine().slow_plan;
+    while (slow != nullptr && std::filesystem::exists(slow))
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    ++machine().library_plans;
+    on_tensor_cores = has_kernel = true;
+  }
 
-  bool enqueue(const Problem& problem, const Addresses& addresses) override {
-    if (!planned_.contains(problem)) {
-      stream_.refuse_capture();
-      workspace_.grow_to(0);
-      planned_.insert(problem);
+  /// A call has a beginning and an end, between which other streams have turns, and it keeps a
+  /// mark in its workspace meanwhile.
+  bool enqueue(LibraryState& state, const Addresses& addresses) override {
+    if (!state.make_room(sizeof(void*))) check(cudaErrorMemoryAllocation, "multiplying");
+    if (problem_.epilogue != Epilogue()) {
+      if (!machine().fuses) return false;
+      ++machine().fused_calls;
     }
-    if (problem.epilogue != Epilogue()) {
-      if (!emulation::machine().fuses) return false;
-      ++emulation::machine().fused_calls;
-    }
-    emulation::enqueue(stream_.handle(), [=] { kSolve(problem, addresses); });
+    auto* mark = reinterpret_cast<void**>(state.workspace.data());
+    emulation::launch(state.stream.handle(), [=] {
+      if (calls_under_way++ > 0) ++machine().overlapping_calls;
+      *mark = addresses.result;
+    });
+    emulation::enqueue(state.stream.handle(), [=, problem = problem_] {
+      expect(*mark == addresses.result, "two calls share a workspace");
+      kSolve(problem, addresses);
+      --calls_under_way;
+    });
     return true;
   }
 
  private:
-  Stream& stream_;
-  Workspace workspace_;
-  std::set<Problem> planned_;
+  Problem problem_;
 };
 
 }  // namespace
 
-std::unique_ptr<Convolver> make_convolver(Stream& stream) {
-  return std::make_unique<StandIn<Convolver, Convolution, convolve>>(stream);
+std::unique_ptr<LibraryPlan> make_library_plan(Gpu& /*gpu*/, const Convolution& problem) {
+  return std::make_unique<StandIn<Convolution, convolve>>(problem);
 }
 
-std::unique_ptr<Multiplier> make_multiplier(Stream& stream) {
-  return std::make_unique<StandIn<Multiplier, Product, multiply>>(stream);
+std::unique_ptr<LibraryPlan> make_library_plan(Gpu& /*gpu*/, const Product& problem) {
+  return std::make_unique<StandIn<Product, multiply>>(problem);
 }
+
+size_t cublas_version() { return machine().cublas_version; }
 
 }  // namespace boxcar::cuda

@@ -16,11 +16,26 @@ struct Machine {
   size_t memory = size_t{4} << 30U;
   /// BOXCAR_EMULATED_FAULT: a path. While it exists, each wait reports an illegal address.
   const char* fault = nullptr;
+  /// BOXCAR_EMULATED_POOLS: whether it has memory pools.
+  bool has_pools = true;
+  /// BOXCAR_EMULATED_CUBLAS.
+  size_t cublas_version = 130000;
+  /// BOXCAR_EMULATED_MULTIPROCESSORS. They are few, so that small layers count as large ones.
+  int multiprocessors = 2;
+  /// BOXCAR_EMULATED_SLOW_PLAN: a path. While it exists, making a library's plan waits.
+  const char* slow_plan = nullptr;
   /// Whether the libraries have kernels with an epilogue.
   bool fuses = true;
   bool captures = true;
 
+  /// Of kernels, the libraries' calls and fills, whether or not from a graph.
+  std::atomic<int64_t> launches = 0;
   std::atomic<int64_t> waits = 0;
+  /// Those in which the host's thread would not sleep.
+  std::atomic<int64_t> spinning_waits = 0;
+  std::atomic<int64_t> library_plans = 0;
+  /// Calls of the libraries that began while another was running.
+  std::atomic<int64_t> overlapping_calls = 0;
   std::atomic<int64_t> uploaded_bytes = 0;
   std::atomic<int64_t> downloaded_bytes = 0;
   std::atomic<int64_t> unpinned_copies = 0;

@@ -1,68 +1,13 @@
-#include <cuda_runtime.h>
+// The emulated GPUs' properties and memory.
 
 #include <cstdlib>
 #include <cstring>
-#include <filesystem>
-#include <mutex>
-#include <optional>
-#include <set>
-#include <utility>
-#include <vector>
 
-#include "tests/cuda/emulation/device_memory.h"
 #include "tests/cuda/emulation/machine.h"
-
-using Work = std::vector<std::function<void()>>;
-
-struct CUstream_st {
-  int device;
-  Work pending;
-  std::optional<Work> captured;
-};
-
-struct CUgraph_st {
-  Work work;
-};
+#include "tests/cuda/emulation/state.h"
 
 namespace boxcar::emulation {
 namespace {
-
-struct State {
-  std::recursive_mutex mutex;
-  DeviceMemory memory;
-  std::map<const std::byte*, size_t> pinned;
-  std::set<cudaStream_t> streams;
-};
-
-State& state() {
-  static auto& only = *new State;
-  return only;
-}
-
-std::unique_lock<std::recursive_mutex> lock() { return std::unique_lock(state().mutex); }
-
-thread_local int chosen_device = -1;
-thread_local bool capturing = false;
-
-void expect_no_capture() { expect(!capturing, "a capturing thread waits, allocates or frees"); }
-
-void expect_no_capture_anywhere() {
-  expect(std::ranges::none_of(state().streams,
-                              [](cudaStream_t stream) { return stream->captured.has_value(); }),
-         "a free, which waits for the whole GPU, comes during a capture");
-}
-
-void expect_usable(cudaStream_t stream) {
-  expect(state().streams.contains(stream), "a stream does not exist");
-  expect(stream->device == chosen_device, "a thread has not chosen its stream's GPU");
-}
-
-void drain(cudaStream_t stream) {
-  if (stream->pending.empty()) return;
-  state().memory.set_open(true);
-  for (const auto& work : std::exchange(stream->pending, {})) work();
-  state().memory.set_open(false);
-}
 
 bool is_pinned(const void* start, size_t bytes) {
   const auto* first = static_cast<const std::byte*>(start);
@@ -83,6 +28,10 @@ Machine& machine() {
     read_variable("BOXCAR_EMULATED_GPUS", made.gpus);
     read_variable("BOXCAR_EMULATED_SM", made.capability);
     read_variable("BOXCAR_EMULATED_MIB", made.memory, 1 << 20);
+    read_variable("BOXCAR_EMULATED_POOLS", made.has_pools);
+    read_variable("BOXCAR_EMULATED_CUBLAS", made.cublas_version);
+    read_variable("BOXCAR_EMULATED_MULTIPROCESSORS", made.multiprocessors);
+    made.slow_plan = std::getenv("BOXCAR_EMULATED_SLOW_PLAN");
     made.fault = std::getenv("BOXCAR_EMULATED_FAULT");
     return made;
   }();
@@ -93,11 +42,16 @@ bool is_device_memory(const void* start, size_t bytes) {
   return state().memory.holds(start, bytes);
 }
 
-void enqueue(cudaStream_t stream, std::function<void()> work) {
+size_t most_shared_bytes() {
+  const int capability = machine().capability;
+  const bool large = capability / 10 == 9 || capability / 10 == 10;
+  return size_t{capability < 80 ? 64U : capability == 80 ? 163U : large ? 227U : 99U} << 10U;
+}
+
+size_t allow_shared_bytes(const void* kernel, size_t bytes) {
   const auto held = lock();
-  expect_usable(stream);
-  expect(capturing == stream->captured.has_value(), "work goes past a capture");
-  (stream->captured ? *stream->captured : stream->pending).push_back(std::move(work));
+  size_t& allowed = state().shared_bytes[kernel];
+  return allowed = std::max(allowed, bytes);
 }
 
 }  // namespace boxcar::emulation
@@ -116,14 +70,25 @@ cudaError_t cudaGetDeviceCount(int* count) {
 }
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
-  *properties = {"emulated GPU", machine().memory, machine().capability / 10,
-                 machine().capability % 10, 1};
+  *properties = {"emulated GPU",
+                 machine().memory,
+                 machine().capability / 10,
+                 machine().capability % 10,
+                 machine().has_pools ? 1 : 0,
+                 machine().multiprocessors,
+                 most_shared_bytes()};
   return cudaSuccess;
 }
 
 cudaError_t cudaSetDevice(int device) {
   expect(device >= 0 && device < machine().gpus, "there is no such GPU");
   chosen_device = device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDeviceFlags(unsigned flags) {
+  const auto held = lock();
+  state().sleeps_in_waits = flags == cudaDeviceScheduleBlockingSync;
   return cudaSuccess;
 }
 
@@ -153,6 +118,7 @@ cudaError_t cudaFree(void* memory) {
 }
 
 cudaError_t cudaMallocAsync(void** memory, size_t bytes, cudaStream_t /*stream*/) {
+  expect(machine().has_pools, "this GPU has no memory pools");
   return cudaMalloc(memory, bytes);
 }
 
@@ -199,76 +165,9 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
 }
 
 cudaError_t cudaMemsetAsync(void* memory, int byte, size_t bytes, cudaStream_t stream) {
-  enqueue(stream, [=] {
+  launch(stream, [=] {
     expect(is_device_memory(memory, bytes), "what is filled is not in an allocation");
     std::memset(memory, byte, bytes);
   });
-  return cudaSuccess;
-}
-
-cudaStream_t this_threads_stream() {
-  thread_local std::map<int, cudaStream_t> streams;
-  cudaStream_t& own = streams[chosen_device];
-  if (own == nullptr) cudaStreamCreateWithFlags(&own, cudaStreamNonBlocking);
-  return own;
-}
-
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  const auto held = lock();
-  state().streams.insert(*stream = new CUstream_st{chosen_device});
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  const auto held = lock();
-  expect_no_capture();
-  expect_usable(stream);
-  if (!stream->pending.empty()) ++machine().waits;
-  drain(stream);
-  const bool failed = machine().fault != nullptr && std::filesystem::exists(machine().fault);
-  return failed ? cudaErrorIllegalAddress : cudaSuccess;
-}
-
-cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  const auto held = lock();
-  expect_usable(stream);
-  expect(stream->pending.empty(), "a stream is destroyed with work to do");
-  state().streams.erase(stream);
-  delete stream;
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
-  const auto held = lock();
-  expect(!std::exchange(capturing, true), "captures nest");
-  stream->captured.emplace();
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  const auto held = lock();
-  expect(std::exchange(capturing, false), "a capture ends that has not begun");
-  Work work = *std::exchange(stream->captured, std::nullopt);
-  if (!machine().captures) return cudaErrorStreamCaptureInvalidated;
-  *graph = new CUgraph_st{std::move(work)};
-  ++machine().live_graphs;
-  return cudaSuccess;
-}
-
-cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
-                                          unsigned long long /*flags*/) {
-  *executable = new CUgraph_st(*graph);
-  ++machine().live_graphs;
-  return cudaSuccess;
-}
-
-cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t stream) {
-  for (const auto& work : executable->work) enqueue(stream, work);
-  return cudaSuccess;
-}
-
-cudaError_t cudaGraphDestroy(cudaGraph_t graph) {
-  delete graph;
-  --machine().live_graphs;
   return cudaSuccess;
 }

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 #include <memory>
 #include <span>
 #include <utility>
@@ -83,11 +84,23 @@ struct Fiber : Context {
   std::unique_ptr<void*[]> stack;
 };
 
+struct alignas(16) Chunk {
+  std::byte bytes[16];
+};
+
+struct Copy {
+  void* target;
+  Chunk contents;
+  size_t group;
+};
+
 struct Thread {
   State state = State::kReady;
   Fiber* fiber = nullptr;
-  uint64_t offered = 0;
-  uint64_t published = 0;
+  void* offered = nullptr;
+  void (*together)(const Lanes&) = nullptr;
+  std::vector<Copy> copies;
+  size_t copy_groups = 0;
 };
 
 struct Grid {
@@ -126,6 +139,7 @@ void pause(State state) {
 #endif
   while (true) {
     (*grid.body)();
+    expect(grid.threads[running.thread].copies.empty(), "a thread ends with copies under way");
     pause(State::kDone);
   }
 }
@@ -170,7 +184,12 @@ void run_warp(unsigned first, unsigned count) {
     const size_t met = count_in(lanes, State::kAtWarp);
     if (met == 0) return;
     expect(met == kWarp, "only some of a warp's lanes reach a warp operation");
-    for (Thread& lane : lanes) lane.published = lane.offered;
+    Lanes offers;
+    for (unsigned i = 0; i < kWarp; ++i) {
+      expect(lanes[i].together == lanes[0].together, "a warp's lanes reach different operations");
+      offers[i] = lanes[i].offered;
+    }
+    if (lanes[0].together != nullptr) lanes[0].together(offers);
   }
 }
 
@@ -195,7 +214,10 @@ void die(const char* mistake) {
   std::abort();
 }
 
-void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& body) {
+void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& body,
+              size_t shared_bytes) {
+  std::vector<Chunk> shared((shared_bytes + sizeof(Chunk) - 1) / sizeof(Chunk));
+  running.shared = reinterpret_cast<std::byte*>(shared.data());
   static bool blocks_backwards = false;
   blocks_backwards = !blocks_backwards;
   grid.body = &body;
@@ -203,6 +225,7 @@ void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& bo
   for (unsigned i = 0; i < blocks; ++i) {
     running.block = blocks_backwards ? blocks - 1 - i : i;
     grid.backwards = !grid.backwards;
+    if (shared_bytes > 0) std::memset(running.shared, 0xFF, shared_bytes);
     run_block(threads);
   }
 }
@@ -213,10 +236,32 @@ bool meet_block(bool vote) {
   return grid.outcome;
 }
 
-uint64_t meet_warp(uint64_t value, unsigned bits) {
-  grid.threads[running.thread].offered = value;
+void meet_warp(void* own, void (*together)(const Lanes&)) {
+  Thread& thread = grid.threads[running.thread];
+  thread.offered = own;
+  thread.together = together;
   pause(State::kAtWarp);
-  return grid.threads[running.thread ^ bits].published;
+}
+
+void start_copy(void* target, const void* source) {
+  Thread& thread = grid.threads[running.thread];
+  expect(
+      (reinterpret_cast<uintptr_t>(target) | reinterpret_cast<uintptr_t>(source)) % sizeof(Chunk) ==
+          0,
+      "a copy to shared memory is not aligned");
+  thread.copies.push_back({target, source != nullptr ? *static_cast<const Chunk*>(source) : Chunk{},
+                           thread.copy_groups});
+  std::memset(target, 0xFF, sizeof(Chunk));
+}
+
+void end_copy_group() { ++grid.threads[running.thread].copy_groups; }
+
+void wait_for_copies(size_t groups_left) {
+  Thread& thread = grid.threads[running.thread];
+  auto next = thread.copies.begin();
+  for (; next != thread.copies.end() && next->group + groups_left < thread.copy_groups; ++next)
+    *static_cast<Chunk*>(next->target) = next->contents;
+  thread.copies.erase(thread.copies.begin(), next);
 }
 
 }  // namespace boxcar::emulation

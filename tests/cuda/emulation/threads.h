@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 
@@ -19,14 +21,26 @@ struct Position {
   unsigned block = 0;
   unsigned thread = 0;
   unsigned threads = 0;
+  std::byte* shared = nullptr;
 };
 inline Position running;
 
-void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& body);
+/// Each block's shared memory starts as NaNs.
+void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& body,
+              size_t shared_bytes = 0);
 
 /// Waits for all the block's threads, and returns whether any voted.
 bool meet_block(bool vote);
-/// Waits for all the warp's lanes, and returns the value of the one whose number differs in `bits`.
-uint64_t meet_warp(uint64_t value, unsigned bits);
+
+/// Something of each lane's.
+using Lanes = std::array<void*, 32>;
+/// Waits for all the warp's lanes. Then `together`, if it is not null, is called once.
+void meet_warp(void* own, void (*together)(const Lanes&));
+
+// Copies of 16 bytes to shared memory. Until one is waited for, its target holds NaNs. A null
+// source gives zeros.
+void start_copy(void* target, const void* source);
+void end_copy_group();
+void wait_for_copies(size_t groups_left);
 
 }  // namespace boxcar::emulation

@@ -59,30 +59,58 @@ Descriptor imagined_gpu(int capability, int shared_kibibytes) {
       .finalize();
 }
 
-TEST(Cudnn, HalfPrecisionGetsTheTensorCoresFusedAndFloat32NeverGetsThem) {
-  for (const auto& [capability, shared] : {std::pair(75, 64), {80, 163}, {90, 227}}) {
-    for (const Precision precision : {Precision::kF32, Precision::kF16}) {
-      SCOPED_TRACE(cat("sm_", capability, ' ', to_string(precision)));
-      const Convolution::Axes map = channels_last(1, 256, 100, 136);
-      Convolution problem{precision, map, channels_last(256, 256, 3, 3), map, 1};
-      if (precision == Precision::kF16) problem.epilogue = {true, true, true};
-      const Descriptor graph = Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
-                                   .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, describe_operations(problem))
-                                   .finalize();
-      const std::vector<Descriptor> configs = fit_configs(
-          Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
-              .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
-              .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, CUDNN_HEUR_MODE_A)
-              .set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, {imagined_gpu(capability, shared)}),
-          precision);
-      ASSERT_FALSE(configs.empty());
-      std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-      notes.resize(engine_of(configs[0])
-                       .read(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
-                             std::ssize(notes), notes.data()));
-      EXPECT_EQ(std::ranges::count(notes, CUDNN_NUMERICAL_NOTE_TENSOR_CORE) > 0,
-                precision == Precision::kF16);
+std::vector<Descriptor> configs_for(const Convolution& problem, const Descriptor& gpu) {
+  const Descriptor graph = Descriptor(CUDNN_BACKEND_OPERATIONGRAPH_DESCRIPTOR)
+                               .set(CUDNN_ATTR_OPERATIONGRAPH_OPS, describe_operations(problem))
+                               .finalize();
+  return fit_configs(Descriptor(CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR)
+                         .set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, {graph})
+                         .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, CUDNN_HEUR_MODE_A)
+                         .set(CUDNN_ATTR_ENGINEHEUR_DEVICEPROP, {gpu}),
+                     problem.precision);
+}
+
+/// The forms that a ResNet and its pyramid give to cuDNN.
+std::vector<Convolution> layers_in(Precision precision) {
+  const Convolution::Axes map = channels_last(1, 256, 100, 136);
+  const Convolution::Axes half = channels_last(1, 256, 50, 68);
+  const Convolution::Axes three = channels_last(256, 256, 3, 3);
+  return {{precision, map, three, map, 1, 1, 1, {.bias = true, .relu = true}},
+          {precision, map, three, half, 1, 2, 1, {.bias = true, .relu = true}},
+          {precision, map, three, map, 1, 1, 1, {.bias = true}},
+          {precision, map, three, map, 1, 1, 1, {true, true, true}},
+          {precision, map, channels_last(256, 256, 1, 1), half, 0, 2, 1, {.bias = true}},
+          {precision, map, channels_last(256, 256, 1, 1), half, 0, 2, 1, {true, true, true}}};
+}
+
+// The T4, A100, A10, L4, H100, B200 and RTX 5090.
+constexpr std::array<std::pair<int, int>, 7> kGpus = {
+    {{75, 64}, {80, 163}, {86, 99}, {89, 99}, {90, 227}, {100, 227}, {120, 99}}};
+
+TEST(Cudnn, EachFusionThatWeAskForHasAnEngineOnTheTensorCores) {
+  for (const auto& [capability, shared] : kGpus) {
+    for (const Precision precision : {Precision::kF16, Precision::kBF16}) {
+      if (precision == Precision::kBF16 && capability < 80) continue;
+      int index = 0;
+      for (const Convolution& layer : layers_in(precision)) {
+        const std::vector<Descriptor> configs =
+            configs_for(layer, imagined_gpu(capability, shared));
+        EXPECT_TRUE(!configs.empty() && uses_tensor_cores(configs[0]))
+            << "sm_" << capability << ' ' << to_string(precision) << ", layer " << index << " has "
+            << configs.size();
+        ++index;
+      }
     }
+  }
+}
+
+TEST(Cudnn, Float32NeverGetsTheTensorCores) {
+  for (const auto& [capability, shared] : kGpus) {
+    Convolution layer = layers_in(Precision::kF32)[0];
+    layer.epilogue = {};
+    const std::vector<Descriptor> configs = configs_for(layer, imagined_gpu(capability, shared));
+    EXPECT_FALSE(configs.empty()) << "sm_" << capability;
+    EXPECT_TRUE(std::ranges::none_of(configs, uses_tensor_cores)) << "sm_" << capability;
   }
 }
 

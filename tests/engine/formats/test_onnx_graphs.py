@@ -228,3 +228,18 @@ def test_run_names_its_files_after_the_outputs(doubler, tmp_path):
 )
 def test_a_wrong_input_is_named(doubler, inputs, words):
     assert words in refusal(doubler, inputs)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"kernel_size": 2, "stride": 2},
+        {"kernel_size": (3, 1), "stride": (3, 1), "bias": False},
+        {"kernel_size": 4, "stride": 2, "padding": 1},
+        {"kernel_size": 3, "stride": (2, 3), "dilation": 2, "output_padding": 1, "groups": 2},
+    ],
+)
+def test_a_transposed_convolution(options, tmp_path):
+    layer = nn.ConvTranspose2d(8, 6, **options)
+    path = export(layer, {"x": torch.zeros(1, 8, 4, 4)}, tmp_path / "a.onnx", {"x": [0, 2, 3]})
+    assert_agrees(path, {"x": noise(2, 8, 3, 7)})

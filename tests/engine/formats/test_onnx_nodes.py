@@ -20,6 +20,8 @@ PASSED = frozenset()
 # Cases that are refused only once their shapes are known, by a part of their names.
 BY_SHAPE = {
     "attention_4d_gqa": "grouped queries",
+    "convtranspose_1d": "other than two spatial axes",
+    "convtranspose_3d": "other than two spatial axes",
     "einsum_batch_matmul": "other types",
     "einsum_inner_prod": "other types",
     "gemm_linear_empty_features": "empty rows",

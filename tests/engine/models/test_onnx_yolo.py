@@ -3,25 +3,15 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import onnx
 import pytest
 from support.command import boxcar, detect
 from support.gpu import detect_on_gpu
-from support.oracles import upright
-from support.parity import assert_parity, records
+from support.parity import assert_parity
 from support.server import as_dicts, serve
-from support.yolo import export_yolo, import_ultralytics
+from support.yolo import export_yolo, ultralytics_detections
 
 LONG = pytest.mark.long
-
-
-def ultralytics_detections(path, photos, **options):
-    yolo = import_ultralytics().YOLO(path)
-    # As it reads a file itself, but with the same JPEG decoder on both sides.
-    pixels = (np.ascontiguousarray(np.asarray(upright(photo))[..., ::-1]) for photo in photos)
-    found = (yolo.predict(bgr, verbose=False, **options)[0].boxes for bgr in pixels)
-    return [records({"boxes": b.xyxy, "scores": b.conf, "labels": b.cls.int()}) for b in found]
 
 
 @pytest.fixture(scope="module")

@@ -59,7 +59,7 @@ inline ModelHandle tiny_model(std::string name = "tiny", Settings settings = {})
   set("rpn_post_nms_top_n_test", Datum::number(20));
   set("box_score_thresh", Datum::number(0.2));
   set("labels", Datum::strings({"background", "cat", "dog", "bird"}));
-  const auto device = open_device();
+  const auto device = open_devices()[0];
   return std::make_shared<const Model>(
       std::move(name),
       std::make_unique<const Detector>(tiny_weights(), std::move(settings), device->backend,

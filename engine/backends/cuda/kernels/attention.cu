@@ -1,21 +1,9 @@
-// A block takes a few queries through all the keys, a tile at a time, and rescales its sums as the
-// largest score grows. So scores never leave the multiprocessor.
+// Attention in float32, and the choice between that and the tensor cores.
 
-#include "engine/backends/cuda/kernels/indexing.cuh"
+#include "engine/backends/cuda/kernels/attention.cuh"
 
 namespace boxcar::cuda {
 namespace {
-
-/// One of each matrix of a batch.
-struct Matrices {
-  __device__ float operator()(int start, int row, int column) const {
-    return data.real(start + row * row_step + column * column_step);
-  }
-
-  Data data;
-  int row_step = 0;
-  int column_step = 0;
-};
 
 /// Something for each of a warp's queries, in one load.
 constexpr int kQueries = 4;
@@ -23,20 +11,23 @@ struct alignas(16) PerQuery {
   float of[kQueries];
 };
 
-struct Attend {
+struct Attend : AttentionJob {
   static constexpr int kWarps = 4;
   static constexpr int kThreads = kWarps * kWarp;
   static constexpr int kBlockQueries = kWarps * kQueries;
   /// Of a head's channels. A wider head takes several rounds for its scores, and several blocks.
   static constexpr int kChunk = 2 * kWarp;
 
+  struct Shared {
+    PerQuery query_tile[kWarps][kChunk];
+    float key_tile[kWarp][kChunk + 1];  // Odd, so that its rows are in different banks.
+    float value_tile[kWarp][kChunk];
+    PerQuery weights[kWarps][kWarp];
+  };
+
   /// A lane has a key of the tile while it scores, and then some channels of the result.
   __device__ void operator()(int block, int thread) const {
-    __shared__ PerQuery query_tile[kWarps][kChunk];
-    __shared__ float key_tile[kWarp][kChunk + 1];  // Odd, so that its rows are in different banks.
-    __shared__ float value_tile[kWarp][kChunk];
-    __shared__ PerQuery weights[kWarps][kWarp];
-
+    auto& [query_tile, key_tile, value_tile, weights] = shared<Shared>();
     const int warp = thread / kWarp;
     const int lane = thread % kWarp;
     const int first_query = block % query_blocks * kBlockQueries;
@@ -119,44 +110,40 @@ struct Attend {
 #pragma unroll
       for (int c = 0; c < kChunk / kWarp; ++c) {
         if (row >= rows || c * kWarp + lane >= channels) continue;
-        y.data.set_real(at.in[0] + row * y.row_step + first_channel + c * kWarp + lane,
-                        total != 0 ? sums[i][c] / total : 0);
+        y.data.set_real(
+            at.in[0] + row * y.row_step + (first_channel + c * kWarp + lane) * y.column_step,
+            total != 0 ? sums[i][c] / total : 0);
       }
     }
   }
 
-  __device__ float mask_term(int start, int row, int key) const {
-    if (!mask.data.given()) return 0;
-    const auto term = mask.data.get<float>(start + row * mask.row_step + key * mask.column_step);
-    if (mask.data.element() != Element::kBool) return term;
-    return term != 0 ? 0 : -INFINITY;
-  }
-
-  Indexer starts;       ///< Of y, q, k and v.
-  Indexer mask_starts;  ///< Of y and the mask.
-  Matrices y;
-  Matrices q;
-  Matrices k;  ///< A row for each key, like the values.
-  Matrices v;
-  Matrices mask;
-  int rows;
-  int length;
-  int depth;
-  int width;
-  float scale;
-  const int32_t* counts = nullptr;
-  int heads = 1;
-  int query_blocks = 0;
-  int chunks = 0;
+  int query_blocks;
+  int chunks;
 };
 
-void attend(Attend job, Stream& stream) {
-  job.query_blocks = narrow(ceil_div(job.rows, Attend::kBlockQueries));
-  job.chunks = narrow(ceil_div(job.width, Attend::kChunk));
-  for_each_block(stream, int64_t{job.starts.count} * job.chunks * job.query_blocks, job);
+bool suit_tensor_cores(const Types& inputs, int64_t depth, int64_t width) {
+  const Precision half = inputs[0].precision;
+  return half != Precision::kF32 && inputs[1].precision == half && inputs[2].precision == half &&
+         std::max(depth, width) <= kWidestHalfHead;
+}
+
+void attend(const AttentionJob& job, const Operands& io, Stream& stream) {
+  if (suit_tensor_cores(types_of(io.inputs), job.depth, job.width))
+    return attend_on_tensor_cores(job, io.inputs[0].type.precision, stream);
+  const Attend body{job, narrow(ceil_div(job.rows, Attend::kBlockQueries)),
+                    narrow(ceil_div(job.width, Attend::kChunk))};
+  for_each_block(stream, int64_t{job.starts.count} * body.chunks * body.query_blocks, body);
 }
 
 }  // namespace
+
+bool attends_on_tensor_cores(const Attention& op, const Types& inputs) {
+  return suit_tensor_cores(inputs, inputs[0].shape[2] / op.heads, 0);
+}
+
+bool attends_on_tensor_cores(const ScaledAttention& /*op*/, const Types& inputs) {
+  return suit_tensor_cores(inputs, inputs[0].shape.back(), inputs[2].shape.back());
+}
 
 void enqueue(const Attention& op, const Operands& io, Stream& stream) {
   const TensorView& y = io.outputs[0];
@@ -183,7 +170,7 @@ void enqueue(const Attention& op, const Operands& io, Stream& stream) {
           .scale = 1 / std::sqrt(static_cast<float>(width)),
           .counts = in.size() > 3 ? in[3].as<int32_t>() : nullptr,
           .heads = op.heads},
-         stream);
+         io, stream);
 }
 
 void enqueue(const ScaledAttention& op, const Operands& io, Stream& stream) {
@@ -191,9 +178,7 @@ void enqueue(const ScaledAttention& op, const Operands& io, Stream& stream) {
   const std::vector<TensorView>& in = io.inputs;
   const TensorView mask = in.size() > 3 ? in[3] : TensorView();
   const Shape batch(y.shape().begin(), y.shape().end() - 2);
-  const auto strides = [&](const TensorView& view) {
-    return broadcast_strides(view.type, y.shape());
-  };
+  const auto strides = [&](const TensorView& view) { return broadcast_strides(view, y.shape()); };
   const auto matrices = [&](const TensorView& view) {
     const Shape all = strides(view);
     return Matrices{view, narrow(all[batch.size()]), narrow(all.back())};
@@ -212,7 +197,7 @@ void enqueue(const ScaledAttention& op, const Operands& io, Stream& stream) {
           .depth = narrow(in[0].dim(-1)),
           .width = narrow(y.dim(-1)),
           .scale = op.scale_for(in[0].dim(-1))},
-         stream);
+         io, stream);
 }
 
 }  // namespace boxcar::cuda

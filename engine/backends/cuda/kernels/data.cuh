@@ -23,6 +23,49 @@ struct Pack {
   float of[kCount];
 };
 
+/// 1 or kPack of them, from a multiple of that.
+template <int kCount>
+__device__ Pack<kCount> floats_at(const float* first) {
+  if constexpr (kCount == 1) {
+    return {{*first}};
+  } else {
+    const float4 low = reinterpret_cast<const float4*>(first)[0];
+    const float4 high = reinterpret_cast<const float4*>(first)[1];
+    return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+  }
+}
+
+/// From the low sixteen bits.
+template <Precision kHalf>
+__device__ float widened(uint32_t bits) {
+  if constexpr (kHalf == Precision::kBF16) return __uint_as_float(bits << 16U);
+  return __half2float(__ushort_as_half(static_cast<uint16_t>(bits)));
+}
+
+template <Precision kHalf>
+__device__ Pack<kPack> widened(const uint4& bits) {
+  const auto half = [](uint32_t word, unsigned shift) { return widened<kHalf>(word >> shift); };
+  return {{half(bits.x, 0), half(bits.x, 16), half(bits.y, 0), half(bits.y, 16), half(bits.z, 0),
+           half(bits.z, 16), half(bits.w, 0), half(bits.w, 16)}};
+}
+
+/// Two halves in a word.
+template <Precision kHalf>
+__device__ uint32_t shortened(float low, float high) {
+  const auto bits = [](float value) -> uint32_t {
+    if constexpr (kHalf == Precision::kBF16)
+      return __bfloat16_as_ushort(__float2bfloat16_rn(value));
+    return __half_as_ushort(__float2half_rn(value));
+  };
+  return bits(low) | bits(high) << 16U;
+}
+
+template <Precision kHalf>
+__device__ uint4 shortened(const Pack<kPack>& values) {
+  const auto pair = [&](int at) { return shortened<kHalf>(values.of[at], values.of[at + 1]); };
+  return {pair(0), pair(2), pair(4), pair(6)};
+}
+
 /// A tensor's elements.
 class Data {
  public:
@@ -36,6 +79,8 @@ class Data {
 
   BOXCAR_ANYWHERE bool given() const { return data_ != nullptr; }
   BOXCAR_ANYWHERE Element element() const { return element_; }
+  /// Its memory, in packs of half precision.
+  __device__ const uint4* sixteens() const { return as<uint4>(); }
   bool takes_packs() const { return reinterpret_cast<uintptr_t>(data_) % sizeof(uint4) == 0; }
 
   // Of an f32 tensor, in any precision.
@@ -57,13 +102,11 @@ class Data {
     if constexpr (kCount == 1) {
       values.of[0] = real(i);
     } else if (element_ == Element::kF32) {
-      const float4 low = as<float4>()[i / 4];
-      const float4 high = as<float4>()[i / 4 + 1];
-      values = {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
+      values = floats_at<kPack>(as<float>() + i);
     } else {
       const uint4 bits = as<uint4>()[i / kPack];
-      values = {{widen(bits.x), widen(bits.x >> 16U), widen(bits.y), widen(bits.y >> 16U),
-                 widen(bits.z), widen(bits.z >> 16U), widen(bits.w), widen(bits.w >> 16U)}};
+      values = element_ == Element::kF16 ? widened<Precision::kF16>(bits)
+                                         : widened<Precision::kBF16>(bits);
     }
     return values;
   }
@@ -76,10 +119,8 @@ class Data {
       as<float4>()[i / 4] = {v[0], v[1], v[2], v[3]};
       as<float4>()[i / 4 + 1] = {v[4], v[5], v[6], v[7]};
     } else {
-      const auto pair = [&](int at) {
-        return shorten(v[at]) | uint32_t{shorten(v[at + 1])} << 16U;
-      };
-      as<uint4>()[i / kPack] = {pair(0), pair(2), pair(4), pair(6)};
+      as<uint4>()[i / kPack] = element_ == Element::kF16 ? shortened<Precision::kF16>(values)
+                                                         : shortened<Precision::kBF16>(values);
     }
   }
 
@@ -128,14 +169,13 @@ class Data {
   __device__ T* as() const {
     return static_cast<T*>(data_);
   }
-  /// From the low sixteen bits.
-  __device__ float widen(uint32_t bits) const {
-    if (element_ == Element::kBF16) return __uint_as_float(bits << 16U);
-    return __half2float(__ushort_as_half(static_cast<uint16_t>(bits)));
+  __device__ float widen(uint16_t bits) const {
+    return element_ == Element::kF16 ? widened<Precision::kF16>(bits)
+                                     : widened<Precision::kBF16>(bits);
   }
   __device__ uint16_t shorten(float value) const {
-    return element_ == Element::kBF16 ? __bfloat16_as_ushort(__float2bfloat16_rn(value))
-                                      : __half_as_ushort(__float2half_rn(value));
+    return element_ == Element::kF16 ? shortened<Precision::kF16>(value, 0)
+                                     : shortened<Precision::kBF16>(value, 0);
   }
 
   void* data_ = nullptr;

@@ -3,6 +3,7 @@
 #include "engine/backends/cuda/kernels/kernels.h"
 #include "engine/backends/cuda/kernels/regions.cuh"
 #include "engine/backends/cuda/kernels/suppress.cuh"
+#include "engine/backends/host/scored_boxes.h"
 
 namespace boxcar::cuda {
 namespace {
@@ -118,6 +119,7 @@ struct RankCandidate : ClassJob {
 
 struct SuppressByClass : ClassJob {
   static constexpr int kThreads = kSuppressThreads;
+  using Shared = SuppressMemory;
 
   __device__ void operator()(int image, int /*thread*/) const {
     const int first_row = regions.first_row(image);
@@ -135,6 +137,7 @@ struct SuppressByClass : ClassJob {
 
 struct SuppressAcrossClasses {
   static constexpr int kThreads = kSuppressThreads;
+  using Shared = SuppressMemory;
 
   __device__ void operator()(int image, int /*thread*/) const {
     const int first = image * given.capacity;
@@ -197,7 +200,76 @@ struct WriteQuery : QueryJob {
   Detections found;
 };
 
+struct BoxParts {
+  BoxParts(const SelectBoxes& op, const Shape& scores, const Shape& found, Scratch& scratch)
+      : ranking(scratch, found[0], op.candidates(scores),
+                op.nms_threshold ? op.candidates(scores) : found[1]),
+        kept(scratch.take<Entrant>(op.nms_threshold ? found[0] * found[1] : 0)) {}
+
+  Ranking ranking;
+  Entrant* kept;
+};
+
+struct BoxJob : BoxParts {
+  __device__ Entrant entrant(int image, int place) const {
+    const auto [box, score, label] = scored(image, ranking.index(image, place));
+    return {box, score, label, label};
+  }
+
+  host::ScoredBoxes scored;
+  Detections found;
+};
+
+struct RankBox : BoxJob {
+  __device__ void operator()(int at) const {
+    const auto one = scored(at / ranking.length, at % ranking.length);
+    ranking.keys[at] = one.label >= 0 ? key_of(one.score, at % ranking.length) : kNoKey;
+  }
+};
+
+struct WriteBox : BoxJob {
+  __device__ void operator()(int at) const {
+    const int image = at / found.capacity;
+    const int row = at % found.capacity;
+    const int count = ranking.count(image);
+    found.write(image, row, row < count ? entrant(image, row) : Entrant());
+    if (row == 0) found.counts[image] = count;
+  }
+};
+
+struct SuppressBoxes : BoxJob {
+  static constexpr int kThreads = kSuppressThreads;
+  using Shared = SuppressMemory;
+
+  __device__ void operator()(int image, int /*thread*/) const {
+    Entrant* own = kept + image * found.capacity;
+    const int total = suppress([&](int place) { return entrant(image, place); },
+                               ranking.count(image), threshold, found.capacity, own);
+    found.write_all(image, own, total, false);
+  }
+
+  float threshold;
+};
+
 }  // namespace
+
+size_t scratch_bytes(const SelectBoxes& op, const Signature& signature) {
+  Scratch scratch;
+  const BoxParts parts(op, signature.inputs[SelectBoxes::kScores].shape, signature.outputs[1].shape,
+                       scratch);
+  return scratch.bytes;
+}
+
+void enqueue(const SelectBoxes& op, const Operands& io, Stream& stream) {
+  Scratch scratch(io.scratch);
+  BoxJob job{{op, io.inputs[SelectBoxes::kScores].shape(), io.outputs[1].shape(), scratch},
+             {op, io.inputs},
+             Detections(io.outputs)};
+  for_each(stream, job.ranking.size(), RankBox{job});
+  job.ranking.sort(stream);
+  if (!op.nms_threshold) return for_each(stream, io.outputs[1].type.elements(), WriteBox{job});
+  for_each_block(stream, job.ranking.lists, SuppressBoxes{job, *op.nms_threshold});
+}
 
 void enqueue(const DecodeBoxes& op, const Operands& io, Stream& stream) {
   const TensorView& y = io.outputs[0];

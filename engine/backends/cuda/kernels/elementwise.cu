@@ -1,15 +1,15 @@
-#include "engine/backends/cuda/kernels/indexing.cuh"
+#include "engine/backends/cuda/kernels/ending.cuh"
 
 namespace boxcar::cuda {
 namespace {
 
 /// Over the first output, with the first inputs broadcast to it.
 Indexer broadcasting(const Operands& io, size_t inputs) {
-  const TensorType& y = io.outputs[0].type;
+  const TensorView& y = io.outputs[0];
   const auto strides = [&](size_t i) {
-    return i < inputs ? broadcast_strides(io.inputs[i].type, y.shape) : Shape(y.shape.size());
+    return i < inputs ? broadcast_strides(io.inputs[i], y.shape()) : Shape(y.shape().size());
   };
-  return {y.shape, {y.strides(), strides(0), strides(1), strides(2)}};
+  return {y.shape(), {y.strides(), strides(0), strides(1), strides(2)}};
 }
 
 struct CopyJob {
@@ -30,6 +30,20 @@ struct CopyPack : CopyJob {
   __device__ void operator()(int index) const {
     const Indexer::Offsets at = indexer(index * kPack);
     to.set_pack(at.in[0], from.pack<kPack>(at.in[1]));
+  }
+};
+
+struct ActivateJob : CopyJob {
+  Activation activation;
+};
+
+template <int kCount>
+struct ActivatePack : ActivateJob {
+  __device__ void operator()(int index) const {
+    const Indexer::Offsets at = indexer(index * kCount);
+    Pack<kCount> values = from.pack<kCount>(at.in[1]);
+    activate_all(activation, values);
+    to.set_pack(at.in[0], values);
   }
 };
 
@@ -174,6 +188,12 @@ void copy(const host::Block& from, const host::Block& to, Stream& stream) {
   }
   visit_number(from.element.dtype,
                [&](auto zero) { for_each(stream, indexer.count, CopyOne<decltype(zero)>{job}); });
+}
+
+void enqueue(const Activate& op, const Operands& io, Stream& stream) {
+  const ActivateJob job{{broadcasting(io, 1), io.outputs[0], io.inputs[0]}, op.activation};
+  const bool packs = job.indexer.walks_packs(0, job.to) && job.indexer.walks_packs(1, job.from);
+  for_each_pack<ActivatePack>(stream, job.indexer.count, packs, job);
 }
 
 void enqueue(const Cast& /*op*/, const Operands& io, Stream& stream) {

@@ -19,19 +19,16 @@ class Indexer {
     if (walk.axes.size() > kMostAxes) fail(Code::kInternal, "a kernel was given too many axes");
     count = narrow(walk.elements());
     for (auto axis = walk.axes.rbegin(); axis != walk.axes.rend(); ++axis, ++rank_) {
-      extents_[rank_] = narrow(axis->extent);
+      extents_[rank_] = axis->extent;
       for (int t = 0; t < kTensors; ++t) strides_[rank_].in[t] = narrow(axis->strides[t]);
     }
   }
 
   __device__ Offsets operator()(int index) const {
     Offsets at{};
-    auto rest = static_cast<unsigned>(index);
     for (int axis = 0; axis < rank_; ++axis) {
-      const unsigned outer = axis + 1 < rank_ ? rest / extents_[axis] : 0;
-      const auto place = static_cast<int>(rest - outer * extents_[axis]);
+      const int place = extents_[axis].take_from(index);
       for (int t = 0; t < kTensors; ++t) at.in[t] += place * strides_[axis].in[t];
-      rest = outer;
     }
     return at;
   }
@@ -54,11 +51,11 @@ class Indexer {
   static constexpr size_t kMostAxes = 2 * kMostRank;
 
   int rank_ = 0;
-  unsigned extents_[kMostAxes] = {};  ///< Innermost first.
+  Divisor extents_[kMostAxes];  ///< Innermost first.
   Offsets strides_[kMostAxes] = {};
 };
 
-/// A tensor of rank 4, in either layout.
+/// A tensor of rank 4, in either layout. It may be a part of a larger one.
 struct Maps {
   struct Place {
     int n;
@@ -70,35 +67,42 @@ struct Maps {
   Maps() = default;
   Maps(const TensorView& view)
       : data(view),
-        channels(narrow(view.dim(1))),
-        height(narrow(view.dim(2))),
-        width(narrow(view.dim(3))),
-        channels_last(view.type.layout == Layout::kChannelsLast) {}
+        channels(view.dim(1)),
+        height(view.dim(2)),
+        width(view.dim(3)),
+        channels_last(view.type.layout == Layout::kChannelsLast) {
+    const Shape all = view.strides();
+    strides = {narrow(all[0]), narrow(all[1]), narrow(all[2]), narrow(all[3])};
+  }
 
   __device__ int offset(int n, int c, int y, int x) const {
-    return channels_last ? ((n * height + y) * width + x) * channels + c
-                         : ((n * channels + c) * height + y) * width + x;
+    return n * strides.n + c * strides.c + y * strides.y + x * strides.x;
   }
+  __device__ int offset(const Place& p) const { return offset(p.n, p.c, p.y, p.x); }
   __device__ float operator()(int n, int c, int y, int x) const {
     return data.real(offset(n, c, y, x));
   }
 
-  /// The inverse of offset().
-  __device__ Place place(int at) const {
-    if (channels_last) {
-      const int pixel = at / channels;
-      return {pixel / width / height, at % channels, pixel / width % height, pixel % width};
-    }
-    const int plane = at / width / height;
-    return {plane / channels, plane % channels, at / width % height, at % width};
+  /// Of element `index`, counted in the order of its memory.
+  __device__ Place place(int index) const {
+    Place p{};
+    if (channels_last) p.c = channels.take_from(index);
+    p.x = width.take_from(index);
+    p.y = height.take_from(index);
+    if (!channels_last) p.c = channels.take_from(index);
+    p.n = index;
+    return p;
   }
 
-  bool takes_packs() const { return channels_last && channels % kPack == 0 && data.takes_packs(); }
+  bool takes_packs() const {
+    return channels_last && channels % kPack == 0 && strides.x % kPack == 0 && data.takes_packs();
+  }
 
   Data data;
-  int channels = 1;
-  int height = 1;
-  int width = 1;
+  Divisor channels;
+  Divisor height;
+  Divisor width;
+  Place strides{};
   bool channels_last = false;
 };
 

@@ -3,17 +3,11 @@
 #include "engine/backends/cuda/runtime/stream.h"
 #include "engine/backends/host/block.h"
 #include "engine/backends/kernel.h"
-#include "engine/graph/ops/arithmetic.h"
-#include "engine/graph/ops/indexing.h"
-#include "engine/graph/ops/listed_boxes.h"
-#include "engine/graph/ops/normalization.h"
-#include "engine/graph/ops/products.h"
-#include "engine/graph/ops/reduction.h"
-#include "engine/graph/ops/sampling.h"
-#include "engine/graph/ops/transformer.h"
+#include "engine/graph/op.h"
 
 // Our own kernels. Each of these enqueues one or a few, and returns. Unless it says otherwise, it
-// takes tensors in any layout and precision, and computes in float32.
+// takes tensors in any layout and precision, and computes in float32. takes_parts() says
+// whose tensors may also have gaps.
 
 namespace boxcar::cuda {
 
@@ -66,6 +60,7 @@ void enqueue(const CumSum& op, const Operands& io, Stream& stream);
 void enqueue(const DecodeBoxes& op, const Operands& io, Stream& stream);
 void enqueue(const NmsAcrossClasses& op, const Operands& io, Stream& stream);
 void enqueue(const NonMaxSuppression& op, const Operands& io, Stream& stream);
+void enqueue(const SelectBoxes& op, const Operands& io, Stream& stream);
 void enqueue(const SelectQueries& op, const Operands& io, Stream& stream);
 void enqueue(const TopK& op, const Operands& io, Stream& stream);
 /// No image has more than `most_regions`.
@@ -81,24 +76,78 @@ size_t scratch_bytes(const NonMaxSuppression& op, const Signature& signature);
 size_t scratch_bytes(const Proposals& op, const Signature& signature);
 size_t scratch_bytes(const ScatterElements& op, const Signature& signature);
 size_t scratch_bytes(const ScatterNd& op, const Signature& signature);
+size_t scratch_bytes(const SelectBoxes& op, const Signature& signature);
 size_t scratch_bytes(const SelectQueries& op, const Signature& signature);
 size_t scratch_bytes(const TopK& op, const Signature& signature);
 
-/// The end of a layer: result = activation(sums + bias + residual). Channels are innermost in all
-/// of them, any of the three may have no data, and the sums may be the result itself, or have
-/// channels that the bias has not. A residual of another height or width is read as ResizeNearest
-/// would.
+/// Whether that operand of the operator's kernel may be a part of a larger tensor.
+inline bool takes_parts(const Op& op, const Part& part) {
+  if (is_any_of<SelectBoxes>(op)) return !part.is_output && part.index >= SelectBoxes::kBoxes;
+  return is_any_of<Activate, Add, Binary, Cast, Compare, Concat, GridSample, Interpolate, MaxPool,
+                   Mul, Pool, ScaledAttention, Slice, Softmax, Split, Transpose, Where>(op);
+}
+
+/// Whether attention with these queries, keys and values runs on the tensor cores.
+bool attends_on_tensor_cores(const Attention& op, const Types& inputs);
+bool attends_on_tensor_cores(const ScaledAttention& op, const Types& inputs);
+
+/// Between maps of one height and width. `to` has as many of the first two axes or more, and gets
+/// zeros there.
+void copy_padded(const TensorView& from, const TensorView& to, Stream& stream);
+
+// A layer's tensors have their channels innermost. Its maps may be some of the channels of larger
+// ones.
+
+/// What follows a layer's sums: result = activation(sums + bias + residual). The bias and the
+/// residual may have no data. A residual of another height or width is read as ResizeNearest would.
 struct LayerEnd {
-  TensorView sums;
+  int64_t channels() const {
+    return result.dim(result.type.layout == Layout::kChannelsLast ? 1 : -1);
+  }
+
   TensorView bias;
   TensorView residual;
   Activation activation = Activation::kNone;
+  bool adds_last = false;  ///< As a Conv's.
   TensorView result;
 };
-void enqueue(const LayerEnd& end, Stream& stream);
+/// The sums may be the result itself, have spare channels, or have no data and stand for zeros.
+void enqueue(const LayerEnd& end, const TensorView& sums, Stream& stream);
 
-/// A depthwise convolution with no residual. Its input and its weight, which is [1, C, h, w], are
-/// channels-last.
-void enqueue_depthwise(const Conv& op, const Operands& io, Stream& stream);
+/// The weight is [1, C, h, w].
+void enqueue_depthwise(const Window& window, const TensorView& input, const TensorView& weight,
+                       const LayerEnd& end, Stream& stream);
+
+/// A block's share of a dense layer's result.
+struct DenseTile {
+  /// float32 keeps two sets of sums, which the largest has no registers for.
+  constexpr bool suits(Precision factors) const {
+    return factors != Precision::kF32 || filters < 128;
+  }
+  constexpr size_t shared_bytes() const { return size_t{128} * stages * (pixels + filters); }
+  bool operator==(const DenseTile&) const = default;
+
+  int pixels = 0;
+  int filters = 0;
+  int warps_across = 0;  ///< Of its four.
+  int stages = 0;        ///< Rounds of 128 bytes a row that shared memory holds.
+};
+inline constexpr std::array<DenseTile, 5> kDenseTiles = {
+    {{32, 32, 2, 6}, {64, 32, 1, 4}, {64, 64, 2, 4}, {128, 64, 2, 3}, {128, 128, 2, 3}}};
+
+/// A convolution without groups, or a linear layer, with its end, in one launch. The input and the
+/// weight have one precision, and their pixels start on multiples of kDenseAlignment bytes. The
+/// weight may have spare filters.
+struct DenseLayer {
+  TensorView input;
+  TensorView weight;
+  Window window;
+  LayerEnd end;
+  DenseTile tile;  ///< One of kDenseTiles that suits the weight.
+  /// For float32, which loses no accuracy there. Half precision always is.
+  bool on_tensor_cores = true;
+};
+inline constexpr int kDenseAlignment = 16;
+void enqueue(const DenseLayer& layer, Stream& stream);
 
 }  // namespace boxcar::cuda

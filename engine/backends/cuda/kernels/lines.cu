@@ -14,12 +14,12 @@ struct Lines {
   Lines(const Operands& io, int64_t axis)
       : Lines(io.inputs[0], io.outputs[0], axis_in(axis, io.inputs[0].shape().size())) {}
   Lines(const TensorView& input, const TensorView& output, size_t axis)
-      : starts(without(input.shape(), axis), {input.type.strides(), output.type.strides()}),
+      : starts(without(input.shape(), axis), {input.strides(), output.strides()}),
         x(input),
         y(output),
         length(narrow(input.shape()[axis])),
-        x_step(narrow(input.type.strides()[axis])),
-        y_step(narrow(output.type.strides()[axis])),
+        x_step(narrow(input.strides()[axis])),
+        y_step(narrow(output.strides()[axis])),
         lanes(lanes_for(length)) {}
 
   static Shape without(Shape shape, size_t axis) {

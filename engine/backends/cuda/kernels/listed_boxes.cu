@@ -43,6 +43,7 @@ struct RankScore : Job {
 
 struct SuppressList : Job {
   static constexpr int kThreads = kSuppressThreads;
+  using Shared = SuppressMemory;
 
   __device__ void operator()(int list, int thread) const {
     const auto source = [&](int place) {

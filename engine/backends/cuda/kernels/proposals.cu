@@ -10,7 +10,7 @@ namespace {
 
 struct Level {
   Maps head;
-  Ranking logits;
+  int logits = 0;  ///< Of one image.
   const Box* anchors = nullptr;
   int per_cell = 1;
   int down = 0;  ///< Pixels from cell to cell.
@@ -27,43 +27,51 @@ struct Parts {
   Parts(const Proposals& op, const Types& inputs, Scratch& scratch)
       : count(narrow(std::ssize(op.anchors))) {
     const int64_t images = inputs[0].shape[0];
+    int most = 0;
     for (int i = 0; i < count; ++i) {
       const Shape& head = inputs[Proposals::kFirstLevel + i].shape;
-      levels[i].logits = {scratch, images, head[1] / 5 * head[2] * head[3], op.pre_nms_top_n};
-      room = std::max(room, std::min(levels[i].logits.wanted, op.post_nms_top_n));
+      levels[i].logits = narrow(head[1] / 5 * head[2] * head[3]);
+      most = std::max(most, levels[i].logits);
     }
+    logits = {scratch, images * count, most, op.pre_nms_top_n};
+    room = std::min(logits.wanted, op.post_nms_top_n);
     kept = scratch.take<Entrant>(images * count * room);
     survivors = {scratch, images, int64_t{count} * room, op.post_nms_top_n};
   }
 
   Level levels[kMostLevels];
   int count;
-  int room = 0;  ///< For the survivors of one level of one image.
+  Ranking logits;  ///< A list for each image and level.
+  int room = 0;    ///< For the survivors of one level of one image.
   Entrant* kept;
   Ranking survivors;
 };
 
 struct RankLogit {
   __device__ void operator()(int at) const {
-    const int index = at % level.logits.length;
-    const float logit = level.at(at / level.logits.length, index, 0, 1);
-    level.logits.keys[at] = logit > -INFINITY ? key_of(logit, index) : kNoKey;
+    const int list = at / parts.logits.length;
+    const int index = at % parts.logits.length;
+    const Level& level = parts.levels[list % parts.count];
+    const float logit =
+        index < level.logits ? level.at(list / parts.count, index, 0, 1) : -INFINITY;
+    parts.logits.keys[at] = logit > -INFINITY ? key_of(logit, index) : kNoKey;
   }
 
-  Level level;
+  Parts parts;
 };
 
 struct SuppressLevel {
   static constexpr int kThreads = kSuppressThreads;
+  using Shared = SuppressMemory;
 
   __device__ void operator()(int block, int thread) const {
     const int image = block / parts.count;
     const Level& level = parts.levels[block % parts.count];
     const auto source = [&](int place) {
-      return entrant(level, image, level.logits.index(image, place));
+      return entrant(level, image, parts.logits.index(block, place));
     };
     Entrant* kept = parts.kept + block * parts.room;
-    const int total = suppress(source, level.logits.count(image), nms_threshold, parts.room, kept);
+    const int total = suppress(source, parts.logits.count(block), nms_threshold, parts.room, kept);
     for (int i = thread; i < parts.room; i += kThreads) {
       const int index = block % parts.count * parts.room + i;
       parts.survivors.keys[block * parts.room + i] =
@@ -140,9 +148,9 @@ void enqueue(const Proposals& op, const Box* anchors, const Operands& io, Stream
     level.down = narrow(op.stride(i, 2, images, head.shape()));
     level.across = narrow(op.stride(i, 3, images, head.shape()));
     anchors += level.per_cell;
-    for_each(stream, level.logits.size(), RankLogit{level});
-    level.logits.sort(stream);
   }
+  for_each(stream, parts.logits.size(), RankLogit{parts});
+  parts.logits.sort(stream);
   for_each_block(stream, images[0] * parts.count,
                  SuppressLevel{parts, ImageSizes(io.inputs[1]), op.coder, op.objectness,
                                op.nms_threshold, op.score_threshold, op.smallest_side});

@@ -12,22 +12,31 @@ namespace {
 
 constexpr int kChunk = 2048;
 
-/// Bitonic.
+/// Bitonic, over only the keys that are there. After a threshold, those are few.
 struct SortChunk {
-  static constexpr int kThreads = 512;
+  static constexpr int kThreads = 1024;
+  struct Shared {
+    Key chunk[kChunk];
+    int present;
+  };
 
   __device__ void operator()(int block, int thread) const {
-    __shared__ Key chunk[kChunk];
+    auto& [chunk, present] = shared<Shared>();
     const auto threads = static_cast<int>(blockDim.x);
     const int first = block % chunks * kChunk;
     const int count = std::min(ranking.length - first, int{kChunk});
     Key* own = ranking.keys + block / chunks * ranking.length + first;
-    bool any = false;
-    for (int i = thread; i < width; i += threads) {
-      chunk[i] = i < count ? own[i] : kNoKey;
-      any = any || chunk[i] != kNoKey;
+    if (thread == 0) present = 0;
+    __syncthreads();
+    for (int i = thread; i < count; i += threads) {
+      if (const Key key = own[i]; key != kNoKey) chunk[atomicAdd(&present, 1)] = key;
     }
-    if (__syncthreads_or(any) == 0) return;
+    __syncthreads();
+    if (present == 0) return;
+    int width = 2;
+    while (width < present) width *= 2;
+    for (int i = present + thread; i < width; i += threads) chunk[i] = kNoKey;
+    __syncthreads();
 
     for (int size = 2; size <= width; size *= 2) {
       for (int gap = size / 2; gap > 0; gap /= 2) {
@@ -42,12 +51,12 @@ struct SortChunk {
         __syncthreads();
       }
     }
-    for (int i = thread; i < count && i < ranking.wanted; i += threads) own[i] = chunk[i];
+    for (int i = thread; i < count && i < ranking.wanted; i += threads)
+      own[i] = i < width ? chunk[i] : kNoKey;
   }
 
   Ranking ranking;
   int chunks;  ///< In each list.
-  int width;   ///< A power of two that holds a chunk.
 };
 
 /// A key's new place is its old one, plus the keys of the other run that beat it.
@@ -120,11 +129,10 @@ Ranking ranking_for(const TopK& op, const Shape& x, const Shape& y, Scratch& scr
 
 void Ranking::sort(Stream& stream) {
   if (wanted == 0) return;
-  int width = 2;
-  while (width < std::min(length, kChunk)) width *= 2;
   const int chunks = narrow(ceil_div(length, kChunk));
-  for_each_block(stream, int64_t{lists} * chunks, SortChunk{*this, chunks, width},
-                 std::clamp(width / 2, kWarp, SortChunk::kThreads));
+  for_each_block(
+      stream, int64_t{lists} * chunks, SortChunk{*this, chunks},
+      narrow(std::min<int64_t>(round_up(ceil_div(length, 2), kWarp), SortChunk::kThreads)));
   for (int64_t span = kChunk; span < length; span *= 2) {
     const int runs = narrow(ceil_div(length, span));
     const int part = std::min(narrow(span), wanted);

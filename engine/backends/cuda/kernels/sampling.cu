@@ -55,7 +55,7 @@ struct PoolPack : PoolJob {
                                                         with_padding(across, p.x, x.width);
       for (float& value : result.of) value /= static_cast<float>(terms);
     }
-    y.data.set_pack(index * kCount, result);
+    y.data.set_pack(y.offset(p), result);
   }
 
   __device__ static int with_padding(const Pool::Axis& axis, int place, int extent) {
@@ -68,9 +68,10 @@ struct PoolPack : PoolJob {
 struct AverageAll {
   static constexpr int kThreads = 512;
   static constexpr int kChannels = 16;
+  using Shared = float[kThreads];
 
   __device__ void operator()(int block, int thread) const {
-    __shared__ float sums[kThreads];
+    auto& sums = shared<Shared>();
     const int n = block / groups;
     const int c = block % groups * kChannels + thread % kChannels;
     const int pixels = x.height * x.width;
@@ -91,25 +92,33 @@ struct AverageAll {
   int groups;
 };
 
-struct ResizeOne {
-  __device__ void operator()(int index) const {
-    const Maps::Place p = y.place(index);
-    float sum = 0;
-    float total = 0;
-    down.each_tap(p.y, [&](int64_t row, float row_weight) {
-      across.each_tap(p.x, [&](int64_t column, float weight) {
-        weight *= row_weight;
-        sum += weight * x(p.n, p.c, static_cast<int>(row), static_cast<int>(column));
-        total += weight;
-      });
-    });
-    y.data.set_real(index, total != 0 ? sum / total : 0);
-  }
-
+struct ResizeJob {
   Maps x;
   Maps y;
   host::ResizedAxis down;
   host::ResizedAxis across;
+};
+
+template <int kCount>
+struct ResizePack : ResizeJob {
+  __device__ void operator()(int index) const {
+    const Maps::Place p = y.place(index * kCount);
+    Pack<kCount> sums{};
+    float total = 0;
+    down.each_tap(p.y, [&](int64_t row, float row_weight) {
+      across.each_tap(p.x, [&](int64_t column, float weight) {
+        weight *= row_weight;
+        const Pack<kCount> cell = x.data.pack<kCount>(
+            x.offset(p.n, p.c, static_cast<int>(row), static_cast<int>(column)));
+        for (int c = 0; c < kCount; ++c) sums.of[c] += weight * cell.of[c];
+        total += weight;
+      });
+    });
+    if (total != 1) {
+      for (float& sum : sums.of) sum = total != 0 ? sum / total : 0;
+    }
+    y.data.set_pack(y.offset(p), sums);
+  }
 };
 
 struct SampleOne {
@@ -125,7 +134,7 @@ struct SampleOne {
       sum += (1 - fabsf(down - static_cast<float>(top))) *
              (1 - fabsf(across - static_cast<float>(left))) * x(p.n, p.c, top, left);
     }
-    y.data.set_real(index, sum);
+    y.data.set_real(y.offset(p), sum);
   }
 
   GridSample op;
@@ -162,9 +171,10 @@ void enqueue(const Interpolate& op, const Operands& io, Stream& stream) {
   if (scales[0] != 1 || scales[1] != 1) {
     fail(Code::kUnsupported, "the GPU resizes only height and width; use --device cpu");
   }
-  for_each(
-      stream, y.type.elements(),
-      ResizeOne{x, y, {op, x.dim(2), y.dim(2), scales[2]}, {op, x.dim(3), y.dim(3), scales[3]}});
+  const ResizeJob job{
+      x, y, {op, x.dim(2), y.dim(2), scales[2]}, {op, x.dim(3), y.dim(3), scales[3]}};
+  for_each_pack<ResizePack>(stream, y.type.elements(), job.x.takes_packs() && job.y.takes_packs(),
+                            job);
 }
 
 void enqueue(const GridSample& op, const Operands& io, Stream& stream) {

@@ -12,7 +12,18 @@ struct alignas(16) Entrant {
   int label = 0;
 };
 
-inline constexpr int kSuppressThreads = 512;
+inline constexpr int kSuppressThreads = 1024;
+
+/// The Shared of a kernel that calls suppress().
+struct SuppressMemory {
+  using Mask = unsigned long long;
+  static constexpr int kTile = 64;
+
+  float4 corners[kTile];
+  int groups[kTile];
+  /// The later boxes that each would suppress. Its own bit says that it is out.
+  Mask covers[kTile];
+};
 
 __device__ inline bool overlap(const Box& a, const Box& b, float threshold) {
   // Most pairs are apart, and dividing a zero takes a GPU's slow path.
@@ -27,13 +38,12 @@ __device__ inline bool overlap(const Box& a, const Box& b, float threshold) {
 /// shared out. What is left of the greedy pass is then a walk over one mask for each box.
 template <class Source>
 __device__ int suppress(const Source& source, int count, float threshold, int most, Entrant* kept) {
-  using Mask = unsigned long long;
-  constexpr int kTile = 64;
+  using Mask = SuppressMemory::Mask;
+  constexpr int kTile = SuppressMemory::kTile;
   constexpr int kParts = kSuppressThreads / kTile;
-  __shared__ float4 corners[kTile];
-  __shared__ int groups[kTile];
-  // The later boxes that each would suppress. Its own bit says that it is out.
-  __shared__ Mask covers[kTile];
+  auto& corners = shared<SuppressMemory>().corners;
+  auto& groups = shared<SuppressMemory>().groups;
+  auto& covers = shared<SuppressMemory>().covers;
   const auto box_at = [&](int i) {
     return Box{corners[i].x, corners[i].y, corners[i].z, corners[i].w};
   };

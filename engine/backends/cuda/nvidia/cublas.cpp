@@ -1,18 +1,17 @@
 #include <cublasLt.h>
 
+#include <algorithm>
+#include <map>
 #include <numeric>
 
 #include "engine/backends/cuda/runtime/libraries.h"
 #include "engine/base/error.h"
-#include "engine/base/lru_cache.h"
 
 namespace boxcar::cuda {
 namespace {
 
 /// What NVIDIA recommends for Hopper and later.
 constexpr size_t kWorkspaceBytes = size_t{32} << 20U;
-/// A few dozen for each shape of a model.
-constexpr size_t kMostPlans = 4096;
 
 void check_memory(cublasStatus_t status) {
   if (status == CUBLAS_STATUS_ALLOC_FAILED) check(cudaErrorMemoryAllocation, "multiplying");
@@ -60,9 +59,38 @@ uint32_t alignment_of(const Product::Matrix& matrix) {
   return std::gcd(std::gcd(matrix.leading, matrix.batch_stride) * size, kLibraryAlignment);
 }
 
-struct Plan {
+/// Threads may share it. It is never destroyed, since that waits for the whole GPU.
+cublasLtHandle_t handle_of(const Gpu& gpu) {
+  static auto& mutex = *new std::mutex;
+  static auto& handles = *new std::map<int, cublasLtHandle_t>;
+  const std::lock_guard lock(mutex);
+  cublasLtHandle_t& handle = handles[gpu.index];
+  if (handle == nullptr) check_cublas(cublasLtCreate(&handle), "starting");
+  return handle;
+}
+
+/// Some versions give wrong results where the parts of a split sum differ in length.
+bool splits_evenly(const cublasLtMatmulAlgo_t& algorithm, int64_t depth) {
+  int32_t parts = 0;
+  size_t written = 0;
+  check_cublas(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_SPLITK_NUM,
+                                                    &parts, sizeof parts, &written),
+               "reading a plan");
+  return parts <= 1 || depth % parts == 0;
+}
+
+bool uses_tensor_cores(const cublasLtMatmulAlgo_t& algorithm) {
+  uint64_t flags = 0;
+  size_t written = 0;
+  check_cublas(cublasLtMatmulAlgoCapGetAttribute(&algorithm, CUBLASLT_ALGO_CAP_NUMERICAL_IMPL_FLAGS,
+                                                 &flags, sizeof flags, &written),
+               "reading a plan");
+  return (flags & CUBLASLT_NUMERICAL_IMPL_FLAGS_TENSOR_OP_MASK) != 0;
+}
+
+struct Description {
   // CUBLAS_COMPUTE_32F leaves f32 inputs whole, and gives narrower ones to the tensor cores.
-  explicit Plan(const Product& problem)
+  explicit Description(const Product& problem)
       : operation(make(cublasLtMatmulDescCreate, cublasLtMatmulDescDestroy, CUBLAS_COMPUTE_32F,
                        CUDA_R_32F)),
         a(describe(problem.a, problem.batch)),
@@ -86,84 +114,86 @@ struct Plan {
   Owned<cublasLtMatrixLayout_t> a;
   Owned<cublasLtMatrixLayout_t> b;
   Owned<cublasLtMatrixLayout_t> d;
-  /// The heuristic's, best first. Those that turn out not to be supported are dropped.
-  std::vector<cublasLtMatmulHeuristicResult_t> choices;
-  cublasStatus_t refusal = CUBLAS_STATUS_NOT_SUPPORTED;
 };
 
-class CublasMultiplier final : public Multiplier {
+class CublasPlan final : public LibraryPlan {
  public:
-  explicit CublasMultiplier(Stream& stream)
-      : stream_(stream),
-        handle_(stream.gpu().own(make(cublasLtCreate, cublasLtDestroy).release(), cublasLtDestroy)),
-        workspace_(stream.gpu().allocate(kWorkspaceBytes)) {}
+  CublasPlan(const Gpu& gpu, const Product& problem)
+      : handle_(handle_of(gpu)), problem_(problem), described_(problem) {
+    // The heuristic looks only at the address's alignment.
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    if (problem.epilogue.bias) described_.set_bias(reinterpret_cast<void*>(kLibraryAlignment));
 
-  bool enqueue(const Product& problem, const Addresses& at) override {
-    const auto plan = plans_.get(problem, [&] { return make_plan(problem, at.bias); });
-    plan->set_bias(at.bias);
+    // A sum that is split is put together in float32, and in a fixed order.
+    suggest(CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+    if (choices_.empty()) suggest(CUBLASLT_REDUCTION_SCHEME_NONE);
+    has_kernel = !choices_.empty();
+    on_tensor_cores = has_kernel && uses_tensor_cores(choices_[0].algo);
+  }
+
+  bool enqueue(LibraryState& state, const Addresses& at) override {
+    described_.set_bias(at.bias);
     const float one = 1;
-    const float beta = problem.epilogue.residual ? 1 : 0;
-    for (auto& choices = plan->choices; !choices.empty(); choices.erase(choices.begin())) {
+    const float beta = problem_.epilogue.residual ? 1 : 0;
+    for (; !choices_.empty(); choices_.erase(choices_.begin())) {
+      const size_t bytes = choices_[0].workspaceSize;
+      if (!state.make_room(bytes)) check(cudaErrorMemoryAllocation, "multiplying");
+      const auto& [operation, a, b, d] = described_;
       const cublasStatus_t status = cublasLtMatmul(
-          handle_.get(), plan->operation.get(), &one, at.weights, plan->a.get(), at.input,
-          plan->b.get(), &beta, problem.epilogue.residual ? at.residual : at.result, plan->d.get(),
-          at.result, plan->d.get(), &choices[0].algo, workspace_.data(), kWorkspaceBytes,
-          stream_.handle());
+          handle_, operation.get(), &one, at.weights, a.get(), at.input, b.get(), &beta,
+          problem_.epilogue.residual ? at.residual : at.result, d.get(), at.result, d.get(),
+          &choices_[0].algo, state.workspace.data(), bytes, state.stream.handle());
       if (status == CUBLAS_STATUS_SUCCESS) return true;
       check_memory(status);
-      stream_.refuse_capture();
-      stream_.wait();  // It fails if the GPU is at fault, and not the kernel.
-      plan->refusal = status;
+      state.stream.refuse_capture();
+      state.stream.wait();  // It fails if the GPU is at fault, and not the kernel.
+      refusal = cublasLtGetStatusString(status);
     }
-    if (problem.epilogue != Epilogue()) return false;
-    fail(Code::kUnsupported, "cuBLASLt has no kernel for this product in ",
-         to_string(problem.a.precision), " (", cublasLtGetStatusString(plan->refusal),
-         "); try another --precision, or --device cpu");
+    return has_kernel = false;
   }
 
  private:
-  std::shared_ptr<Plan> make_plan(const Product& problem, const void* bias) const {
-    stream_.refuse_capture();
-    auto plan = std::make_shared<Plan>(problem);
-    plan->set_bias(bias);  // The heuristic looks at its alignment.
+  void suggest(uint32_t ways_to_split) {
     const auto wishes = make(cublasLtMatmulPreferenceCreate, cublasLtMatmulPreferenceDestroy);
     const auto wish = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
       set(cublasLtMatmulPreferenceSetAttribute, wishes, attribute, value);
     };
     wish(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{kWorkspaceBytes});
-    // A sum that is split is put together in float32, and in a fixed order.
-    wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-         uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
+    wish(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, ways_to_split);
     // It would otherwise count on 256 bytes.
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(problem.a));
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(problem.b));
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(problem.d));
-    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(problem.d));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(problem_.a));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(problem_.b));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(problem_.d));
+    wish(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(problem_.d));
 
     constexpr int kChoices = 4;
     int found = 0;
-    plan->choices.resize(kChoices);
-    const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        handle_.get(), plan->operation.get(), plan->a.get(), plan->b.get(), plan->d.get(),
-        plan->d.get(), wishes.get(), kChoices, plan->choices.data(), &found);
+    choices_.resize(kChoices);
+    const auto& [operation, a, b, d] = described_;
+    const cublasStatus_t status =
+        cublasLtMatmulAlgoGetHeuristic(handle_, operation.get(), a.get(), b.get(), d.get(), d.get(),
+                                       wishes.get(), kChoices, choices_.data(), &found);
     check_memory(status);
-    if (status != CUBLAS_STATUS_SUCCESS) plan->refusal = status;
-    plan->choices.resize(status == CUBLAS_STATUS_SUCCESS ? found : 0);
-    std::erase_if(plan->choices,
-                  [](const auto& choice) { return choice.state != CUBLAS_STATUS_SUCCESS; });
-    return plan;
+    refusal = cublasLtGetStatusString(status == CUBLAS_STATUS_SUCCESS ? CUBLAS_STATUS_NOT_SUPPORTED
+                                                                      : status);
+    choices_.resize(status == CUBLAS_STATUS_SUCCESS ? found : 0);
+    std::erase_if(choices_, [depth = problem_.b.rows](const auto& choice) {
+      return choice.state != CUBLAS_STATUS_SUCCESS || !splits_evenly(choice.algo, depth);
+    });
   }
 
-  Stream& stream_;
-  std::shared_ptr<cublasLtContext> handle_;
-  Buffer workspace_;
-  LruCache<Product, std::shared_ptr<Plan>> plans_{kMostPlans};
+  cublasLtHandle_t handle_;
+  Product problem_;
+  Description described_;
+  std::vector<cublasLtMatmulHeuristicResult_t> choices_;
 };
 
 }  // namespace
 
-std::unique_ptr<Multiplier> make_multiplier(Stream& stream) {
-  return std::make_unique<CublasMultiplier>(stream);
+std::unique_ptr<LibraryPlan> make_library_plan(Gpu& gpu, const Product& problem) {
+  return std::make_unique<CublasPlan>(gpu, problem);
 }
+
+size_t cublas_version() { return cublasLtGetVersion(); }
 
 }  // namespace boxcar::cuda

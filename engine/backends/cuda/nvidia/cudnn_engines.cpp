@@ -13,9 +13,20 @@ std::vector<Note> notes_of(const Descriptor& engine, cudnnBackendAttributeName_t
   return notes;
 }
 
-bool is_fit(const Descriptor& engine, Precision precision) {
-  const auto numerical = notes_of<cudnnBackendNumericalNote_t, 4 * CUDNN_NUMERICAL_NOTE_TYPE_COUNT>(
+Descriptor engine_of(const Descriptor& config) {
+  Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
+  cudnnBackendDescriptor_t handle = engine.keep(config).get();
+  config.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &handle);
+  return engine;
+}
+
+std::vector<cudnnBackendNumericalNote_t> numerical_notes(const Descriptor& engine) {
+  return notes_of<cudnnBackendNumericalNote_t, 4 * CUDNN_NUMERICAL_NOTE_TYPE_COUNT>(
       engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE);
+}
+
+bool is_fit(const Descriptor& engine, Precision precision) {
+  const auto numerical = numerical_notes(engine);
   const auto behaviour = notes_of<cudnnBackendBehaviorNote_t, 4 * CUDNN_BEHAVIOR_NOTE_TYPE_COUNT>(
       engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE);
   const auto is_unwanted = [&](cudnnBackendNumericalNote_t note) {
@@ -32,11 +43,9 @@ bool is_fit(const Descriptor& engine, Precision precision) {
 
 }  // namespace
 
-Descriptor engine_of(const Descriptor& config) {
-  Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
-  cudnnBackendDescriptor_t handle = engine.keep(config).get();
-  config.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &handle);
-  return engine;
+bool uses_tensor_cores(const Descriptor& config) {
+  return std::ranges::count(numerical_notes(engine_of(config)), CUDNN_NUMERICAL_NOTE_TENSOR_CORE) >
+         0;
 }
 
 std::vector<Descriptor> fit_configs(const Descriptor& heuristic, Precision precision) {
@@ -58,6 +67,7 @@ std::vector<Descriptor> fit_configs(const Descriptor& heuristic, Precision preci
   configs.erase(configs.begin() + count, configs.end());
   std::erase_if(configs,
                 [&](const Descriptor& config) { return !is_fit(engine_of(config), precision); });
+  std::stable_partition(configs.begin(), configs.end(), uses_tensor_cores);
   return configs;
 }
 

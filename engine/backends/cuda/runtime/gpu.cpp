@@ -6,6 +6,7 @@
 #include <array>
 #include <map>
 
+#include "engine/backends/cuda/runtime/libraries.h"
 #include "engine/base/error.h"
 
 namespace boxcar::cuda {
@@ -29,7 +30,16 @@ bool spoils_context(cudaError_t error) {
   return std::ranges::count(kSpoiling, error) > 0;
 }
 
-void check_present(int index) {
+/// NVIDIA's release notes list this fault for compute capabilities 10.x and 11.x, until the cuBLAS
+/// of Toolkit 13.2.
+bool overlapping_products_go_wrong(int capability) {
+  constexpr size_t kFirstMended = 130300;
+  return (capability / 10 == 10 || capability / 10 == 11) && cublas_version() < kFirstMended;
+}
+
+}  // namespace
+
+int Gpu::count() {
   int count = 0;
   const cudaError_t status = cudaGetDeviceCount(&count);
   if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary) {
@@ -41,10 +51,8 @@ void check_present(int index) {
          "the driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES, or use --device cpu");
   }
   check(status, "looking for GPUs");
-  require(index < count, "there is no such GPU: the driver finds ", count, ", counted from cuda:0");
+  return count;
 }
-
-}  // namespace
 
 void check(int status, const char* doing) {
   const auto error = static_cast<cudaError_t>(status);
@@ -79,11 +87,14 @@ Gpu& Gpu::open(int index) {
 }
 
 Gpu::Gpu(int index) : index(index) {
-  check_present(index);
+  require(index < count(), "there is no such GPU: the driver finds ", count(),
+          ", counted from cuda:0");
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, index), "reading the GPU's properties");
   name = properties.name;
   total_bytes = properties.totalGlobalMem;
+  multiprocessors = properties.multiProcessorCount;
+  most_shared_bytes = properties.sharedMemPerBlockOptin;
   has_pools = properties.memoryPoolsSupported != 0;
   capability = 10 * properties.major + properties.minor;
   if (capability < kOldestCapability) {
@@ -92,7 +103,11 @@ Gpu::Gpu(int index) : index(index) {
   }
   use();
   // A worker that waits for the GPU lets a decoder have its core.
-  check(cudaSetDeviceFlags(cudaDeviceScheduleYield), "setting the GPU up");
+  check(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync), "setting the GPU up");
+  if (overlapping_products_go_wrong(capability)) {
+    turns = std::make_unique<Turns>();
+    check(cudaEventCreateWithFlags(&turns->last_call, cudaEventDisableTiming), "making an event");
+  }
   if (!has_pools) return;
   cudaMemPool_t pool = nullptr;
   check(cudaDeviceGetDefaultMemPool(&pool, index), "finding the memory pool");

@@ -9,6 +9,8 @@
 
 #include "engine/tensor/buffer.h"
 
+struct CUevent_st;
+
 namespace boxcar::cuda {
 
 /// Fails unless `status`, a cudaError_t, is success. Out of memory is kResourceExhausted.
@@ -20,7 +22,8 @@ std::string lasting_failure();
 /// One GPU, for the life of the process. Thread-safe.
 class Gpu {
  public:
-  /// Fails if there is no driver or no such GPU.
+  /// These two fail if there is no driver, or no GPU to speak of.
+  static int count();
   static Gpu& open(int index);
 
   /// Makes it the calling thread's.
@@ -55,8 +58,21 @@ class Gpu {
   std::string name;
   size_t total_bytes = 0;
   int capability = 0;  ///< 90 for sm_90.
+  int multiprocessors = 0;
+  size_t most_shared_bytes = 0;  ///< Of one block.
   bool has_pools = false;
   std::atomic<int64_t> graph_launches = 0;
+  /// Layers for which a library had no fused kernel, or none for the tensor cores.
+  std::atomic<int64_t> slow_plans = 0;
+
+  /// Keeps the calls of NVIDIA's libraries on different streams from overlapping.
+  struct Turns {
+    std::mutex mutex;
+    CUevent_st* last_call = nullptr;
+  };
+  /// Null unless such calls give wrong results on this GPU when they overlap.
+  std::unique_ptr<Turns> turns;
+
   /// A wait for the whole GPU can spoil another thread's capture. Captures share this, and frees
   /// take it alone.
   std::shared_mutex capture_mutex;

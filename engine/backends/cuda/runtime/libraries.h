@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "engine/backends/cuda/runtime/stream.h"
+#include "engine/backends/cuda/runtime/workspace.h"
 #include "engine/tensor/tensor_type.h"
 
 // The seam before cuDNN and cuBLASLt, in their own terms. nvidia/ calls them, and the tests link a
@@ -53,7 +54,8 @@ struct Convolution {
   auto operator<=>(const Convolution&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
-/// D = A B, or A^T B, for each of a batch. The bias has an element for each row of D.
+/// D = A B, or A^T B, for each of a batch. The bias has an element for each row of D. No stride of
+/// a batch is zero, which some versions of cuBLASLt get wrong.
 struct Product {
   /// Below 2^16, and a multiple of eight, so that the parts of a longer one stay aligned.
   static constexpr int32_t kMostBatch = 65528;
@@ -79,22 +81,41 @@ struct Product {
   auto operator<=>(const Product&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
-/// Each of these holds a library's handle and workspace for one stream, and a bounded cache of its
-/// plans. If the library has no kernel for a problem, `enqueue` returns false where that has an
-/// epilogue, and fails where it has none.
-class Convolver {
- public:
-  virtual ~Convolver() = default;
-  virtual bool enqueue(const Convolution& problem, const Addresses& addresses) = 0;
+/// What the libraries keep for one stream.
+struct LibraryState {
+  explicit LibraryState(Stream& stream) : stream(stream), workspace(stream.gpu()) {}
+
+  /// False if there is no room for that.
+  bool make_room(size_t workspace_bytes) {
+    if (!workspace.holds(workspace_bytes)) stream.refuse_capture();
+    return workspace.grow_to(workspace_bytes);
+  }
+
+  Stream& stream;
+  Workspace workspace;
+  std::shared_ptr<void> cudnn;  ///< Its handle, once one is needed.
 };
 
-class Multiplier {
+/// A library's kernels for one problem, best first. It is for one thread at a time, on any stream
+/// of its GPU.
+class LibraryPlan {
  public:
-  virtual ~Multiplier() = default;
-  virtual bool enqueue(const Product& problem, const Addresses& addresses) = 0;
+  virtual ~LibraryPlan() = default;
+
+  /// Some kernels refuse a problem only when they are run, and those it drops. It returns false if
+  /// none is left, and then clears `has_kernel` and sets `refusal`.
+  virtual bool enqueue(LibraryState& state, const Addresses& addresses) = 0;
+
+  bool has_kernel = false;
+  bool on_tensor_cores = false;
+  std::string refusal;
 };
 
-std::unique_ptr<Convolver> make_convolver(Stream& stream);
-std::unique_ptr<Multiplier> make_multiplier(Stream& stream);
+/// These take up to tens of milliseconds. They are thread-safe, and enqueue nothing.
+std::unique_ptr<LibraryPlan> make_library_plan(Gpu& gpu, const Convolution& problem);
+std::unique_ptr<LibraryPlan> make_library_plan(Gpu& gpu, const Product& problem);
+
+/// Such as 130300 for 13.3.0.
+size_t cublas_version();
 
 }  // namespace boxcar::cuda

@@ -17,21 +17,28 @@ struct Stream::Replay {
 
   cudaGraphExec_t executable = nullptr;
   std::vector<std::shared_ptr<const void>> needed;
+  bool calls_library = false;
 };
 
 Stream::Stream(Gpu& gpu) : gpu_(gpu), fault_(gpu.allocate_pinned(sizeof(Fault))) {
   *fault() = Fault::kNone;
   check(cudaStreamCreateWithFlags(&handle_, cudaStreamNonBlocking), "making a stream");
+  check(cudaEventCreateWithFlags(&done_, cudaEventBlockingSync | cudaEventDisableTiming),
+        "making an event");
 }
 
 Stream::~Stream() {
   gpu_.try_to_use();
   cudaStreamSynchronize(handle_);
+  cudaEventDestroy(done_);
   cudaStreamDestroy(handle_);
 }
 
 Buffer Stream::allocate(size_t bytes) {
-  if (!gpu_.has_pools) return gpu_.allocate(bytes);
+  if (!gpu_.has_pools) {
+    const Buffer memory = gpu_.allocate(bytes);
+    return {{memory.data(), [this, memory](void*) { freed_.push_back(memory); }}, bytes};
+  }
   void* memory = nullptr;
   check(cudaMallocAsync(&memory, std::max<size_t>(bytes, 1), handle_), "allocating for a run");
   return {{memory, [stream = handle_](void* held) { cudaFreeAsync(held, stream); }}, bytes};
@@ -51,8 +58,24 @@ void Stream::fill(void* device, int byte, size_t bytes) {
   if (bytes > 0) check(cudaMemsetAsync(device, byte, bytes, handle_), "filling memory");
 }
 
+void Stream::call_library(const std::function<void()>& call) {
+  if (capturing_ != nullptr) capturing_->calls_library = true;
+  if (capturing_ != nullptr || !gpu_.turns) return call();
+  const std::lock_guard lock(gpu_.turns->mutex);
+  check(cudaStreamWaitEvent(handle_, gpu_.turns->last_call, 0), "ordering the libraries' calls");
+  call();
+  check(cudaEventRecord(gpu_.turns->last_call, handle_), "ordering the libraries' calls");
+}
+
 void Stream::wait() {
-  check(cudaStreamSynchronize(handle_), "running a batch");
+  // Falling asleep and waking take longer than asking.
+  cudaError_t status = cudaStreamQuery(handle_);
+  if (status == cudaErrorNotReady) {
+    check(cudaEventRecord(done_, handle_), "running a batch");
+    status = cudaEventSynchronize(done_);
+  }
+  freed_.clear();
+  check(status, "running a batch");
   const Fault found = std::exchange(*fault(), Fault::kNone);
   require(found != Fault::kIndex, "an index is outside its axis; --device cpu names the node");
   require(found != Fault::kDivision, host::kDividedByZero, "; --device cpu names the node");
@@ -90,7 +113,10 @@ void Stream::keep(std::shared_ptr<const void> needed) {
 }
 
 void Stream::launch(const Replay& replay) {
-  check(cudaGraphLaunch(replay.executable, handle_), "launching a graph");
+  const auto start = [&] {
+    check(cudaGraphLaunch(replay.executable, handle_), "launching a graph");
+  };
+  replay.calls_library ? call_library(start) : start();
   ++gpu_.graph_launches;
 }
 

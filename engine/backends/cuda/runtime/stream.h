@@ -31,7 +31,11 @@ class Stream {
   void copy_to_host(void* host, const void* device, size_t bytes);
   void fill(void* device, int byte, size_t bytes);
 
-  /// Fails if a kernel found a fault.
+  /// For `call`, which enqueues the work of one of NVIDIA's libraries. Where that work must not
+  /// overlap another stream's, it goes after all such work so far.
+  void call_library(const std::function<void()>& call);
+
+  /// Sleeps until the work is done. Fails if a kernel found a fault.
   void wait();
 
   /// A CUDA graph.
@@ -48,7 +52,10 @@ class Stream {
   Gpu& gpu_;
   Buffer fault_;
   CUstream_st* handle_ = nullptr;
+  CUevent_st* done_ = nullptr;
   Replay* capturing_ = nullptr;
+  /// On a GPU without memory pools: what has been let go, and is kept until the next wait.
+  std::vector<Buffer> freed_;
 };
 
 }  // namespace boxcar::cuda

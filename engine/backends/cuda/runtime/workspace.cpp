@@ -7,10 +7,14 @@
 
 namespace boxcar::cuda {
 
+size_t Workspace::most_bytes(const Gpu& gpu) {
+  return std::bit_floor(std::min(size_t{2} << 30U, gpu.total_bytes / 16));
+}
+
 bool Workspace::grow_to(size_t bytes) {
-  if (!buffers_.empty() && bytes <= buffers_.back().size()) return true;
+  if (holds(bytes)) return true;
   const size_t size = std::bit_ceil(std::max(bytes, size_t{1} << 20U));
-  if (size > std::min(size_t{2} << 30U, gpu_.total_bytes / 16) && bytes > 0) return false;
+  if (bytes > most_bytes(gpu_)) return false;
   try {
     buffers_.push_back(gpu_.allocate(size));
     return true;

@@ -1,7 +1,7 @@
 #pragma once
 
-// As much of CUDA as Boxcar uses, for the host's compiler. Streams do nothing until they are waited
-// for, and device memory is out of the host's reach.
+// As much of CUDA as Boxcar uses, for the host's compiler. Streams do nothing until one is waited
+// for, and then take turns. Device memory is out of the host's reach.
 
 #include <math.h>  // NOLINT(modernize-deprecated-headers): kernels use its global names.
 
@@ -10,6 +10,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 #include "tests/cuda/emulation/threads.h"
 
@@ -19,12 +20,13 @@
 #define __global__
 #define __grid_constant__
 #define __launch_bounds__(threads)
-// One block runs at a time.
-#define __shared__ static
 
 struct dim3 {
   constexpr dim3(unsigned x = 1) : x(x) {}
   unsigned x;
+};
+struct alignas(8) float2 {
+  float x, y;
 };
 struct alignas(16) float4 {
   float x, y, z, w;
@@ -42,19 +44,23 @@ inline constexpr BuiltIn blockDim{boxcar::emulation::running.threads};
 
 inline void __syncthreads() { boxcar::emulation::meet_block(false); }
 inline int __syncthreads_or(int vote) { return boxcar::emulation::meet_block(vote != 0) ? 1 : 0; }
-inline void __syncwarp() { boxcar::emulation::meet_warp(0, 0); }
+inline void __syncwarp() { boxcar::emulation::meet_warp(nullptr, nullptr); }
 
 template <class T>
 T __shfl_xor_sync(unsigned mask, T value, int lanes) {
   boxcar::emulation::expect(mask == ~0U && lanes < 32, "a shuffle is not among a whole warp");
-  if constexpr (sizeof(T) == 4) {
-    const uint64_t bits = boxcar::emulation::meet_warp(std::bit_cast<uint32_t>(value), lanes);
-    return std::bit_cast<T>(static_cast<uint32_t>(bits));
-  } else {
-    return std::bit_cast<T>(boxcar::emulation::meet_warp(std::bit_cast<uint64_t>(value), lanes));
-  }
+  std::pair<T, int> own(value, lanes);
+  boxcar::emulation::meet_warp(&own, [](const boxcar::emulation::Lanes& all) {
+    const auto of = [&](int lane) { return static_cast<std::pair<T, int>*>(all[lane]); };
+    for (int lane = 0; lane < 32; ++lane) {
+      if (const int other = lane ^ of(0)->second; lane < other)
+        std::swap(of(lane)->first, of(other)->first);
+    }
+  });
+  return own.first;
 }
 
+inline int atomicAdd(int* place, int value) { return std::exchange(*place, *place + value); }
 inline void atomicMax(int* place, int value) { *place = std::max(*place, value); }
 inline void atomicOr(unsigned long long* place, unsigned long long bits) { *place |= bits; }
 inline int __popcll(unsigned long long bits) { return std::popcount(bits); }
@@ -77,6 +83,7 @@ enum cudaError_t {
   cudaErrorMisalignedAddress,
   cudaErrorNoDevice,
   cudaErrorNoKernelImageForDevice,
+  cudaErrorNotReady,
   cudaErrorStreamCaptureInvalidated,
   cudaErrorStubLibrary,
   cudaErrorUnsupportedPtxVersion,
@@ -84,11 +91,16 @@ enum cudaError_t {
 enum cudaMemcpyKind { cudaMemcpyHostToDevice, cudaMemcpyDeviceToHost };
 enum cudaMemPoolAttr { cudaMemPoolAttrReleaseThreshold };
 enum cudaStreamCaptureMode { cudaStreamCaptureModeThreadLocal };
-inline constexpr unsigned cudaDeviceScheduleYield = 2;
+enum cudaFuncAttribute { cudaFuncAttributeMaxDynamicSharedMemorySize };
+enum cudaLaunchAttributeID { cudaLaunchAttributeProgrammaticStreamSerialization };
+inline constexpr unsigned cudaDeviceScheduleBlockingSync = 4;
+inline constexpr unsigned cudaEventBlockingSync = 1;
+inline constexpr unsigned cudaEventDisableTiming = 2;
 inline constexpr unsigned cudaHostAllocMapped = 2;
 inline constexpr unsigned cudaStreamNonBlocking = 1;
 
 using cudaStream_t = struct CUstream_st*;
+using cudaEvent_t = struct CUevent_st*;
 using cudaGraph_t = struct CUgraph_st*;
 using cudaGraphExec_t = cudaGraph_t;
 using cudaMemPool_t = void*;
@@ -101,12 +113,28 @@ struct cudaDeviceProp {
   int major;
   int minor;
   int memoryPoolsSupported;
+  int multiProcessorCount;
+  size_t sharedMemPerBlockOptin;
+};
+
+struct cudaFuncAttributes {
+  int ptxVersion;
+};
+
+struct cudaLaunchAttribute {
+  cudaLaunchAttributeID id;
+  struct {
+    int programmaticStreamSerializationAllowed;
+  } val;
 };
 
 struct cudaLaunchConfig_t {
   dim3 gridDim;
   dim3 blockDim;
+  size_t dynamicSmemBytes;
   cudaStream_t stream;
+  cudaLaunchAttribute* attrs;
+  unsigned numAttrs;
 };
 
 const char* cudaGetErrorString(cudaError_t error);
@@ -114,7 +142,7 @@ inline cudaError_t cudaGetLastError() { return cudaSuccess; }
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
 cudaError_t cudaSetDevice(int device);
-inline cudaError_t cudaSetDeviceFlags(unsigned) { return cudaSuccess; }
+cudaError_t cudaSetDeviceFlags(unsigned flags);
 inline cudaError_t cudaDeviceGetDefaultMemPool(cudaMemPool_t*, int) { return cudaSuccess; }
 inline cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t, cudaMemPoolAttr, void*) {
   return cudaSuccess;
@@ -133,7 +161,13 @@ cudaError_t cudaMemsetAsync(void* memory, int byte, size_t bytes, cudaStream_t s
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags);
 cudaError_t cudaStreamSynchronize(cudaStream_t stream);
+cudaError_t cudaStreamQuery(cudaStream_t stream);
 cudaError_t cudaStreamDestroy(cudaStream_t stream);
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned flags);
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream);
+cudaError_t cudaEventSynchronize(cudaEvent_t event);
+cudaError_t cudaEventDestroy(cudaEvent_t event);
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned flags);
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode);
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph);
 cudaError_t cudaGraphInstantiateWithFlags(cudaGraphExec_t* executable, cudaGraph_t graph,
@@ -147,7 +181,27 @@ inline cudaError_t cudaGraphExecDestroy(cudaGraphExec_t executable) {
 namespace boxcar::emulation {
 /// Has the device do `work` in the stream's order.
 void enqueue(cudaStream_t stream, std::function<void()> work);
+/// Likewise, for work that counts as a launch.
+void launch(cudaStream_t stream, std::function<void()> work);
+/// For one block.
+size_t most_shared_bytes();
+/// Returns the most that the kernel has been allowed so far.
+size_t allow_shared_bytes(const void* kernel, size_t bytes);
 }  // namespace boxcar::emulation
+
+template <class Kernel>
+cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kernel*/) {
+  *attributes = {75};
+  return cudaSuccess;
+}
+
+template <class Kernel>
+cudaError_t cudaFuncSetAttribute(Kernel* kernel, cudaFuncAttribute /*attribute*/, int bytes) {
+  boxcar::emulation::expect(static_cast<size_t>(bytes) <= boxcar::emulation::most_shared_bytes(),
+                            "a kernel asks for more shared memory than the GPU has");
+  boxcar::emulation::allow_shared_bytes(reinterpret_cast<const void*>(kernel), bytes);
+  return cudaSuccess;
+}
 
 template <class Body>
 cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(Body),
@@ -158,12 +212,14 @@ cudaError_t cudaLaunchKernelEx(const cudaLaunchConfig_t* config, void (*kernel)(
   boxcar::emulation::expect(
       blocks > 0 && threads > 0 && threads <= Body::kThreads && Body::kThreads <= 1024,
       "a launch has no threads, or too many");
+  const size_t shared_bytes = config->dynamicSmemBytes;
+  boxcar::emulation::expect(shared_bytes <= boxcar::emulation::allow_shared_bytes(
+                                                reinterpret_cast<const void*>(kernel), 48 << 10),
+                            "a kernel has not asked for that much shared memory");
   // The body is called where it lies. Through the kernel, each thread would copy it.
-  static_cast<void>(kernel);
-  boxcar::emulation::enqueue(config->stream, [=] {
-    boxcar::emulation::run_grid(blocks, threads, [&] {
-      body(static_cast<int>(blockIdx.x), static_cast<int>(threadIdx.x));
-    });
+  boxcar::emulation::launch(config->stream, [=] {
+    const auto run = [&] { body(static_cast<int>(blockIdx.x), static_cast<int>(threadIdx.x)); };
+    boxcar::emulation::run_grid(blocks, threads, run, shared_bytes);
   });
   return cudaSuccess;
 }
