@@ -7,7 +7,7 @@ VENV := build/venv/bin
 SOAK := PYTHONPATH=tests $(VENV)/python -m soak
 
 .PHONY: run build image package test test-all test-arm64 test-detectron2 image-test package-test
-.PHONY: gpu-check bench soak soak-tsan fuzz format test-tools
+.PHONY: gpu-kit gpu-check bench soak soak-tsan fuzz format test-tools
 .NOTPARALLEL:
 
 run: build
@@ -67,8 +67,16 @@ test-detectron2: test-tools
 	@scripts/detectron2-env
 	$(VENV)/pytest tests/engine/models/compare_detectron2.py $(FLAGS)
 
-gpu-check:
-	scripts/gpu-check $(FLAGS)
+gpu-kit:
+	@scripts/install-packages test
+	@scripts/python-env tests/requirements.txt
+	cmake --preset release -DBOXCAR_TESTS=ON -DBOXCAR_CUDA_ARCHITECTURES="$(CUDA_ARCHITECTURES)"
+	cmake --build --preset release --target gpu_kit
+	PYTHONPATH=tests $(VENV)/python tests/cuda/check/kit.py build/gpu-kit
+
+# A kit that was copied here, with no build beside it, is used as it is.
+gpu-check: $(if $(wildcard build/CMakeCache.txt),gpu-kit,$(if $(wildcard build/gpu-kit),,gpu-kit))
+	scripts/gpu-check --report build/gpu-check.txt $(FLAGS)
 
 bench:
 	@scripts/install-packages test

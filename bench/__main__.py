@@ -6,6 +6,7 @@ from pathlib import Path
 
 import joblib
 from support.parity import LEAST_DETECTIONS, LEAST_SHARE
+from support.paths import BOXCAR
 
 from bench import machine, report
 from bench.cases import STOCK, WORK, find_case
@@ -47,6 +48,12 @@ def parse_arguments() -> argparse.Namespace:
         metavar=("COCO.json", "FOLDER"),
         help="photos to calibrate and score int8 on, whose category ids are the model's labels",
     )
+    add(
+        "--device",
+        choices=["cpu", "cuda"],
+        default="cpu",
+        help="on cuda, every side runs in f16, and the peers are those that are installed",
+    )
     add("--avx2", action="store_true", help="keep to AVX2 on a processor that has AVX-512")
     add("--output", type=Path, default=WORK, help="the folder for report.md and chart.svg")
     options = parser.parse_args()
@@ -80,8 +87,27 @@ def write_report(
     return text
 
 
+def race_on_gpu(options: argparse.Namespace) -> None:
+    import torch
+
+    from bench import gpu
+
+    text = f"# {torch.cuda.get_device_name()}, f16, from a JPEG to boxes\n"
+    options.output.mkdir(parents=True, exist_ok=True)
+    for case in [find_case(name, options.photos) for name in options.models]:
+        if case.as_onnx and not case.model.endswith(".onnx"):
+            continue  # The peers run that model's export in its own race.
+        model = gpu.describe(BOXCAR, case.model, case.photos, WORK, "cuda")
+        lines = gpu.race(case.title, BOXCAR, model, case.photos, 3 * options.rounds).lines()
+        text += f"\n## {case.title}\n\n" + "".join(f"- {line}\n" for line in lines)
+        (options.output / "gpu.md").write_text(text)
+    print(f"{text}\nWritten to {options.output}/gpu.md")
+
+
 def main() -> None:
     options = parse_arguments()
+    if options.device == "cuda":
+        return race_on_gpu(options)
     capped = options.avx2 and machine.cap_to_avx2()
     results = []
     tables = text = ""

@@ -74,7 +74,8 @@ def _yolo(photos: list[Path]) -> tuple[str, list[Path]]:
     """Its weights are seeded. It has no ReLU, so their values do not change its work."""
     from support.yolo import export_yolo
 
-    return str(export_yolo("yolo11n", photos, WORK / "yolo11n.onnx")), photos
+    onnx = export_yolo("yolo11n", photos, WORK / "yolo11n.onnx", WORK / "yolo11n.pt")
+    return str(onnx), photos
 
 
 def find_case(name: str, photos: list[Path]) -> Case:

@@ -1,164 +1,168 @@
-"""`make gpu-check`: kernels against the reference, detectors against PyTorch, and their speed."""
+"""`make gpu-check`: kernels against their plain twins, then detectors' parity, then their speed."""
 
 import argparse
-import copy
 import importlib.util
-import statistics
+import os
+import re
+import shlex
+import shutil
 import subprocess
 import sys
-import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
-import numpy as np
-import torch
-from subjects import Boxcar, Detr, FasterRcnn, picture
-from support.parity import LEAST_DETECTIONS, LEAST_SHARE, agreement
-from support.preprocessing import v2_steps
-from torchvision.ops import box_iou
-from torchvision.transforms.v2 import Compose
+from stages import Stages
 
-AUTOCAST = {"f16": torch.float16, "bf16": torch.bfloat16}
-# How many times as fast as PyTorch an H100 should be, by batch size.
-TARGETS = {("resnet50", "f16", 1): 3, ("resnet50", "f16", 8): 2}
+MODELS = ["resnet50", "mobilenet", "detr", "rt_detr", "yolo11n", "yolov8n-seg"]
+TIMED = ["resnet50", "mobilenet", "detr", "yolo11n"]
+NEEDS = {"detr": ["transformers"], "rt_detr": ["transformers", "onnx"]}
+# How many times as fast as PyTorch an H100 or a later GPU must be, one image at a time in f16.
+FLOOR = 3
 
 
-def overlap(found, expected):
-    """For each expected detection, its best IoU with one of the same label; the mean of those."""
-    best = []
-    for ours, theirs in zip(found, expected, strict=True):
-        for wanted in theirs:
-            boxes = [d["box"] for d in ours if d["label_id"] == wanted["label_id"]]
-            overlaps = box_iou(torch.tensor([wanted["box"]]), torch.tensor(boxes).reshape(-1, 4))
-            best.append(max(overlaps[0].nan_to_num().tolist(), default=0))
-    return statistics.mean(best)
+def nvidia_folders():
+    """Where cuBLASLt and cuDNN may be, besides the system's folders: a Toolkit, or pip's wheels."""
+    toolkits = [os.environ.get(name) for name in ("CUDNN_ROOT", "CUDAToolkit_ROOT", "CUDA_HOME")]
+    folders = [Path(root, lib) for root in filter(None, toolkits) for lib in ("lib64", "lib")]
+    wheels = importlib.util.find_spec("nvidia")
+    for root in wheels.submodule_search_locations if wheels else []:
+        folders += sorted(Path(root).glob("*/lib"))
+    return [folder for folder in [*folders, Path("/usr/local/cuda/lib64")] if folder.is_dir()]
 
 
-class Check:
-    def __init__(self, program, emulated):
-        self.program = program
-        self.emulated = emulated
-        self.device = "cpu" if emulated else "cuda"
-        self.failures = 0
-        # The first three share a padded size. A 640x480 photo runs at 1066x800.
-        sizes = [(480, 640)] * 3 + [(500, 333)]
-        self.images = [picture(*size, seed) for seed, size in enumerate(sizes)]
+def launchers(kit, emulated):
+    """A script for each program, so that the kit's libraries reach neither Python nor PyTorch."""
+    given = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    path = ":".join(map(str, filter(None, [kit / "lib", *given, *nvidia_folders()])))
+    backend = kit / "bin" / ("libboxcar_cuda_emulated.so" if emulated else "libboxcar_cuda.so")
+    variables = {"LD_LIBRARY_PATH": path, "BOXCAR_CUDA_LIBRARY": backend}
+    if emulated:
+        # An A10 gives its large layers to the libraries, whose stand-ins are quick.
+        variables |= {"BOXCAR_CHECK_PIXELS": 400, "BOXCAR_EMULATED_SM": 86}
+    for name in ("boxcar", "gpu_check"):
+        words = ["env", *(f"{key}={value}" for key, value in variables.items()), kit / "bin" / name]
+        (kit / name).write_text(f'#!/bin/sh\nexec {shlex.join(map(str, words))} "$@"\n')
+        (kit / name).chmod(0o755)
+    return kit / "boxcar", kit / "gpu_check"
 
-    def report(self, passed, text):
-        self.failures += not passed
-        print("ok    " if passed else "FAILED", text, flush=True)
 
-    def kernels(self):
-        status = subprocess.run([self.program, "kernels"]).returncode
-        self.report(status == 0, "kernels against the reference")
+def check_kernels(stages, program):
+    variations = ["f32", "f32_plain", "f16", "f16_plain_to_f32", "bf16", "bf16_to_f32"]
+    jobs = [*variations, "tiles", "graphs"]
+    # In processes of their own, since a kernel that faults takes its process's GPU with it.
+    with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) // 2, 1)) as pool:
+        list(pool.map(lambda job: stages.relay(job, program, job), jobs))
 
-    def detector(self, subject, precisions):
-        expected = [subject.detect([image])[0] for image in self.images]
-        rival = copy.deepcopy(subject).to(self.device)
-        for precision in precisions:
-            with Boxcar(self.program, precision, subject, self.images) as boxcar:
-                # Planned, captured, and replayed on other pixels.
-                alone = [boxcar.detect([n])[1][0] for n in range(len(self.images))]
-                for batch in (1, 8):
-                    self.speed(rival, boxcar, precision, batch)
-                # On a GPU, this replays the graph that has just been timed.
-                batched = boxcar.detect([n % 3 for n in range(3 if self.emulated else 8)])[1]
-                runs = {"alone": alone, "batched": batched[:3] + alone[3:]}
-                if precision == "f32":
-                    self.inputs(subject, boxcar)
-                    self.parity(subject, runs, expected)
-                else:
-                    self.closeness(rival, precision, runs, expected)
 
-    def inputs(self, subject, boxcar):
-        error = max(
-            np.abs(boxcar.prepare(n) - subject.prepare(image).numpy().ravel()).max()
-            for n, image in enumerate(self.images)
-        )
-        self.report(error < 1e-3, f"{subject.name}: the input is within {error:.1e} of PyTorch's")
+def sanitize(stages, program):
+    tool = shutil.which("compute-sanitizer") or shutil.which(
+        "/usr/local/cuda/bin/compute-sanitizer"
+    )
+    if not tool:
+        return stages.write("note", "compute-sanitizer is not installed")
 
-    def transforms(self, subject):
-        steps = [
-            {"resize": {"size": [201, 333], "interpolation": "bicubic"}},
-            {"pad": {"padding": [9, 30], "padding_mode": "reflect"}},
-            {"center_crop": {"size": [250, 400]}},
-            {"grayscale": {"num_output_channels": 3}},
-        ]
-        pixels = Compose(v2_steps(steps))(self.images[0].permute(2, 0, 1)).permute(1, 2, 0)
-        with Boxcar(self.program, "f32", subject, self.images, transforms=steps) as boxcar:
-            error = np.abs(boxcar.prepare(0) - subject.prepare(pixels).numpy().ravel()).max()
-        self.report(error < 1e-3, f"{subject.name}: after transforms, it is within {error:.1e}")
+    def run(name, *jobs):
+        with stages.stage(f"compute-sanitizer's {name}"):
+            # NVIDIA's own kernels use instructions that it misjudges, and take it minutes.
+            flags = ["--target-processes=all", "--kernel-name=kns=block_kernel", f"--tool={name}"]
+            command = [tool, *flags, "--report-api-errors=no", "--print-limit=3", program, *jobs]
+            limit = stages.seconds_left() / 2
+            done = subprocess.run(command, capture_output=True, text=True, timeout=limit)
+            if "Device not supported" in done.stdout:
+                return stages.write("note", f"compute-sanitizer's {name} cannot watch this GPU")
+            clean = re.search(r"SUMMARY: 0 (errors|hazards)", done.stdout) and done.returncode == 0
+            text = f"compute-sanitizer's {name} on {' and '.join(jobs)}"
+            stages.expect(clean, text if clean else f"{text}:\n{done.stdout[-3000:]}")
 
-    def parity(self, subject, runs, expected):
-        for way, found in runs.items():
-            share, count = agreement(found, expected, subject.threshold)
-            shifted, _ = agreement(found, expected[1:] + expected[:1], subject.threshold)
-            self.report(
-                share >= LEAST_SHARE > shifted and count >= LEAST_DETECTIONS,
-                f"{subject.name} f32 {way}: {share:.2%} of {count} detections have parity "
-                f"({shifted:.0%} against other images')",
-            )
+    runs = [("memcheck", "f16"), ("memcheck", "graphs"), ("racecheck", "f16"), ("synccheck", "f16")]
+    with ThreadPoolExecutor(len(runs)) as pool:
+        list(pool.map(lambda words: run(*words), runs))
 
-    def closeness(self, rival, precision, runs, expected):
-        """Seeded weights set no scale of their own, so PyTorch's autocast is the measure."""
-        theirs = [rival.detect([image], AUTOCAST[precision])[0] for image in self.images]
-        bar = overlap(theirs, expected)
-        for way, found in runs.items():
-            share, shifted = overlap(found, expected), overlap(found, expected[1:] + expected[:1])
-            self.report(
-                share >= bar - 0.06 and share > shifted + 0.05,
-                f"{rival.name} {precision} {way}: boxes overlap float32's by {share:.2f} "
-                f"(autocast's by {bar:.2f}; other images' by {shifted:.2f})",
-            )
 
-    def speed(self, rival, boxcar, precision, batch):
-        """From bytes in the host's memory to boxes there, in alternating runs."""
-        if self.emulated and precision != "f16":
-            return
-        which = [n % 3 for n in range(batch)]
-        warm_up, rounds = (0, 1) if self.emulated else (4, 15)
-        times = []
-        for _ in range(warm_up + rounds):
-            start = time.perf_counter()
-            rival.run([self.images[n] for n in which], AUTOCAST.get(precision))
-            times.append((time.perf_counter() - start, boxcar.detect(which)[0]))
-        theirs, ours = (statistics.median(side) for side in zip(*times[warm_up:], strict=True))
-        target = TARGETS.get((rival.name, precision, batch))
-        print(
-            f"time   {rival.name} {precision} batch {batch}: {1000 * ours:.1f} ms, "
-            f"PyTorch {1000 * theirs:.1f} ms: {theirs / ours:.2f} times as fast"
-            + (f" (the target on an H100 is {target})" if target else ""),
-            flush=True,
-        )
+def check_models(stages, program, kit, options):
+    """Returns those that it could make."""
+    import torch
+    from detectors import Detectors
+    from subjects import Workshop
+
+    torch.backends.cudnn.allow_tf32 = False
+    device = "cpu" if options.emulated else "cuda"
+    has_bf16 = options.emulated or torch.cuda.get_device_capability() >= (8, 0)
+    halves = ["f16", "bf16"][: 1 + has_bf16]
+    photos = sorted(kit.glob("models/*.jpg"))
+    workshop = Workshop(kit, photos, device, small=options.emulated)
+    detectors = Detectors(stages, program, photos, kit, options.emulated)
+    makers = {
+        "resnet50": lambda: workshop.faster_rcnn("resnet50", halves),
+        "mobilenet": lambda: workshop.faster_rcnn("mobilenet_v3_large", halves),
+        "detr": lambda: workshop.detr(halves),
+        "rt_detr": lambda: workshop.rt_detr(halves),
+        "yolo11n": lambda: workshop.yolo("yolo11n"),
+        "yolov8n-seg": lambda: workshop.yolo("yolov8n-seg"),
+    }
+    made = {}
+    # One model is served while the next is being made.
+    with ThreadPoolExecutor(1 if options.emulated else 3) as pool:
+        for name in (name for name in MODELS if name in options.only):
+            if missing := [p for p in NEEDS.get(name, []) if not importlib.util.find_spec(p)]:
+                stages.write("note", f"{name} is not run, since {missing[0]} is not installed")
+                continue
+            with stages.stage(f"making {name}"):
+                made[name] = makers[name]()
+                for precision in ["f32", *halves]:
+                    pool.submit(detectors.check, name, made[name], precision)
+    return made
+
+
+def time_models(stages, program, kit, subjects):
+    import torch
+
+    from bench import gpu
+
+    photos = sorted(kit.glob("models/*.jpg"))[:3]
+    for name in (name for name in TIMED if name in subjects):
+        with stages.stage(f"timing {name}"):
+            model = gpu.describe(program, str(subjects[name].path), photos, kit, "cuda")
+            race = gpu.race(name, program, model, photos, rounds=15)
+            for line in race.lines():
+                stages.write("time", f"{name}: {line}")
+            if name == "resnet50" and torch.cuda.get_device_capability() >= (9, 0):
+                lead = race.lead("PyTorch")
+                stages.expect(
+                    lead >= FLOOR, f"{name} leads PyTorch {lead:.2f}x; the floor is {FLOOR}"
+                )
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program")
-    parser.add_argument("--emulated", action="store_true", help="at small sizes, with no GPU")
-    parser.add_argument("--only", nargs="+", choices=["kernels", "resnet50", "mobilenet", "detr"])
+    parts = ["kernels", "sanitizer", *MODELS, "timings"]
+    parser = argparse.ArgumentParser(prog="make gpu-check FLAGS=...", description=__doc__)
+    add = parser.add_argument
+    add("kit", type=Path, help="given by make: where the kit is unpacked")
+    add("--emulated", action="store_true", help="with no GPU, at small sizes, and without timings")
+    add("--only", nargs="+", choices=parts, default=parts)
+    add("--report", type=Path, default=Path("gpu-check.txt"), help="gets each result as it comes")
+    add("--minutes", type=float, help="after which programs are stopped; 9, or 60 if emulated")
     options = parser.parse_args()
-    if subprocess.run([options.program, "name"]).returncode != 0:
-        return 1
-    if not options.emulated and not torch.cuda.is_available():
-        sys.exit("this PyTorch cannot use the GPU; install a build of it with CUDA")
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cudnn.allow_tf32 = False
-    has_bf16 = options.emulated or torch.cuda.get_device_capability() >= (8, 0)
+    options.report.write_text("")
+    stages = Stages(options.report, 60 * (options.minutes or (60 if options.emulated else 9)))
+    boxcar, gpu_check = launchers(options.kit, options.emulated)
 
-    check = Check(options.program, options.emulated)
-    for name in options.only or ["kernels", "resnet50", "mobilenet", "detr"]:
-        if name == "kernels":
-            check.kernels()
-        elif name == "detr" and not importlib.util.find_spec("transformers"):
-            print("detr: not run, since transformers is not installed")
-        else:
-            kind = Detr if name == "detr" else FasterRcnn
-            subject = kind(name, check.images[:3], small=options.emulated)
-            check.transforms(subject)
-            check.detector(subject, ["f32", "f16", *["bf16"] * has_bf16])
-    print(f"{check.failures} checks failed" if check.failures else "All checks pass")
-    if options.emulated:
-        print("The GPU was emulated, so the times mean nothing.")
-    return 1 if check.failures else 0
+    stages.relay("finding the GPU", gpu_check, "name")
+    if stages.failures:
+        sys.exit("To try this check without a GPU, use FLAGS=--emulated")
+    if "kernels" in options.only:
+        check_kernels(stages, gpu_check)
+    subjects = {}
+    with ThreadPoolExecutor(1) as beside, stages.stage("the models"):
+        if "sanitizer" in options.only and not options.emulated:
+            beside.submit(sanitize, stages, gpu_check)
+        if set(MODELS) & set(options.only):
+            subjects = check_models(stages, boxcar, options.kit, options)
+    if "timings" in options.only and not options.emulated:
+        time_models(stages, boxcar, options.kit, subjects)
+    failures = stages.failures
+    stages.write("note", f"{failures} checks failed" if failures else "All checks pass")
+    return 1 if failures else 0
 
 
 if __name__ == "__main__":

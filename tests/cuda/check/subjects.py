@@ -1,153 +1,166 @@
-"""What `make gpu-check` compares: seeded detectors in PyTorch and in Boxcar, on made-up images."""
+"""The detectors that `make gpu-check` serves, each with its framework's answers.
 
-import subprocess
+Those from PyTorch are seeded where the check runs, since trained ones would not fit in the kit.
+"""
+
+import json
+import warnings
+from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 import torch
+from support.oracles import as_floats, upright
 from support.parity import records
 from support.seeded import UNSATURATED, seed_weights
-from torchvision.models import detection
-from torchvision.transforms.v2.functional import to_dtype
 
 # Twelve louder layers would amplify rounding, until PyTorch's float32 and float64 disagree.
 QUIET_LAYERS = {"o_proj": 0.2, "mlp.fc2": 0.2, "q_proj": 0.7, "k_proj": 0.7}
+# Each layer samples where the last put its boxes, so large moves would do the same.
+SMALL_MOVES = {"sampling_offsets": 0.3, "layers.2": 0.1}
 
 
-def picture(height, width, seed):
-    """Overlapping patches of colour with some grain, as uint8 [H, W, 3]."""
-    random = np.random.default_rng(seed)
-    pixels = np.full((height, width, 3), random.uniform(60, 200, 3))
+@dataclass
+class Subject:
+    path: Path
+    threshold: float
+    expected: list
+    # What the framework finds under autocast, by Boxcar's name for the precision. It is empty for
+    # a model whose half precision is held to float32's boxes alone.
+    autocast: dict = field(default_factory=dict)
+    settings: dict = field(default_factory=dict)
+    # The network's input for the first photo, unless it is an ONNX graph.
+    first_input: np.ndarray | None = None
+
+    def arguments(self):
+        settings = self.settings | {"box_score_thresh": self.threshold}
+        return [self.path, *(f"--set={key}={json.dumps(value)}" for key, value in settings.items())]
+
+
+@dataclass
+class Workshop:
+    """Makes them. `small` shrinks images and counts of regions, for an emulated GPU."""
+
+    folder: Path
+    photos: list
+    device: str
+    small: bool
+
+    def _answers(self, model, detect, halves):
+        """In float32, and under each autocast."""
+
+        @torch.inference_mode()
+        def all_photos(dtype=None):
+            with torch.autocast(self.device, dtype, enabled=dtype is not None):
+                return [records(detect(photo, self.device)) for photo in self.photos]
+
+        model.to(self.device)
+        dtypes = {"f16": torch.float16, "bf16": torch.bfloat16}
+        return all_photos(), {name: all_photos(dtypes[name]) for name in halves}
+
+    def faster_rcnn(self, backbone, halves):
+        from torchvision.models import detection
+
+        small = {"min_size": 96, "max_size": 160, "rpn_post_nms_top_n_test": 30}
+        settings = small if self.small else {}
+        build = getattr(detection, f"fasterrcnn_{backbone}_fpn")
+        model = build(weights=None, weights_backbone=None, **settings)
+        ends = [m.block[-1][1] for m in model.modules() if getattr(m, "use_res_connect", False)]
+        images = [as_floats(photo) for photo in self.photos[:2]]
+        seed_weights(model, lambda _: model(images), UNSATURATED, quiet=ends)
+        torch.save(model.state_dict(), path := self.folder / f"{backbone}.pth")
+        first_input = model.transform(images[:1])[0].tensors[0].numpy()
+        answers = self._answers(
+            model, lambda p, device: model([as_floats(p).to(device)])[0], halves
+        )
+        return Subject(path, 0.05, *answers, settings, first_input)
+
+    def _transformer(self, model, processor, threshold, halves):
+        def detect(photo, device):
+            image = upright(photo)
+            outputs = model(**processor(images=image, return_tensors="pt").to(device))
+            sizes = [image.size[::-1]]
+            return processor.post_process_object_detection(outputs, threshold, sizes)[0]
+
+        return self._answers(model, detect, halves)
+
+    def detr(self, halves):
+        import transformers
+
+        transformers.logging.disable_progress_bar()
+        sides = (96, 160) if self.small else (800, 1333)
+        processor = transformers.DetrImageProcessor(
+            size={"shortest_edge": sides[0], "longest_edge": sides[1]}
+        )
+        backbone = transformers.ResNetConfig(out_features=["stage4"])
+        config = transformers.DetrConfig(backbone_config=backbone, num_labels=91)
+        model = transformers.DetrForObjectDetection(config)
+        inputs = processor(images=list(map(upright, self.photos[:2])), return_tensors="pt")
+        seed_weights(model, lambda _: model(**inputs), QUIET_LAYERS, shift=1)
+        for part in (model, processor):
+            part.save_pretrained(self.folder / "detr")
+        answers = self._transformer(model, processor, 0.05, halves)
+        return Subject(self.folder / "detr", 0.05, *answers, {}, inputs.pixel_values[0].numpy())
+
+    def rt_detr(self, halves):
+        """With a ResNet-18, as an ONNX graph beside its two configs."""
+        import transformers
+
+        widths = [64, 128, 256, 512]
+        backbone = transformers.RTDetrResNetConfig(
+            hidden_sizes=widths, depths=[2] * 4, layer_type="basic", out_indices=[2, 3, 4]
+        )
+        config = transformers.RTDetrConfig(
+            backbone_config=backbone,
+            encoder_in_channels=widths[1:],
+            hidden_expansion=0.5,
+            decoder_layers=3,
+            num_queries=40 if self.small else 300,
+            num_labels=80,
+        )
+        side = 128 if self.small else 640
+        processor = transformers.RTDetrImageProcessor(size={"height": side, "width": side})
+        model = transformers.RTDetrForObjectDetection(config)
+        pixels = processor(images=upright(self.photos[0]), return_tensors="pt").pixel_values
+        spreads = QUIET_LAYERS | SMALL_MOVES
+        seed_weights(model, lambda _: model(pixels), spreads, spare_layers=True, shift=1)
+        for part in (config, processor):
+            part.save_pretrained(folder := self.folder / "rt_detr")
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
+            torch.onnx.export(
+                LogitsAndBoxes(model).eval(),
+                (pixels,),
+                folder / "model.onnx",
+                dynamo=False,
+                opset_version=17,
+                input_names=["pixel_values"],
+                output_names=["logits", "pred_boxes"],
+            )
+        return Subject(folder, 0.5, *self._transformer(model, processor, 0.5, halves))
+
+    def yolo(self, name):
+        """The kit has its export, and Ultralytics' answers."""
+        path = self.photos[0].with_name(f"{name}.onnx")
+        return Subject(path, 0.1, json.loads(path.with_suffix(".json").read_text()))
+
+
+class LogitsAndBoxes(torch.nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixel_values):
+        outputs = self.model(pixel_values=pixel_values)
+        return outputs.logits, outputs.pred_boxes
+
+
+def picture(size, seed):
+    """Overlapping patches of colour with some grain, as uint8 [H, W, 3]. `size` is width first."""
+    random, shape = np.random.default_rng(seed), size[::-1]
+    pixels = np.full((*shape, 3), random.uniform(60, 200, 3))
     for scale in np.geomspace(0.7, 0.02, 150):
-        top, left = (random.uniform(-0.2, 1, 2) * (height, width)).clip(0).astype(int)
-        rows, columns = (random.uniform(0.3, 1, 2) * scale * (height, width)).astype(int)
+        top, left = (random.uniform(-0.2, 1, 2) * shape).clip(0).astype(int)
+        rows, columns = (random.uniform(0.3, 1, 2) * scale * shape).astype(int)
         patch = pixels[top : top + rows, left : left + columns]
         patch += 0.7 * (random.uniform(0, 255, 3) - patch)
-    return torch.tensor((pixels + random.normal(0, 6, pixels.shape)).clip(0, 255).astype(np.uint8))
-
-
-def planar(images):
-    return [image.permute(2, 0, 1) for image in images]
-
-
-class Subject:
-    """`small` shrinks the images and the counts of regions, and leaves the network as it is."""
-
-    device = "cpu"
-
-    def to(self, device):
-        self.device = device
-        self.model.to(device)
-        return self
-
-    @torch.inference_mode()
-    def run(self, images, autocast=None):
-        with torch.autocast(self.device, autocast, enabled=autocast is not None):
-            outputs = self.forward(planar(image.to(self.device) for image in images))
-        return [{key: value.cpu() for key, value in output.items()} for output in outputs]
-
-    def detect(self, images, autocast=None):
-        return [records(output) for output in self.run(images, autocast)]
-
-
-class FasterRcnn(Subject):
-    threshold = 0.05
-
-    def __init__(self, name, images, small):
-        self.name = name
-        self.settings = (
-            {"min_size": 96, "max_size": 160, "rpn_post_nms_top_n_test": 30} if small else {}
-        )
-        build = {
-            "resnet50": detection.fasterrcnn_resnet50_fpn,
-            "mobilenet": detection.fasterrcnn_mobilenet_v3_large_fpn,
-        }[name]
-        self.model = build(weights=None, weights_backbone=None, **self.settings)
-        ends = [
-            m.block[-1][1] for m in self.model.modules() if getattr(m, "use_res_connect", False)
-        ]
-        seed_weights(self.model, lambda _: self.forward(planar(images)), UNSATURATED, quiet=ends)
-
-    def forward(self, images):
-        return self.model([to_dtype(image, scale=True) for image in images])
-
-    def prepare(self, image):
-        return self.model.transform([to_dtype(image.permute(2, 0, 1), scale=True)])[0].tensors
-
-
-class Detr(Subject):
-    threshold = 0.05
-
-    def __init__(self, name, images, small):
-        from transformers import (
-            DetrConfig,
-            DetrForObjectDetection,
-            DetrImageProcessor,
-            ResNetConfig,
-        )
-
-        self.name = name
-        sizes = {"min_size": 96, "max_size": 160} if small else {"min_size": 800, "max_size": 1333}
-        self.settings = sizes | {"box_score_thresh": self.threshold}
-        self.processor = DetrImageProcessor(
-            size={"shortest_edge": sizes["min_size"], "longest_edge": sizes["max_size"]}
-        )
-        backbone = ResNetConfig(out_features=["stage4"])
-        self.model = DetrForObjectDetection(DetrConfig(backbone_config=backbone, num_labels=91))
-        seed_weights(self.model, lambda _: self.forward(planar(images)), QUIET_LAYERS, shift=1)
-
-    def forward(self, images):
-        outputs = self.model(**self.processor(images, return_tensors="pt").to(self.device))
-        sizes = [image.shape[1:] for image in images]
-        return self.processor.post_process_object_detection(outputs, self.threshold, sizes)
-
-    def prepare(self, image):
-        return self.processor(image.permute(2, 0, 1), return_tensors="pt")["pixel_values"]
-
-
-def spelt(value):
-    """As main.cpp reads a setting."""
-    if isinstance(value, dict):
-        return ["map", len(value), *(w for key in value for w in (key, *spelt(value[key])))]
-    if isinstance(value, list):
-        return ["list", len(value), *(word for item in value for word in spelt(item))]
-    return ["text" if isinstance(value, str) else "number", value]
-
-
-class Boxcar:
-    """A subject in main.cpp's program, whose process keeps its libraries apart from PyTorch's."""
-
-    def __init__(self, program, precision, subject, images, **settings):
-        self.process = subprocess.Popen(
-            [program, precision], stdin=subprocess.PIPE, stdout=subprocess.PIPE
-        )
-        for name, weight in subject.model.state_dict().items():
-            self.ask("weight", name, *weight.shape, data=weight.float().numpy().tobytes())
-        for key, value in (subject.settings | settings).items():
-            self.ask("setting", key, *spelt(value))
-        for image in images:
-            self.ask("image", *image.shape[:2], data=image.numpy().tobytes())
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, kind, *_):
-        self.process.communicate()
-        assert kind or self.process.returncode == 0, f"it ended with {self.process.returncode}"
-
-    def ask(self, *words, data=b""):
-        self.process.stdin.write(" ".join(map(str, words)).encode() + b"\n" + data)
-        self.process.stdin.flush()
-        count = self.process.stdout.readline()
-        assert count, f"{words[0]} failed, with status {self.process.wait()}"
-        return np.frombuffer(self.process.stdout.read(4 * int(count)), np.float32)
-
-    def prepare(self, index):
-        return self.ask("prepare", index)
-
-    def detect(self, indices):
-        """The seconds that the batch took, and each image's detections."""
-        answer = self.ask("detect", *indices)
-        found = [[] for _ in indices]
-        for place, *box, score, label in answer[1:].reshape(-1, 7).tolist():
-            found[int(place)].append({"box": box, "score": score, "label_id": int(label)})
-        return float(answer[0]), found
+    return (pixels + random.normal(0, 6, pixels.shape)).clip(0, 255).astype(np.uint8)
