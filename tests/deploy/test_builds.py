@@ -50,5 +50,19 @@ def test_make_image_takes_the_first_engine_that_works(working, chosen, tmp_path)
     assert ("--format" in words) == (chosen != "docker")
 
 
+def test_the_service_first_makes_a_node_for_each_gpu_where_there_is_a_driver(tmp_path):
+    unit = (ROOT / "deploy/debian/boxcar.service").read_text()
+    assert "ExecStartPre=-+/usr/lib/boxcar/make-gpu-nodes\n" in unit
+    for address, minor in ("0000:17:00.0", 0), ("0000:65:00.0", 3):
+        (tmp_path / address).mkdir()
+        (tmp_path / address / "information").write_text(f"Model: \t T4\nDevice Minor: \t {minor}\n")
+    script, env = ROOT / "deploy/debian/make-gpu-nodes", {"PATH": f"{tmp_path}:/usr/bin:/bin"}
+    assert run(script, tmp_path, env={"PATH": tmp_path}).stdout == ""
+    (tmp_path / "nvidia-modprobe").write_text('#!/bin/sh\necho "$@"\n')
+    (tmp_path / "nvidia-modprobe").chmod(0o755)
+    calls = run(script, tmp_path, env=env).stdout.replace("--create-nvidia-device-file=", "")
+    assert calls.splitlines() == ["255", "--unified-memory 0", "0", "3"]
+
+
 def test_the_workflow_is_valid():
     run(program("actionlint"), ROOT / ".github/workflows/ci.yml")
