@@ -50,11 +50,9 @@ def to_source(image: Any, bgr: bool) -> Source:
         return Path(image).absolute()
     if isinstance(image, bytes | bytearray | memoryview):
         return bytes(image)
-    # Whoever holds an object of these libraries has imported them, so we need not.
-    pillow, torch = sys.modules.get("PIL.Image"), sys.modules.get("torch")
-    if pillow and isinstance(image, pillow.Image):
+    if _is_instance(image, "PIL.Image", "Image"):
         return _from_array(array_of_pillow(image), bgr=False, channels_first=False)
-    if torch and isinstance(image, torch.Tensor):
+    if _is_instance(image, "torch", "Tensor"):
         tensor = image.detach().cpu()
         array = (tensor.float() if tensor.is_floating_point() else tensor).numpy()
         return _from_array(array, bgr, channels_first=True)
@@ -64,6 +62,15 @@ def to_source(image: Any, bgr: bool) -> Source:
         "expected a path, a file's bytes, a Pillow image, an array or a tensor, "
         f"got {type(image).__name__}"
     )
+
+
+def _is_instance(value: Any, module: str, name: str) -> bool:
+    """Whoever holds an object of a library has imported it, so we need not.
+
+    A module that another thread is still importing is listed before it has its classes.
+    """
+    kind = getattr(sys.modules.get(module), name, None)
+    return kind is not None and isinstance(value, kind)
 
 
 def array_of_pillow(image: Any) -> NDArray[Any]:
