@@ -75,6 +75,41 @@ def test_another_models_settings_are_left_alone(models, name, text, tmp_path):
     assert contents(tmp_path) == {name: text.encode()}
 
 
+@pytest.mark.parametrize(
+    ("old", "new", "lost"),
+    [
+        ("box_score_thresh: 0.05", "box_score_thresh: 0.4", "box_score_thresh: 0.4"),
+        ("format: 1", "format: 1\nexif_orientation: ignore", "exif_orientation: ignore"),
+        ("format: 1", "format: 1\n# For the night camera.", "# For the night camera."),
+        ('weights: "weights-', 'weights: "mine-', 'weights: "mine-'),
+    ],
+)
+def test_an_edited_model_yaml_is_not_replaced(models, old, new, lost, tmp_path):
+    path = boxcar.save(models[0], tmp_path) / "model.yaml"
+    path.write_text(path.read_text().replace(old, new))
+    before = contents(tmp_path)
+    with pytest.raises(FileExistsError, match=f"would lose `{lost}"):
+        boxcar.save(models[1], tmp_path)
+    assert contents(tmp_path) == before
+
+
+def test_an_edit_that_is_given_as_a_keyword_lets_the_save_through(models, tmp_path):
+    path = boxcar.save(models[0], tmp_path, min_size=100) / "model.yaml"
+    path.write_text(path.read_text().replace("min_size: 100", "min_size: 200"))
+    boxcar.save(models[1], tmp_path, min_size=200)
+    assert held(tmp_path, models) == (1, 200)
+
+
+def test_a_model_yaml_with_no_digest_is_replaced_only_if_nothing_is_lost(models, tmp_path):
+    path = boxcar.save(models[0], tmp_path, min_size=100) / "model.yaml"
+    mark, _, body = path.read_text().split("\n", 2)
+    path.write_text(f"{mark}\n{body}")
+    with pytest.raises(FileExistsError, match="min_size: 100"):
+        boxcar.save(models[1], tmp_path, min_size=200)
+    boxcar.save(models[1], tmp_path, min_size=100)
+    assert held(tmp_path, models) == (1, 100)
+
+
 def test_a_diverged_model_does_not_replace_a_good_one(models, tmp_path):
     before = contents(boxcar.save(models[0], tmp_path))
     diverged = tiny()

@@ -46,7 +46,8 @@ def save(
     Raises:
         TypeError: The model is of another kind, or a setting is unknown.
         ValueError: Boxcar cannot reproduce a step or a part of the model, or a value is wrong.
-        FileExistsError: The folder has settings files that `save` did not write.
+        FileExistsError: The folder has settings files that `save` did not write, or edits to
+            its `model.yaml` would be lost.
     """
     model, framework = find_model(model)
     reader = importlib.import_module(_READERS[framework])

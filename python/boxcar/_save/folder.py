@@ -19,8 +19,9 @@ from typing import Any
 from boxcar._save.safetensors import encode_safetensors
 
 _YAML = "model.yaml"
-# Later releases know their own files by these two, so neither may change.
+# Later releases know their own files by these three, so none may change.
 _MARK = "# Written by boxcar.save, which replaces this file when it saves here again."
+_SEAL = "# It refuses to once you have edited it, which it tells by this digest: "
 _OWN_FILE = re.compile(
     r'^(?:weights|backbone): "(weights-[0-9a-f]{16}\.safetensors|backbone-[0-9a-f]{16}\.onnx)"$',
     re.MULTILINE,
@@ -34,6 +35,7 @@ def write_folder(
     existed = folder.exists()
     if existed:
         _refuse_foreign(folder)
+        _refuse_edited(folder, _as_yaml({"format": 1, **settings}))
     else:
         folder.parent.mkdir(parents=True, exist_ok=True)
 
@@ -58,13 +60,17 @@ def _as_yaml(settings: dict[str, Any]) -> str:
     def flow(value: Any) -> str:
         return json.dumps(value, ensure_ascii=False, allow_nan=False)  # JSON is YAML too.
 
-    lines = [_MARK]
+    lines = []
     for key, value in settings.items():
         if key == "transforms":
             lines += [f"{key}:", *(f"  - {flow(step)}" for step in value)]
         else:
             lines.append(f"{key}: {flow(value)}")
-    return "\n".join(lines) + "\n"
+    return _sealed("\n".join(lines) + "\n")
+
+
+def _sealed(body: str) -> str:
+    return f"{_MARK}\n{_SEAL}{hashlib.sha256(body.encode()).hexdigest()[:16]}\n{body}"
 
 
 def _write(path: Path, pieces: Iterable[bytes]) -> str:
@@ -107,6 +113,25 @@ def _refuse_foreign(folder: Path) -> None:
             )
 
 
+def _refuse_edited(folder: Path, new: str) -> None:
+    """Passes a model.yaml that is as it was written, or that says nothing which `new` does not."""
+
+    def entries(text: str) -> list[str]:
+        found = (entry.strip() for entry in re.split(r"\n(?=\S)", _OWN_FILE.sub("", text)))
+        return [entry for entry in found if entry and not entry.startswith(_SEAL)]
+
+    earlier = _text_of(folder / _YAML)
+    if earlier == _sealed(earlier.split("\n", 2)[-1]):
+        return
+    kept = entries(new)
+    if lost := [entry for entry in entries(earlier) if entry not in kept]:
+        raise FileExistsError(
+            f"{folder / _YAML} may have been edited, and saving would lose `{lost[0]}`"
+            + (f" and {len(lost) - 1} more" if lost[1:] else "")
+            + "; give save those settings as keywords, choose another folder, or remove that file"
+        )
+
+
 def _become(stage: Path, folder: Path) -> bool:
     """False if another process has made the folder meanwhile."""
     try:
@@ -134,6 +159,7 @@ def _locked(folder: Path) -> Iterator[None]:
 
 def _move_in(stage: Path, folder: Path, names: list[str]) -> None:
     _refuse_foreign(folder)
+    _refuse_edited(folder, _text_of(stage / _YAML))
     earlier = _text_of(folder / _YAML)
     # Weights with no model.yaml would load with assumed settings, so in a folder that has none it
     # goes first. If the process is killed in between, the server then refuses the folder.
