@@ -44,8 +44,10 @@ def test_torchvisions_single_stage_detectors(builder, name, tmp_path):
 
 @pytest.mark.parametrize("config", ["yolov8n.yaml", "yolo11n.yaml"])
 def test_an_ultralytics_checkpoint(config, tmp_path):
-    ultralytics = import_ultralytics()
-    model = ultralytics.nn.tasks.DetectionModel(config, verbose=False).half()
+    import_ultralytics()
+    from ultralytics.nn.tasks import DetectionModel
+
+    model = DetectionModel(config, verbose=False).half()
     for checkpoint in [{"model": model, "ema": None}, {"model": None, "ema": model, "epoch": 3}]:
         error = error_for(checkpoint, tmp_path)
         assert "an Ultralytics YOLO" in error
