@@ -79,6 +79,8 @@ template <class Work>
 auto explained(ImageFormat format, const Work& work) {
   try {
     return work();
+  } catch (const ErrorWithCure& error) {
+    fail(error.code(), "the ", to_string(format), " image ", error.what());
   } catch (const Error& error) {
     const Code code = error.code();
     if (code == Code::kResourceExhausted) throw;
@@ -97,9 +99,10 @@ const char* to_string(ImageFormat format) {
 }
 
 bool has_image_extension(std::string_view file_name) {
-  constexpr std::array kExtensions = {".jpg"sv,  ".jpeg"sv, ".jpe"sv,  ".jfif"sv, ".png"sv,
-                                      ".webp"sv, ".tif"sv,  ".tiff"sv, ".heic"sv, ".heif"sv,
-                                      ".hif"sv,  ".avif"sv, ".gif"sv,  ".bmp"sv};
+  constexpr std::array kExtensions = {".jpg"sv,   ".jpeg"sv, ".jpe"sv,  ".jif"sv,  ".jfif"sv,
+                                      ".pjpeg"sv, ".mpo"sv,  ".png"sv,  ".apng"sv, ".webp"sv,
+                                      ".tif"sv,   ".tiff"sv, ".heic"sv, ".heif"sv, ".hif"sv,
+                                      ".avif"sv,  ".gif"sv,  ".bmp"sv,  ".dib"sv};
   const std::string name = lower_case(file_name);
   return std::any_of(kExtensions.begin(), kExtensions.end(),
                      [&](std::string_view extension) { return name.ends_with(extension); });

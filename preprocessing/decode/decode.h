@@ -18,6 +18,12 @@ bool has_image_extension(std::string_view file_name);
 
 struct DecodeOptions {
   bool apply_exif_orientation = true;
+  /// How many bits of a 16-bit sample are in use, from 8 to 16. With 0 the file has to say so, or
+  /// its values have to need nearly all 16.
+  int image_bits = 0;
+  /// For pixels that are only to be looked at: takes as many bits as the largest value has, where
+  /// the image would be refused for want of `image_bits`.
+  bool fit_unknown_bits = false;
 };
 
 struct ImageHeader {

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 #include <cstring>
+#include <optional>
 
 #include "engine/backends/cpu/threading/parallel_for.h"
 #include "preprocessing/decode/codecs/codec.h"
 
 namespace boxcar {
+namespace {
 
-int exif_orientation(std::string_view exif) {
+std::optional<uint32_t> exif_orientation(std::string_view exif) {
   constexpr std::string_view kPrefix("Exif\0\0", 6);
   constexpr uint32_t kOrientationTag = 0x112;
   constexpr uint32_t kShort = 3;
@@ -16,19 +18,36 @@ int exif_orientation(std::string_view exif) {
   constexpr size_t kEntryBytes = 12;
 
   while (exif.starts_with(kPrefix)) exif.remove_prefix(kPrefix.size());
-  if (exif.size() < 8 || !(exif.starts_with("II") || exif.starts_with("MM"))) return 1;
+  if (exif.size() < 8 || !(exif.starts_with("II") || exif.starts_with("MM"))) return std::nullopt;
   const auto read = exif[0] == 'I' ? little_endian : big_endian;
   const size_t directory = read(exif, 4, 4);
-  if (directory + 2 > exif.size()) return 1;
+  if (directory + 2 > exif.size()) return std::nullopt;
   const size_t end = std::min(exif.size(), directory + 2 + read(exif, directory, 2) * kEntryBytes);
   for (size_t entry = directory + 2; entry + kEntryBytes <= end; entry += kEntryBytes) {
     if (read(exif, entry, 2) != kOrientationTag) continue;
     const uint32_t type = read(exif, entry + 2, 2);
-    if (type != kShort && type != kLong) return 1;
-    const uint32_t value = read(exif, entry + 8, type == kShort ? 2 : 4);
-    return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
+    if (type != kShort && type != kLong) return std::nullopt;
+    return read(exif, entry + 8, type == kShort ? 2 : 4);
+  }
+  return std::nullopt;
+}
+
+/// It is an attribute or an element.
+uint32_t xmp_orientation(std::string_view xmp) {
+  for (const std::string_view start : {"tiff:Orientation=\"", "tiff:Orientation>"}) {
+    const size_t at = xmp.find(start);
+    if (at != std::string_view::npos && at + start.size() < xmp.size()) {
+      return xmp[at + start.size()] - '0';
+    }
   }
   return 1;
+}
+
+}  // namespace
+
+int orientation_in(std::string_view exif, std::string_view xmp) {
+  const uint32_t value = exif_orientation(exif).value_or(xmp_orientation(xmp));
+  return value >= 1 && value <= 8 ? static_cast<int>(value) : 1;
 }
 
 Size upright_size(Size stored, int orientation) {

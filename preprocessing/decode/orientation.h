@@ -6,9 +6,9 @@
 
 namespace boxcar {
 
-/// The orientation, 1 to 8, in a block of EXIF data. It is 1 if the block has none or is damaged:
-/// the pixels are still good.
-int exif_orientation(std::string_view exif);
+/// The orientation, 1 to 8, in a block of EXIF data, or failing that in XMP's text. It is 1 if they
+/// have none or are damaged: the pixels are still good.
+int orientation_in(std::string_view exif, std::string_view xmp);
 
 Size upright_size(Size stored, int orientation);
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "engine/base/error.h"
 #include "preprocessing/decode/decode.h"
 
 namespace boxcar {
@@ -37,6 +38,11 @@ Codec webp_codec();
 [[noreturn]] void fail_cut_off();
 [[noreturn]] void fail_damaged(std::string_view why);
 [[noreturn]] void fail_unsupported(std::string_view what);
+
+/// A codec's complaint that ends with a cure of its own.
+struct ErrorWithCure : Error {
+  using Error::Error;
+};
 
 /// Fails unless both sides are from 1 to kMaxImageSide.
 Size stored_size(int64_t width, int64_t height);

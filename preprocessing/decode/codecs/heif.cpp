@@ -3,12 +3,17 @@
 #include <array>
 #include <cstring>
 #include <memory>
+#include <string>
 
 #include "engine/backends/cpu/threading/parallel_for.h"
 #include "preprocessing/decode/codecs/codec.h"
+#include "preprocessing/decode/codecs/heif_boxes.h"
 
 namespace boxcar {
 namespace {
+
+/// libheif 1.18, with a byte for each part of the version.
+constexpr uint32_t kFirstWithGainMaps = 0x01120000;
 
 template <class T, auto kRelease>
 struct Release {
@@ -54,9 +59,19 @@ class HeifReader {
   HeifReader(std::string_view bytes, ImageFormat format, const DecodeOptions& options)
       : av1_(format == ImageFormat::kAvif), as_stored_(av1_ && !options.apply_exif_orientation) {
     static const Library library;
-    context_.reset(heif_context_alloc());
-    check(heif_context_read_from_memory_without_copy(context_.get(), bytes.data(), bytes.size(),
-                                                     nullptr));
+    heif_error error = open(bytes);
+    if (error.code != heif_error_Ok && error.subcode != heif_suberror_End_of_data) {
+      simplified_ = without_side_references(bytes);
+      error = open(simplified_);
+    }
+    if (error.code != heif_error_Ok && error.subcode != heif_suberror_End_of_data &&
+        has_gain_map(bytes) && heif_get_version_number() < kFirstWithGainMaps) {
+      throw ErrorWithCure(Code::kUnsupported,
+                          cat("has an HDR gain map, and libheif ", heif_get_version(),
+                              " is too old to open it: ", quote(error.message),
+                              "; install libheif 1.18 or later, or convert it to a JPEG"));
+    }
+    check(error);
     heif_image_handle* handle = nullptr;
     check(heif_context_get_primary_image_handle(context_.get(), &handle));
     handle_.reset(handle);
@@ -103,6 +118,13 @@ class HeifReader {
   }
 
  private:
+  heif_error open(std::string_view bytes) {
+    context_.reset(heif_context_alloc());
+    return heif_context_read_from_memory_without_copy(context_.get(), bytes.data(), bytes.size(),
+                                                      nullptr);
+  }
+
+  std::string simplified_;  ///< What the context reads, if it could not read the file as it is.
   Owned<heif_context, heif_context_free> context_;
   Owned<heif_image_handle, heif_image_handle_release> handle_;
   bool av1_;
@@ -117,7 +139,7 @@ StoredImage read_header(std::string_view bytes, const DecodeOptions& options) {
   const Size coded = reader.coded_size();
   const size_t pixels = pixel_count({coded.height + 128, coded.width + 128});
   return {reader.size(), 1,
-          pixels * (reader.is_deep() ? 32 : 16) + 3 * bytes.size() + (size_t{8} << 20U)};
+          pixels * (reader.is_deep() ? 32 : 16) + 4 * bytes.size() + (size_t{8} << 20U)};
 }
 
 template <ImageFormat kFormat>

@@ -54,7 +54,7 @@ class JpegReader {
       const jpeg_component_info& plane = info_.comp_info[c];
       work += sizeof(JBLOCK) * (plane.width_in_blocks + 4) * (plane.height_in_blocks + 4);
     }
-    return {stored_size(info_.image_width, info_.image_height), exif_orientation(exif_), work};
+    return {stored_size(info_.image_width, info_.image_height), orientation_in(exif_, xmp_), work};
   }
 
   void read_pixels(Image& image) {
@@ -85,7 +85,7 @@ class JpegReader {
     return *static_cast<JpegReader*>(info->client_data);
   }
 
-  /// Notes where the EXIF block lies. jpeg_save_markers() would copy every such segment, in time
+  /// Notes where EXIF and XMP lie. jpeg_save_markers() would copy every such segment, in time
   /// that grows with the square of their number.
   static boolean read_app1(j_decompress_ptr info) {
     jpeg_source_mgr& source = *info->src;
@@ -94,6 +94,7 @@ class JpegReader {
     if (length > source.bytes_in_buffer) ERREXIT(info, JERR_INPUT_EOF);
     const std::string_view body(reinterpret_cast<const char*>(start) + 2, length - 2);
     if (of(info).exif_.empty() && body.starts_with("Exif")) of(info).exif_ = body;
+    if (body.starts_with("http://ns.adobe.com/xap/1.0/")) of(info).xmp_ = body;
     source.next_input_byte += length;
     source.bytes_in_buffer -= length;
     return TRUE;
@@ -144,6 +145,7 @@ class JpegReader {
   jpeg_progress_mgr progress_{};
   std::jmp_buf escape_{};
   std::string_view exif_;
+  std::string_view xmp_;
   bool many_scans_ = false;
   bool needs_end_marker_ = true;
   bool ran_out_ = false;

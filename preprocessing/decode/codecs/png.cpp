@@ -7,7 +7,8 @@
 #include <new>
 
 #include "preprocessing/decode/codecs/codec.h"
-#include "preprocessing/decode/orientation.h"
+#include "preprocessing/decode/codecs/deep_samples.h"
+#include "preprocessing/decode/codecs/png_metadata.h"
 
 namespace boxcar {
 namespace {
@@ -27,9 +28,10 @@ class PngReader {
   PngReader(const PngReader&) = delete;
   PngReader& operator=(const PngReader&) = delete;
 
-  void read(Image& image) {
+  /// `deep` is for a file of 16 bits, and otherwise null.
+  void read(Image& image, DeepSamples* deep) {
     if (info_ == nullptr) throw std::bad_alloc();
-    if (setjmp(png_jmpbuf(png_)) == 0) return read_or_jump(image);
+    if (setjmp(png_jmpbuf(png_)) == 0) return read_or_jump(image, deep);
     if (ran_out_) fail_cut_off();
     fail_damaged(message_.data());
   }
@@ -50,15 +52,25 @@ class PngReader {
     reader.allowance_ -= count;
   }
 
+  static void on_deep_row(png_structp png, png_row_infop row, png_bytep bytes) {
+    DeepSamples& samples = *static_cast<DeepSamples*>(png_get_user_transform_ptr(png));
+    for (size_t i = 0; i < size_t{row->width} * row->channels; ++i) {
+      bytes[i] = samples.to_byte(bytes[2 * i] << 8U | bytes[2 * i + 1]);
+    }
+  }
+
   /// libpng reports by a long jump, so this may hold nothing that has a destructor.
-  void read_or_jump(Image& image) {
+  void read_or_jump(Image& image, DeepSamples* deep) {
     png_set_read_fn(png_, this, on_read);
     png_set_user_limits(png_, kMaxImageSide, kMaxImageSide);
     // Skips text and colour profiles unread: they can inflate to any size.
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_read_info(png_, info_);
     png_set_expand(png_);
-    png_set_strip_16(png_);
+    if (deep != nullptr) {
+      png_set_read_user_transform_fn(png_, on_deep_row);
+      png_set_user_transform_info(png_, deep, 8, 3);
+    }
     png_set_strip_alpha(png_);
     png_set_gray_to_rgb(png_);
     const int passes = png_set_interlace_handling(png_);
@@ -81,28 +93,19 @@ class PngReader {
   png_infop info_;
 };
 
-/// Walks the chunks itself, because libpng reaches one that follows the pixels only by decoding.
-int orientation_of(std::string_view bytes) {
-  for (size_t at = 8; at + 12 <= bytes.size();) {
-    const size_t length = big_endian(bytes, at, 4);
-    const std::string_view type = bytes.substr(at + 4, 4);
-    if (type == "eXIf") return exif_orientation(bytes.substr(at + 8, length));
-    if (type == "IEND") break;
-    at += length + 12;
-  }
-  return 1;
-}
-
 StoredImage read_header(std::string_view bytes, const DecodeOptions& options) {
   const uint32_t height = big_endian(bytes, 20, 4);
   if (bytes.substr(12, 4) != "IHDR") fail_damaged("it does not begin with its header");
   const Size size = stored_size(big_endian(bytes, 16, 4), height);
-  return {size, options.apply_exif_orientation ? orientation_of(bytes) : 1,
+  return {size, options.apply_exif_orientation ? png_orientation(bytes) : 1,
           3 * kMostPixelBytes * size.width};
 }
 
-void decode(std::string_view bytes, const DecodeOptions& /*options*/, Image& image) {
-  PngReader(bytes).read(image);
+void decode(std::string_view bytes, const DecodeOptions& options, Image& image) {
+  constexpr size_t kDepthAt = 24;
+  if (big_endian(bytes, kDepthAt, 1) != 16) return PngReader(bytes).read(image, nullptr);
+  read_deep_samples(png_declared_bits(bytes), options,
+                    [&](DeepSamples& samples) { PngReader(bytes).read(image, &samples); });
 }
 
 }  // namespace

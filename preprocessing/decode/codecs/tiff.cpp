@@ -8,6 +8,7 @@
 #include "engine/base/arithmetic.h"
 #include "engine/base/text.h"
 #include "preprocessing/decode/codecs/codec.h"
+#include "preprocessing/decode/codecs/deep_samples.h"
 #include "preprocessing/decode/codecs/tiff_file.h"
 
 namespace boxcar {
@@ -15,7 +16,7 @@ namespace {
 
 constexpr int kMaxSamples = 16;
 
-/// A TIFF's first page. Grey, RGB and CMYK of 8 or 16 bits are read here, a strip or a tile at a
+/// A TIFF's first page. Grey, RGB and CMYK of 8 to 16 bits are read here, a strip or a tile at a
 /// time: libtiff's RGBA interface would multiply in the alpha and round otherwise than Pillow. It
 /// takes all the rest: palettes, fewer bits, YCbCr and Lab.
 class TiffReader {
@@ -55,15 +56,31 @@ class TiffReader {
             blocks + (colors_ == 0 ? 4 * pixel_count(size_) : 0) + 2 * file_bytes};
   }
 
-  void read_pixels(Image& image) const { colors_ == 0 ? read_rgba(image) : read_blocks(image); }
+  void read_pixels(const DecodeOptions& options, Image& image) const {
+    if (colors_ == 0) return read_rgba(image);
+    const auto read = [&](DeepSamples& samples) { read_blocks(image, samples); };
+    if (bits_ == 16) return read_deep_samples(declared_bits(), options, read);
+    DeepSamples samples{bits_};
+    read(samples);
+  }
 
  private:
+  /// Some writers put the image's own largest value in these tags, which is no range.
+  int declared_bits() const {
+    const auto bits_of = [](double most) {
+      const auto whole = static_cast<uint32_t>(most >= 255 && most < UINT16_MAX ? most : 0);
+      return std::has_single_bit(whole + 1) ? static_cast<int>(std::bit_width(whole)) : 0;
+    };
+    const int bits = bits_of(file_.field<uint16_t>(TIFFTAG_MAXSAMPLEVALUE));
+    return bits > 0 ? bits : bits_of(file_.field<double>(TIFFTAG_SMAXSAMPLEVALUE));
+  }
+
   void find_colors() {
     if (photometric_ == PHOTOMETRIC_MINISBLACK || photometric_ == PHOTOMETRIC_MINISWHITE)
       colors_ = 1;
     if (photometric_ == PHOTOMETRIC_RGB) colors_ = 3;
     if (photometric_ == PHOTOMETRIC_SEPARATED) colors_ = 4;
-    if ((bits_ != 8 && bits_ != 16) || samples_ < colors_) colors_ = 0;
+    if (bits_ < 8 || samples_ < colors_) colors_ = 0;
     uint16_t extras = 0;
     uint16_t* kinds = nullptr;
     TIFFGetField(file_.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds);
@@ -84,21 +101,14 @@ class TiffReader {
     }
   }
 
-  void read_blocks(Image& image) const {
+  void read_blocks(Image& image, DeepSamples& samples) const {
     TIFF* tiff = file_.get();
     const int used = colors_ + (premultiplied_ ? 1 : 0);
     const int planes = planar_ ? used : 1;
-    const int64_t sample = bits_ / 8;
-    const int64_t pixel = planar_ ? sample : sample * samples_;
-    const int64_t row = pixel * block_.width;
+    const int64_t step = planar_ ? 1 : samples_;
+    const int64_t row = (step * block_.width * bits_ + 7) / 8;
     const int64_t plane = row * block_.height;
     const Buffer buffer = Buffer::allocate(plane * planes);
-    // Where each channel's high byte lies. libtiff gives samples in the machine's order.
-    std::array<int64_t, 4> channels{};
-    for (int c = 0; c < used; ++c) {
-      channels[c] = c * (planar_ ? plane : sample) +
-                    (std::endian::native == std::endian::little ? sample - 1 : 0);
-    }
 
     for (int top = 0; top < size_.height; top += block_.height) {
       const int rows = std::min(block_.height, size_.height - top);
@@ -114,19 +124,40 @@ class TiffReader {
         for (int y = 0; y < rows; ++y) {
           const auto* in = reinterpret_cast<const uint8_t*>(buffer.data()) + y * row;
           uint8_t* out = image.row(top + y) + 3 * left;
-          for (int x = 0; x < columns; ++x) to_rgb(in + x * pixel, channels, out + 3 * x);
+          for (int64_t x = 0; x < columns; ++x) {
+            std::array<uint8_t, 4> channels{};
+            for (int c = 0; c < used; ++c) {
+              channels[c] = samples.to_byte(planar_ ? sample_at(in + c * plane, x)
+                                                    : sample_at(in, x * step + c));
+            }
+            to_rgb(channels, out + 3 * x);
+          }
         }
       }
     }
   }
 
-  void to_rgb(const uint8_t* in, const std::array<int64_t, 4>& channels, uint8_t* out) const {
+  /// libtiff gives 16 bits in the machine's order. Fewer are packed, highest bit first.
+  uint16_t sample_at(const uint8_t* row, int64_t index) const {
+    if (bits_ == 8) return row[index];
+    if (bits_ == 16) {
+      uint16_t sample = 0;
+      std::memcpy(&sample, row + 2 * index, 2);
+      return sample;
+    }
+    const int64_t end = (index + 1) * bits_;
+    uint32_t window = 0;
+    for (int64_t at = index * bits_ / 8; at * 8 < end; ++at) window = window << 8U | row[at];
+    return (window >> ((8 - end % 8) % 8)) & ((1U << bits_) - 1);
+  }
+
+  void to_rgb(const std::array<uint8_t, 4>& channels, uint8_t* out) const {
     for (int c = 0; c < 3; ++c) {
-      const int value = in[channels[colors_ == 1 ? 0 : c]];
+      const int value = channels[colors_ == 1 ? 0 : c];
       if (colors_ == 4) {
-        out[c] = ink_to_light(value, in[channels[3]]);
+        out[c] = ink_to_light(value, channels[3]);
       } else if (premultiplied_) {
-        const int alpha = in[channels[3]];
+        const int alpha = channels[3];
         out[c] = alpha == 0 ? 0 : std::min(value * 255 / alpha, 255);
       } else {
         out[c] = photometric_ == PHOTOMETRIC_MINISWHITE ? 255 - value : value;
@@ -164,8 +195,8 @@ StoredImage read_header(std::string_view bytes, const DecodeOptions& /*options*/
   return TiffReader(bytes).header(bytes.size());
 }
 
-void decode(std::string_view bytes, const DecodeOptions& /*options*/, Image& image) {
-  TiffReader(bytes).read_pixels(image);
+void decode(std::string_view bytes, const DecodeOptions& options, Image& image) {
+  TiffReader(bytes).read_pixels(options, image);
 }
 
 }  // namespace

@@ -29,13 +29,15 @@ class WebpFile {
                        WebPDemuxGetI(demuxer_.get(), WEBP_FF_CANVAS_HEIGHT));
   }
 
-  int orientation() const {
-    WebPChunkIterator exif{};
-    if (WebPDemuxGetChunk(demuxer_.get(), "EXIF", 1, &exif) == 0) return 1;
-    return exif_orientation({reinterpret_cast<const char*>(exif.chunk.bytes), exif.chunk.size});
-  }
+  int orientation() const { return orientation_in(chunk("EXIF"), chunk("XMP ")); }
 
  private:
+  std::string_view chunk(const char* name) const {
+    WebPChunkIterator found{};
+    if (WebPDemuxGetChunk(demuxer_.get(), name, 1, &found) == 0) return {};
+    return {reinterpret_cast<const char*>(found.chunk.bytes), found.chunk.size};
+  }
+
   std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)> demuxer_{nullptr, WebPDemuxDelete};
   WebPIterator frame_{};
 };

@@ -1,5 +1,6 @@
 """Decoded pixels, against Pillow's."""
 
+import ctypes
 import io
 import itertools
 import struct
@@ -7,10 +8,10 @@ import struct
 import numpy as np
 import pillow_heif
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from support.images import bmp_file, picture, saved, tiff_file
 from support.paths import shared
-from support.preprocessing import Probe, noise
+from support.preprocessing import Probe, Refused, noise
 
 pillow_heif.register_heif_opener()
 
@@ -43,6 +44,10 @@ def test_every_sample_file(probe, folder):
     assert paths
     for path, upright in itertools.product(paths, [True, False]):
         data = path.read_bytes()
+        if path.name == "16bit.cropped.tif":
+            with pytest.raises(Refused, match=r"reach only 694.*image_bits=10"):
+                probe.decode(data)
+            continue
         assert_like_pillow(probe, data, path.name, upright=upright)
         assert probe.ask("header", data)["format"].lower() == folder.replace("exif", "jpeg")
 
@@ -54,6 +59,69 @@ def test_all_eight_orientations_are_applied_or_ignored(probe, format):
         exif[0x112] = orientation
         data = saved(picture(70, 134), format, exif=exif.tobytes())
         assert_like_pillow(probe, data, orientation, upright=upright, threads=2)
+
+
+@pytest.mark.parametrize("chunk", ["tEXt", "zTXt", "iTXt", "packed iTXt"])
+def test_a_pngs_orientation_in_a_raw_profile(probe, chunk):
+    for orientation, upright in itertools.product(range(1, 9), [True, False]):
+        exif = Image.Exif()
+        exif[0x10F] = "A maker whose name takes the digits past one line"
+        exif[0x112] = orientation
+        block = exif.tobytes()
+        text = f"\nexif\n{len(block):8}\n" + block.hex("\n", -36) + "\n"
+        info = PngImagePlugin.PngInfo()
+        add = info.add_itxt if "iTXt" in chunk else info.add_text
+        add("Raw profile type exif", text, zip=chunk in ["zTXt", "packed iTXt"])
+        data = saved(picture(20, 30), "PNG", pnginfo=info)
+        assert pillows(data).shape[0] == (30 if orientation >= 5 else 20)
+        assert_like_pillow(probe, data, orientation, upright=upright)
+
+
+@pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("xmp", ['<a tiff:Orientation="6"/>', "<tiff:Orientation>8</tiff:Or"])
+def test_an_orientation_in_xmp_counts_where_exif_has_none(probe, format, xmp):
+    info = PngImagePlugin.PngInfo()
+    info.add_itxt("XML:com.adobe.xmp", xmp)
+    for tags, height in [({}, 30), ({0x10F: "maker"}, 30), ({0x112: 1}, 20)]:
+        exif = Image.Exif()
+        exif.update(tags)
+        data = saved(picture(20, 30), format, xmp=xmp.encode(), pnginfo=info, exif=exif.tobytes())
+        assert pillows(data).shape[0] == height
+        assert_like_pillow(probe, data, tags)
+
+
+def test_a_heic_whose_metadata_describes_two_items_as_from_ios_18(probe):
+    exif = Image.Exif()
+    exif[0x10F] = "maker"
+    good = saved(picture(64, 64), "HEIF", exif=exif.tobytes(), xmp=b"<a/>")
+    data = bytearray(good)
+
+    def grow(box, by):
+        at = data.index(box) - 4
+        struct.pack_into(">I", data, at, struct.unpack_from(">I", data, at)[0] + by)
+
+    # Each of the two references gains an item, and a brand goes, so that the pixels stay put.
+    first, second = data.index(b"cdsc"), data.index(b"cdsc") + 14
+    assert data[second : second + 4] == b"cdsc"
+    for at, other in [(second, first), (first, second)]:
+        data[at - 1] += 2
+        data[at + 7] += 1
+        data[at + 10 : at + 10] = good[other + 4 : other + 6]
+    grow(b"iref", 4)
+    grow(b"meta", 4)
+    grow(b"ftyp", -4)
+    del data[data[3] : data[3] + 4]
+    assert np.array_equal(probe.decode(bytes(data)), probe.decode(good))
+
+
+def test_a_heic_with_a_gain_map_that_an_old_libheif_cannot_open_names_the_version(probe):
+    version = ctypes.CDLL("libheif.so.1").heif_get_version_number()
+    data = bytearray(saved(picture(64, 64), "HEIF"))
+    data[data[3] - 4 : data[3]] = b"tmap"
+    data = bytes(data).replace(b"hvc1", b"tmap", 1)
+    old = rf"libheif 1\.{version >> 16 & 255}\.\d+ is too old.*install libheif 1\.18"
+    with pytest.raises(Refused, match=old if version < 0x01120000 else "HEIC image is"):
+        probe.decode(data)
 
 
 @pytest.mark.parametrize(
@@ -121,6 +189,36 @@ def test_sixteen_bit_grey_is_scaled_not_clipped(probe, format):
     levels = np.arange(256, dtype=np.uint16).reshape(16, 16)
     decoded = probe.decode(saved(Image.fromarray(levels * 257), format))
     assert np.array_equal(decoded, np.dstack([levels] * 3))
+
+
+def declaring(bits, values, format):
+    info = PngImagePlugin.PngInfo()
+    info.add(b"sBIT", bytes([bits]))
+    image = Image.fromarray(values.astype(np.uint16))
+    return saved(image, format, pnginfo=info, tiffinfo={281: 2**bits - 1})
+
+
+@pytest.mark.parametrize("format", ["PNG", "TIFF"])
+@pytest.mark.parametrize("bits", [8, 10, 12, 14])
+def test_sixteen_bit_samples_are_scaled_by_their_declared_bits_or_refused(probe, format, bits):
+    levels = np.arange(256).reshape(16, 16)
+    expected = np.dstack([levels] * 3)
+    low = levels << (bits - 8)
+    assert np.array_equal(probe.decode(declaring(bits, low, format)), expected)
+    assert np.array_equal(probe.decode(declaring(bits, levels * 257, format)), expected)
+    with pytest.raises(Refused, match=f"reach only {low.max()}.*--set image_bits={bits},"):
+        probe.decode(saved(Image.fromarray(low.astype(np.uint16)), format))
+    assert not probe.decode(saved(Image.new("I;16", (4, 4)), format)).any()
+
+
+@pytest.mark.parametrize("bits", [10, 12, 14])
+def test_a_tiff_of_packed_samples(probe, bits):
+    pixels = noise(16, 16)
+    samples = pixels.astype(int).ravel() << (bits - 8) | 1
+    packed = np.packbits(samples[:, None] >> np.arange(bits)[::-1] & 1)
+    room = np.resize(packed, 16 * 16 * 3 * 2).view("<u2").reshape(16, 16, 3)
+    data = tiff_file(room, tile=16, tags={258: [bits] * 3, 325: [packed.size]})
+    assert np.array_equal(probe.decode(data), pixels)
 
 
 @pytest.mark.parametrize("planar", [False, True])
