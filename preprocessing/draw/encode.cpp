@@ -6,14 +6,19 @@
 #include <csetjmp>
 #include <cstdio>
 #include <cstdlib>
+#include <memory>
+#include <new>
 
 // After <cstdio>, which it needs.
 #include <jpeglib.h>
 
 #include "engine/base/error.h"
+#include "engine/base/error_of.h"
 
 namespace boxcar {
 namespace {
+
+constexpr int kJpegQuality = 92;
 
 class JpegWriter {
  public:
@@ -25,35 +30,29 @@ class JpegWriter {
     };
     errors_.emit_message = [](j_common_ptr, int) {};
   }
-  ~JpegWriter() {
-    // Until this call, `bytes_` may name a buffer that the library has outgrown and freed.
-    if (info_.dest != nullptr) info_.dest->term_destination(&info_);
-    jpeg_destroy_compress(&info_);
-    std::free(bytes_);
-  }
+  ~JpegWriter() { jpeg_destroy_compress(&info_); }
   JpegWriter(const JpegWriter&) = delete;
   JpegWriter& operator=(const JpegWriter&) = delete;
 
-  std::string write(const Image& image, int quality) {
+  void write(const Image& image, std::FILE* file) {
     if (setjmp(escape_) != 0) {
       std::array<char, JMSG_LENGTH_MAX> message{};
       errors_.format_message(reinterpret_cast<j_common_ptr>(&info_), message.data());
       fail(Code::kUnsupported, "cannot write a JPEG: ", message.data());
     }
-    write_or_jump(image, quality);
-    return {reinterpret_cast<const char*>(bytes_), size_};
+    write_or_jump(image, file);
   }
 
  private:
-  void write_or_jump(const Image& image, int quality) {
+  void write_or_jump(const Image& image, std::FILE* file) {
     jpeg_create_compress(&info_);
-    jpeg_mem_dest(&info_, &bytes_, &size_);
+    jpeg_stdio_dest(&info_, file);
     info_.image_width = image.size().width;
     info_.image_height = image.size().height;
     info_.input_components = 3;
     info_.in_color_space = JCS_RGB;
     jpeg_set_defaults(&info_);
-    jpeg_set_quality(&info_, quality, TRUE);
+    jpeg_set_quality(&info_, kJpegQuality, TRUE);
     // Colour at full resolution, or thin lines and small text would bleed.
     info_.comp_info[0].h_samp_factor = info_.comp_info[0].v_samp_factor = 1;
     jpeg_start_compress(&info_, TRUE);
@@ -67,29 +66,37 @@ class JpegWriter {
   jpeg_compress_struct info_{};
   jpeg_error_mgr errors_{};
   std::jmp_buf escape_{};
-  unsigned char* bytes_ = nullptr;
-  unsigned long size_ = 0;
 };
+
+std::string in_memory(const Image& image, void (*write)(const Image&, std::FILE*)) {
+  char* bytes = nullptr;
+  size_t size = 0;
+  std::FILE* file = open_memstream(&bytes, &size);
+  if (file == nullptr) throw std::bad_alloc();
+  const std::optional<Error> error = error_of([&] { write(image, file); });
+  std::fclose(file);
+  const std::unique_ptr<char, void (*)(void*)> owner(bytes, std::free);
+  if (error) fail(error->code(), error->what());
+  return {bytes, size};
+}
 
 }  // namespace
 
-std::string encode_jpeg(const Image& image, int quality) {
-  return JpegWriter().write(image, quality);
-}
+void write_jpeg(const Image& image, std::FILE* file) { JpegWriter().write(image, file); }
 
-std::string encode_png(const Image& image) {
+void write_png(const Image& image, std::FILE* file) {
   png_image png{};
   png.version = PNG_IMAGE_VERSION;
   png.width = image.size().width;
   png.height = image.size().height;
   png.format = PNG_FORMAT_RGB;
-  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(png);
-  std::string bytes(size, '\0');
-  if (png_image_write_to_memory(&png, bytes.data(), &size, 0, image.data(), 0, nullptr) == 0) {
+  if (png_image_write_to_stdio(&png, file, 0, image.data(), 0, nullptr) == 0) {
     fail(Code::kUnsupported, "cannot write a PNG: ", png.message);
   }
-  bytes.resize(size);
-  return bytes;
 }
+
+std::string encode_jpeg(const Image& image) { return in_memory(image, write_jpeg); }
+
+std::string encode_png(const Image& image) { return in_memory(image, write_png); }
 
 }  // namespace boxcar

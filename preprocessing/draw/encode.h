@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <string>
 
 #include "preprocessing/device/image.h"
@@ -9,8 +10,12 @@ namespace boxcar {
 /// JPEG has no room for a longer side.
 inline constexpr int kMaxJpegSide = 65500;
 
-// Each returns the bytes of a file. Thread-safe.
-std::string encode_jpeg(const Image& image, int quality = 92);
+// These write a row at a time, so they need little memory beside the image. Thread-safe.
+void write_jpeg(const Image& image, std::FILE* file);
+void write_png(const Image& image, std::FILE* file);
+
+// The same bytes, in memory.
+std::string encode_jpeg(const Image& image);
 std::string encode_png(const Image& image);
 
 }  // namespace boxcar

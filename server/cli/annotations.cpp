@@ -1,10 +1,45 @@
 #include "server/cli/annotations.h"
 
+#include <algorithm>
+
 #include "preprocessing/decode/decode.h"
 #include "server/base/log.h"
 #include "server/cli/files.h"
 
 namespace boxcar {
+namespace {
+
+/// Ultralytics' `val`, YOLOv5's and mmyolo's.
+constexpr float kYoloThreshold = 0.001F;
+
+/// A score of 0 would pass for a bad model, where it is the numbering that is wrong.
+void check_match(const CategoryMatch& match, const DetectorInfo& model,
+                 const CocoDataset& dataset) {
+  std::vector<bool> annotated(dataset.categories.size());
+  for (const CocoDataset::Photo& photo : dataset.photos) {
+    for (const CocoDataset::Object& object : photo.objects) annotated[object.category] = true;
+  }
+  // torchvision's label 0 is the background, which it never reports.
+  const size_t first = model.architecture.starts_with("fasterrcnn") ? 1 : 0;
+  std::vector<bool> findable(dataset.categories.size());
+  for (size_t id = first; id < match.by_label.size(); ++id) {
+    if (const auto category = match.by_label[id]) findable[*category] = true;
+  }
+  bool any_scored = false;
+  std::vector<std::string> lost;
+  for (size_t i = 0; i < annotated.size(); ++i) {
+    any_scored = any_scored || (annotated[i] && findable[i]);
+    if (annotated[i] && !findable[i]) lost.push_back(quote(dataset.categories[i].name));
+  }
+  if (lost.empty()) return;
+  const char* cure = "; name the labels in the model's order with --set 'labels=[...]'";
+  require(!match.by_id, "the model's labels have no names, and its ids, ", first, " to ",
+          model.labels.size() - 1, ", lack those of ", join_some(lost), cure);
+  require(any_scored, "none of the annotated categories (", join_some(lost),
+          ") is among the model's labels", cure);
+}
+
+}  // namespace
 
 CocoDataset read_annotations(const std::string& path) {
   const std::string text = read_file(path);
@@ -22,8 +57,17 @@ void check_size(std::string_view bytes, Size annotated, bool upright) {
               : "use the photos that were annotated");
 }
 
-CategoryMatch match_and_warn(const std::vector<std::string>& labels, const CocoDataset& dataset) {
-  CategoryMatch match = match_categories(labels, dataset.categories);
+float evaluation_threshold(const DetectorInfo& model) {
+  const auto is = [&](const char* family) {
+    return model.architecture.find(family) != std::string::npos;
+  };
+  const float usual = is("rcnn") ? kUsualThreshold : is("detr") ? 0 : kYoloThreshold;
+  return std::max(model.score_floor, std::min(model.score_threshold, usual));
+}
+
+CategoryMatch match_and_warn(const DetectorInfo& model, const CocoDataset& dataset) {
+  CategoryMatch match = match_categories(model.labels, dataset.categories);
+  check_match(match, model, dataset);
   if (match.by_id) log_info("the model's labels have no names, so they are taken as category ids");
   if (!match.unmatched.empty()) {
     log_warning(cat("no label matches, so nothing is found of: ", join_some(match.unmatched)));

@@ -5,6 +5,7 @@
 
 #include "engine/base/ascii.h"
 #include "engine/base/error.h"
+#include "engine/models/coco_labels.h"
 
 namespace boxcar {
 namespace {
@@ -12,6 +13,21 @@ namespace {
 std::string plain(std::string name) {
   std::ranges::replace(name, '_', ' ');
   return lower_case(name);
+}
+
+/// Whether a plain name stands for no class. Any two data sets may share one.
+bool is_placeholder(const std::string& name) {
+  return name.empty() || name == "background" || name == "  background  " || name == "n/a" ||
+         name == "???";
+}
+
+/// Darknet's list of COCO's classes spells six of them as Pascal VOC does.
+std::string as_coco_spells(const std::string& name) {
+  static const std::map<std::string, std::string> spellings = {
+      {"motorbike", "motorcycle"},     {"aeroplane", "airplane"},       {"sofa", "couch"},
+      {"pottedplant", "potted plant"}, {"diningtable", "dining table"}, {"tvmonitor", "tv"}};
+  const auto found = spellings.find(name);
+  return found == spellings.end() ? name : found->second;
 }
 
 /// Label 0 is left out, since it may be named as the background. LABEL_1 is transformers' stand-in.
@@ -29,34 +45,53 @@ CategoryMatch match_categories(const std::vector<std::string>& labels,
   CategoryMatch match{std::vector<std::optional<size_t>>(labels.size()), !has_names(labels)};
   std::vector<bool> matched(categories.size());
   bool ids_agree = true;
+  bool any_name = false;
   if (!match.by_id) {
     // Of categories with one name, the last wins: some tools put an empty parent of that name
     // first.
     std::map<std::string, size_t> by_name;
-    for (size_t i = 0; i < categories.size(); ++i) by_name[plain(categories[i].name)] = i;
+    for (size_t i = 0; i < categories.size(); ++i)
+      by_name[as_coco_spells(plain(categories[i].name))] = i;
     for (size_t id = 0; id < labels.size(); ++id) {
-      const auto found = by_name.find(plain(labels[id]));
+      const auto found = by_name.find(as_coco_spells(plain(labels[id])));
       if (found == by_name.end()) continue;
+      ids_agree = ids_agree && categories[found->second].number() == static_cast<int64_t>(id);
+      any_name = any_name || !is_placeholder(found->first);
       match.by_label[id] = found->second;
       matched[found->second] = true;
-      ids_agree = ids_agree && categories[found->second].id == static_cast<int64_t>(id);
     }
   }
 
-  const auto any_matched = [&] { return std::count(matched.begin(), matched.end(), true) > 0; };
-  const bool trust_ids = match.by_id || (any_matched() && ids_agree);
+  const bool trust_ids = match.by_id || (any_name && ids_agree);
   for (size_t i = 0; i < categories.size(); ++i) {
-    const auto id = static_cast<size_t>(categories[i].id);
+    const auto id = static_cast<size_t>(categories[i].number().value_or(-1));
     if (!matched[i] && trust_ids && id < labels.size() && !match.by_label[id]) {
       match.by_label[id] = i;
       matched[i] = true;
     }
     if (!matched[i]) match.unmatched.push_back(quote(categories[i].name));
   }
-  require(any_matched(), "none of the categories (", join_some(match.unmatched),
+  require(match.by_id ? match.unmatched.size() < categories.size() : any_name,
+          "none of the categories (", join_some(match.unmatched),
           ") is among the model's labels; name them in the model's order with "
           "--set 'labels=[...]'");
   return match;
+}
+
+std::vector<size_t> coco_category_ids(const std::vector<std::string>& labels) {
+  const std::vector<std::string>& classes = contiguous_coco_labels();
+  std::vector<size_t> ids(labels.size());
+  size_t next = 0;
+  for (size_t i = 0; i < labels.size(); ++i) {
+    const std::string name = as_coco_spells(plain(labels[i]));
+    if (is_placeholder(name)) continue;
+    if (next == classes.size() || name != classes[next++]) return {};
+    ids[i] = std::ranges::find(coco_labels(), name) - coco_labels().begin();
+  }
+  if (next < classes.size()) return {};
+  // Where the labels have COCO's ids already, a placeholder keeps its own.
+  if (ids.back() == labels.size() - 1) return {};
+  return ids;
 }
 
 }  // namespace boxcar

@@ -21,4 +21,8 @@ struct CategoryMatch {
 CategoryMatch match_categories(const std::vector<std::string>& labels,
                                const std::vector<CocoDataset::Category>& categories);
 
+/// By label id, the ids that COCO's own annotations use, which run from 1 to 90 with gaps. Empty
+/// unless the labels are COCO's 80 classes in order, under other ids than those.
+std::vector<size_t> coco_category_ids(const std::vector<std::string>& labels);
+
 }  // namespace boxcar

@@ -1,6 +1,9 @@
 #include "server/cli/coco_dataset.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "engine/base/error.h"
@@ -18,9 +21,30 @@ const Json& field(const Json& record, const char* key, bool (Json::*is_right)() 
   return *found;
 }
 
-int64_t integer(const Json& record, const char* key) {
-  return field(record, key, &Json::is_number_integer, "a whole number").get<int64_t>();
+/// pandas writes 1.0 for 1, and some labelling tools write text.
+CocoId id_of(const Json& record, const char* key) {
+  const auto found = record.find(key);
+  if (found != record.end() && found->is_string()) return found->get<std::string>();
+  const Json& id = field(record, key, &Json::is_number, "a whole number or text");
+  if (id.is_number_integer()) return id.get<int64_t>();
+  const auto number = id.get<double>();
+  require(number == std::floor(number) && std::abs(number) < 1e18, "'", key,
+          "' must be a whole number or text");
+  return static_cast<int64_t>(number);
 }
+
+/// Under which 1 and "1" are the same id.
+std::string spelling(const CocoId& id) {
+  const auto* number = std::get_if<int64_t>(&id);
+  return number != nullptr ? std::to_string(*number) : std::get<std::string>(id);
+}
+
+std::string shown(const CocoId& id) {
+  return std::holds_alternative<int64_t>(id) ? spelling(id) : quote(spelling(id));
+}
+
+/// Places in a list, by the spelling of their ids.
+using Index = std::map<std::string, size_t>;
 
 std::string text_of(const Json& record, const char* key) {
   return field(record, key, &Json::is_string, "text").get<std::string>();
@@ -40,25 +64,28 @@ void for_each_record(const Json& root, const char* key, const Read& read) {
   }
 }
 
+/// In pycocotools' order, which decides between equal scores.
 template <class Item>
-void sort_by_id(std::vector<Item>& items, const char* kind) {
+Index sort_by_id(std::vector<Item>& items, const char* kind) {
   std::sort(items.begin(), items.end(), [](const Item& a, const Item& b) { return a.id < b.id; });
-  for (size_t i = 1; i < items.size(); ++i) {
-    require(items[i - 1].id != items[i].id, "two ", kind, " have the id ", items[i].id);
+  Index index;
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (!index.emplace(spelling(items[i].id), i).second) {
+      fail(Code::kInvalidArgument, "two ", kind, " have the id ", shown(items[i].id));
+    }
   }
+  return index;
 }
 
-template <class Item>
-size_t index_of(const std::vector<Item>& items, const Json& record, const char* key) {
-  const int64_t id = integer(record, key);
-  const auto found = std::partition_point(items.begin(), items.end(),
-                                          [&](const Item& item) { return item.id < id; });
-  require(found != items.end() && found->id == id, "its ", key, ", ", id, ", is not in the file");
-  return found - items.begin();
+size_t index_of(const Index& index, const Json& record, const char* key) {
+  const CocoId id = id_of(record, key);
+  const auto found = index.find(spelling(id));
+  if (found != index.end()) return found->second;
+  fail(Code::kInvalidArgument, "its ", key, ", ", shown(id), ", is not in the file");
 }
 
-CocoDataset::Object read_object(const Json& record, const CocoDataset& dataset) {
-  CocoDataset::Object object{index_of(dataset.categories, record, "category_id")};
+CocoDataset::Object read_object(const Json& record, const Index& categories) {
+  CocoDataset::Object object{index_of(categories, record, "category_id")};
   const Json& box = field(record, "bbox", &Json::is_array, "four numbers");
   require(box.size() == 4 &&
               std::all_of(box.begin(), box.end(), [](const Json& x) { return x.is_number(); }),
@@ -83,22 +110,32 @@ Json parse_json(std::string_view text) {
 
 }  // namespace
 
+std::optional<int64_t> CocoDataset::Category::number() const {
+  const std::string text = spelling(id);
+  int64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
+  return value;
+}
+
 CocoDataset parse_coco_dataset(std::string_view text) {
   const Json root = parse_json(text);
   CocoDataset dataset;
   for_each_record(root, "images", [&](const Json& record) {
-    dataset.photos.push_back({integer(record, "id"),
-                              text_of(record, "file_name"),
+    std::string file_name = text_of(record, "file_name");
+    std::ranges::replace(file_name, '\\', '/');
+    dataset.photos.push_back({id_of(record, "id"),
+                              std::move(file_name),
                               {side(record, "height"), side(record, "width")}});
   });
   for_each_record(root, "categories", [&](const Json& record) {
-    dataset.categories.push_back({integer(record, "id"), text_of(record, "name")});
+    dataset.categories.push_back({id_of(record, "id"), text_of(record, "name")});
   });
-  sort_by_id(dataset.photos, "images");
-  sort_by_id(dataset.categories, "categories");
+  const Index photos = sort_by_id(dataset.photos, "images");
+  const Index categories = sort_by_id(dataset.categories, "categories");
   for_each_record(root, "annotations", [&](const Json& record) {
-    dataset.photos[index_of(dataset.photos, record, "image_id")].objects.push_back(
-        read_object(record, dataset));
+    dataset.photos[index_of(photos, record, "image_id")].objects.push_back(
+        read_object(record, categories));
   });
   return dataset;
 }

@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 #include "engine/models/input_spec.h"
@@ -13,10 +15,16 @@ namespace boxcar {
 /// x, y, width, height.
 using CocoBox = std::array<double, 4>;
 
+/// pycocotools takes either.
+using CocoId = std::variant<int64_t, std::string>;
+
 /// A COCO annotations file.
 struct CocoDataset {
   struct Category {
-    int64_t id = 0;
+    /// Its id, if that is a number or the text of one.
+    std::optional<int64_t> number() const;
+
+    CocoId id;
     std::string name;
   };
   struct Object {
@@ -26,8 +34,8 @@ struct CocoDataset {
     bool crowd = false;
   };
   struct Photo {
-    int64_t id = 0;
-    std::string file_name;
+    CocoId id;
+    std::string file_name;  ///< With '/' between folders, whichever the file has.
     Size size;
     std::vector<Object> objects;
   };

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "server/base/log.h"
+#include "server/cli/category_match.h"
 #include "server/cli/commands.h"
 #include "server/cli/detect_files.h"
 #include "server/cli/files.h"
@@ -84,19 +85,20 @@ std::vector<int64_t> coco_image_ids(const std::vector<std::string>& files) {
 /// Prints COCO's results format, one list for all images, as the replies come.
 class CocoPrinter {
  public:
-  explicit CocoPrinter(const std::vector<std::string>& files)
-      : files_(files), ids_(coco_image_ids(files)) {}
+  CocoPrinter(const std::vector<std::string>& files, const std::vector<std::string>& labels)
+      : files_(files), ids_(coco_image_ids(files)), categories_(coco_category_ids(labels)) {}
 
   void add(size_t index, const Reply& reply) {
     if (reply.error) return log_error(cat(quote(files_[index]), ": ", reply.error->what()));
     std::string text;
     for (const LabelledDetection& found : reply.detections) {
       const auto& [x1, y1, x2, y2] = found.box;
-      text +=
-          cat(std::exchange(begun_, true) ? ",\n" : "[\n", R"({"image_id":)", ids_[index],
-              R"(,"file_name":)", json_string(files_[index]), R"(,"category_id":)", found.label_id,
-              R"(,"bbox":[)", json_number(x1), ",", json_number(y1), ",", json_number(x2 - x1), ",",
-              json_number(y2 - y1), R"(],"score":)", json_number(found.score), "}");
+      const auto label = static_cast<size_t>(found.label_id);
+      const size_t category = label < categories_.size() ? categories_[label] : label;
+      text += cat(std::exchange(begun_, true) ? ",\n" : "[\n", R"({"image_id":)", ids_[index],
+                  R"(,"file_name":)", json_string(files_[index]), R"(,"category_id":)", category,
+                  R"(,"bbox":[)", json_number(x1), ",", json_number(y1), ",", json_number(x2 - x1),
+                  ",", json_number(y2 - y1), R"(],"score":)", json_number(found.score), "}");
     }
     print(text);
   }
@@ -106,28 +108,29 @@ class CocoPrinter {
  private:
   const std::vector<std::string>& files_;
   std::vector<int64_t> ids_;
+  std::vector<size_t> categories_;
   bool begun_ = false;
 };
 
 int detect(const DetectOptions& options) {
   check_flags(options);
-  const std::vector<std::string> files = list_images(options.images);
-  std::unique_ptr<ImageService> service;
-  bool upright = true;
-  if (options.remote.address.empty()) {
-    const ModelHandle model = load_model(resolve_model(options.model), options.loading);
-    upright = model->info().input.apply_exif_orientation;
-    service = local_service(model, options.loading, options.pipeline);
-  } else {
-    service = remote_service(options.remote);
-  }
+  const std::vector<std::string> files =
+      list_images(options.images, [&](const std::filesystem::path& file) {
+        return !options.draw.empty() && Pictures::drew(options.draw, file);
+      });
+  const std::unique_ptr<ImageService> service =
+      options.remote.address.empty()
+          ? local_service(load_model(resolve_model(options.model), options.loading),
+                          options.loading, options.pipeline)
+          : remote_service(options.remote);
 
   DetectFilesOptions sending{options.threshold, options.pipeline.max_image_bytes};
   if (!options.draw.empty()) {
-    sending.also = std::bind_front(&Pictures::write, Pictures(options.draw, files, upright));
+    sending.also =
+        std::bind_front(&Pictures::write, Pictures(options.draw, files, service->decoding()));
   }
   std::optional<CocoPrinter> coco;
-  if (options.format == "coco") coco.emplace(files);
+  if (options.format == "coco") coco.emplace(files, service->labels());
 
   size_t failed = 0;
   detect_files(*service, files, sending, [&](size_t index, const Reply& reply) {

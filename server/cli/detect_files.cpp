@@ -2,12 +2,14 @@
 
 #include <condition_variable>
 #include <deque>
+#include <filesystem>
 #include <future>
 #include <mutex>
 #include <thread>
 
 #include "engine/base/error_of.h"
 #include "server/cli/files.h"
+#include "server/cli/memory_gate.h"
 #include "server/cli/progress.h"
 
 namespace boxcar {
@@ -16,17 +18,25 @@ namespace {
 // The pauses double, and add up to about 5 seconds.
 constexpr int kRetries = 7;
 constexpr Seconds kFirstPause{0.04};
+/// Files that wait their turn may take one part in this many of the memory budget.
+constexpr size_t kWaitingShare = 16;
 
 /// Sends one run's files. Thread-safe.
 class Sender {
  public:
   Sender(ImageService& service, const DetectFilesOptions& options)
-      : service_(service), options_(options) {}
+      : service_(service),
+        options_(options),
+        files_([room = service.spare_memory() / kWaitingShare] { return room; }),
+        pixels_([&service] { return service.spare_memory(); }) {}
 
   Reply send(size_t index, const std::string& file) {
     Reply reply;
     const std::optional<Error> error = error_of([&] {
+      const MemoryGate::Pass read(files_, size_of(file));
       const std::string bytes = read_file(file, options_.max_image_bytes);
+      // The pipeline forgets an image as it replies, and would give its room to the next one.
+      const MemoryGate::Pass decoded(pixels_, options_.also ? memory_for(bytes) : 0);
       reply = send_until_there_is_room(bytes);
       if (!reply.error && options_.also) options_.also(index, bytes, reply);
     });
@@ -37,6 +47,20 @@ class Sender {
   void cancel() { stop_.request_stop(); }
 
  private:
+  // These two give 0 for a bad file, whose fault the next step names.
+
+  size_t size_of(const std::string& file) const {
+    std::error_code error;
+    const size_t size = std::filesystem::file_size(file, error);
+    return error || size > options_.max_image_bytes ? 0 : size;
+  }
+
+  size_t memory_for(const std::string& bytes) const {
+    size_t needed = 0;
+    error_of([&] { needed = bytes.size() + service_.memory_for(bytes); });
+    return needed;
+  }
+
   Reply send_until_there_is_room(const std::string& bytes) {
     for (int retries = 0;;) {
       std::unique_lock lock(mutex_);
@@ -63,6 +87,8 @@ class Sender {
 
   ImageService& service_;
   const DetectFilesOptions& options_;
+  MemoryGate files_;
+  MemoryGate pixels_;
   std::stop_source stop_;
   std::mutex mutex_;
   std::condition_variable changed_;

@@ -13,7 +13,8 @@ struct DetectFilesOptions {
   std::optional<float> threshold;
   size_t max_image_bytes = ~size_t{0};
   /// May be empty. Gets each image that succeeded with its file's bytes, as soon as it has, so on
-  /// several threads at once. If it throws, the image has failed.
+  /// several threads at once, and may decode it within the memory budget. If it throws, the image
+  /// has failed.
   std::function<void(size_t index, std::string_view bytes, const Reply&)> also;
 };
 

@@ -18,12 +18,13 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kDetails = R"(
-Scores boxes as pycocotools does. Categories are matched to the model's labels by name, or by id
-if it has no names. Photos that the annotations list and the folder lacks are left out.
+Scores boxes as pycocotools does, by default at the low threshold that the model's framework
+evaluates at. Categories are matched to the model's labels by name, or by id if it has no names.
+Photos that the annotations list and the folder lacks are left out.
 
 Examples:
   boxcar eval checkpoint.pth val/ --annotations val.json
-  boxcar eval hf:facebook/detr-resnet-50 val2017/ --annotations instances.json --threshold 0)";
+  boxcar eval hf:facebook/detr-resnet-50 val2017/ --annotations instances.json)";
 
 struct EvalOptions {
   std::string model;
@@ -98,10 +99,13 @@ std::string to_json(const CocoMetrics& metrics, const CocoDataset& dataset, cons
   for (const auto& figure : metrics.figures) json.number(figure.key, figure.value);
   std::vector<JsonObject> categories(dataset.categories.size());
   for (size_t i = 0; i < categories.size(); ++i) {
-    categories[i]
-        .integer("id", dataset.categories[i].id)
-        .text("name", dataset.categories[i].name)
-        .number("map", metrics.by_category[i]);
+    const CocoId& id = dataset.categories[i].id;
+    if (const auto* number = std::get_if<int64_t>(&id)) {
+      categories[i].integer("id", *number);
+    } else {
+      categories[i].text("id", std::get<std::string>(id));
+    }
+    categories[i].text("name", dataset.categories[i].name).number("map", metrics.by_category[i]);
   }
   return json.objects("categories", categories).to_string() + '\n';
 }
@@ -112,14 +116,8 @@ int eval(const EvalOptions& options) {
   const ModelHandle model = load_model(resolve_model(options.model), options.loading);
   check_sizes(dataset, files, *model, options.pipeline.max_image_bytes);
 
-  const CategoryMatch match = match_and_warn(model->info().labels, dataset);
-  const float threshold = options.threshold.value_or(model->info().score_threshold);
-  if (!options.threshold && threshold > kUsualThreshold) {
-    log_warning(cat("the model's threshold of ", threshold,
-                    " lowers its mAP; published figures use "
-                    "--threshold ",
-                    kUsualThreshold, " or less"));
-  }
+  const CategoryMatch match = match_and_warn(model->info(), dataset);
+  const float threshold = options.threshold.value_or(evaluation_threshold(model->info()));
 
   std::vector<std::vector<CocoDetection>> detections;
   detect_files(*local_service(model, options.loading, options.pipeline), files,

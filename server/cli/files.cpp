@@ -3,56 +3,80 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cstdio>
-#include <memory>
 #include <system_error>
 
 #include "engine/base/error.h"
 #include "preprocessing/decode/decode.h"
+#include "server/base/log.h"
 
 namespace boxcar {
 namespace {
 
 namespace fs = std::filesystem;
 
-struct CloseFile {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using File = std::unique_ptr<std::FILE, CloseFile>;
-
-[[noreturn]] void fail_with_errno(std::string_view action, std::string_view path = {}) {
-  const int number = errno;
-  fail(number == ENOENT ? Code::kNotFound : Code::kInvalidArgument, "cannot ", action,
-       path.empty() ? "" : " " + quote(path), ": ", std::generic_category().message(number));
-}
-
-std::vector<std::string> images_under(const std::string& folder) {
+struct Listing {
   std::vector<std::string> images;
+  std::vector<std::string> others;
+};
+
+/// `ancestors` are the real paths of the folders that led here, to which a link may lead back.
+void list_into(Listing& listing, const fs::path& folder, std::vector<fs::path> ancestors) {
   std::error_code error;
-  for (fs::recursive_directory_iterator entry(folder, error), end; !error && entry != end;
+  const fs::path real = fs::canonical(folder, error);
+  if (!error && std::ranges::count(ancestors, real) > 0) return;
+  ancestors.push_back(real);
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
        entry.increment(error)) {
     const std::string name = entry->path().filename();
+    if (name.starts_with('.')) continue;
     std::error_code broken_link;  // It is listed, so that reading it reports the fault.
-    if (name.starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (has_image_extension(name) && !entry->is_directory(broken_link)) {
-      images.push_back(entry->path());
+    if (entry->is_directory(broken_link)) {
+      list_into(listing, entry->path(), ancestors);
+    } else {
+      (has_image_extension(name) ? listing.images : listing.others).push_back(entry->path());
     }
   }
-  require(!error, "cannot list all of ", quote(folder), ": ", error.message());
+  require(!error, "cannot list all of ", quote(folder.native()), ": ", error.message());
+}
+
+void log_left_out(std::string_view why, std::vector<std::string> files) {
+  if (files.empty()) return;
+  std::ranges::sort(files);
+  for (std::string& file : files) file = quote(file);
+  log_info(cat("left out, since ", why, ": ", join_some(files, 3)));
+}
+
+std::vector<std::string> images_under(const std::string& folder,
+                                      const std::function<bool(const fs::path&)>& is_output) {
+  Listing listing;
+  list_into(listing, folder, {});
+  log_left_out("they are not named as images are", std::move(listing.others));
+  std::vector<std::string> images;
+  std::vector<std::string> outputs;
+  for (std::string& image : listing.images) {
+    (is_output && is_output(image) ? outputs : images).push_back(std::move(image));
+  }
+  log_left_out("an earlier run drew them", std::move(outputs));
   if (images.empty()) fail(Code::kNotFound, "the folder ", quote(folder), " holds no images");
-  std::sort(images.begin(), images.end());
+  std::ranges::sort(images);
   return images;
 }
 
 }  // namespace
 
-std::vector<std::string> list_images(const std::vector<std::string>& arguments) {
+void fail_with_errno(std::string_view action, std::string_view path) {
+  const int number = errno;
+  fail(number == ENOENT ? Code::kNotFound : Code::kInvalidArgument, "cannot ", action,
+       path.empty() ? "" : " " + quote(path), ": ", std::generic_category().message(number));
+}
+
+std::vector<std::string> list_images(const std::vector<std::string>& arguments,
+                                     const std::function<bool(const fs::path&)>& is_output) {
   std::vector<std::string> images;
   for (const std::string& argument : arguments) {
     std::error_code ignored;
     if (fs::is_directory(argument, ignored)) {
-      const std::vector<std::string> inside = images_under(argument);
+      const std::vector<std::string> inside = images_under(argument, is_output);
       images.insert(images.end(), inside.begin(), inside.end());
     } else {
       images.push_back(argument);

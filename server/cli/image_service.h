@@ -3,8 +3,10 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "preprocessing/decode/decode.h"
 #include "server/cli/model_loading.h"
 #include "server/pipeline/pipeline_options.h"
 
@@ -19,6 +21,16 @@ class ImageService {
   virtual Reply detect(Request request) = 0;
   /// How many requests at once keep it busy.
   virtual int concurrency() const = 0;
+
+  /// The model's, by label id.
+  virtual const std::vector<std::string>& labels() const = 0;
+  /// How to decode an image as the model sees it, as far as that is known here.
+  virtual DecodeOptions decoding() const = 0;
+
+  /// What is unused of this process's memory budget, at this moment.
+  virtual size_t spare_memory() const = 0;
+  /// What an image takes of it, in detect() or decoded afterwards. Fails on a bad header.
+  virtual size_t memory_for(std::string_view image) const = 0;
 };
 
 /// Runs `model` here, with no warm-up.

@@ -1,22 +1,48 @@
+#include <algorithm>
 #include <utility>
 
 #include "server/cli/image_service.h"
+#include "server/pipeline/decode_options.h"
 #include "server/pipeline/pipeline.h"
+#include "server/pipeline/stages.h"
 
 namespace boxcar {
 namespace {
 
 class LocalService final : public ImageService {
  public:
-  LocalService(ModelHandle model, const PipelineOptions& options) : pipeline_(options) {
-    pipeline_.start({std::move(model)});
+  LocalService(ModelHandle model, const PipelineOptions& options)
+      : model_(std::move(model)), decoding_(decode_options(model_->info())), pipeline_(options) {
+    pipeline_.start({model_});
   }
 
   Reply detect(Request request) override { return pipeline_.detect(std::move(request)); }
   // One running and one ready for each worker, and as many again behind a slow image.
   int concurrency() const override { return 4 * pipeline_.gauges().workers; }
 
+  const std::vector<std::string>& labels() const override { return model_->info().labels; }
+  DecodeOptions decoding() const override { return decoding_; }
+
+  size_t spare_memory() const override {
+    const SchedulerGauges gauges = pipeline_.gauges();
+    return gauges.memory_budget - std::min(gauges.memory_budget, gauges.memory_reserved);
+  }
+
+  size_t memory_for(std::string_view image) const override {
+    const ImageHeader header = read_image_header(image, decoding_);
+    // The pipeline refuses it, without a plan for its size.
+    if (int64_t{header.size.width} * header.size.height > pipeline_.options().max_image_pixels) {
+      return 0;
+    }
+    const SchedulerGauges gauges = pipeline_.gauges();
+    const Recipe recipe = model_->recipes.value().make(header.size);
+    return image.size() + header.decode_bytes +
+           job_for(*model_, recipe, {gauges.cores, gauges.memory_budget}).workspace;
+  }
+
  private:
+  ModelHandle model_;
+  DecodeOptions decoding_;
   Pipeline pipeline_;
 };
 

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "preprocessing/decode/decode.h"
 #include "server/pipeline/request.h"
 
 namespace boxcar {
@@ -12,17 +13,20 @@ namespace boxcar {
 /// Writes each image with its boxes drawn on it. Thread-safe.
 class Pictures {
  public:
-  /// Makes the folder, and gives each of `sources` a name in it that no other picture has. Fails
-  /// if a picture would replace one of the sources.
+  /// Makes the folder, and gives each of `sources` a name in it that no other picture has, and no
+  /// file but an earlier run's picture. Fails if a picture's own name is that of a source.
   Pictures(const std::filesystem::path& folder, const std::vector<std::string>& sources,
-           bool apply_exif_orientation);
+           const DecodeOptions& decoding);
+
+  /// Whether `file` is a picture that an earlier run drew in `folder`.
+  static bool drew(const std::filesystem::path& folder, const std::filesystem::path& file);
 
   /// `bytes` are those of the source at `index`.
   void write(size_t index, std::string_view bytes, const Reply& reply) const;
 
  private:
   std::vector<std::filesystem::path> paths_;
-  bool apply_exif_orientation_;
+  DecodeOptions decoding_;
 };
 
 }  // namespace boxcar

@@ -11,11 +11,15 @@
 #include "engine/base/ascii.h"
 #include "engine/formats/input_file.h"
 #include "server/cli/image_service.h"
+#include "server/pipeline/machine.h"
 
 namespace boxcar {
 namespace {
 
 constexpr std::chrono::seconds kFirstAnswerWithin{10};
+/// Time for a second name server to answer, which is asked after 5 seconds.
+constexpr int kResolveWithinMs = 6000;
+constexpr int kResolveAgainAfterMs = 1000;
 constexpr size_t kMaxSecretBytes = size_t{4} << 20U;
 /// An address may have several replicas behind it, any of which may be stopping.
 constexpr const char* kRetryPolicy = R"({
@@ -93,6 +97,9 @@ std::shared_ptr<grpc::Channel> open_channel(const RemoteOptions& options) {
   } else {
     arguments.SetLoadBalancingPolicyName("round_robin");
   }
+  // By default gRPC waits two minutes for a name server, and 30 seconds before it asks again.
+  arguments.SetInt(GRPC_ARG_DNS_ARES_QUERY_TIMEOUT_MS, kResolveWithinMs);
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, kResolveAgainAfterMs);
   arguments.SetServiceConfigJSON(kRetryPolicy);
   // By default, a request of over 256 KiB is never sent again.
   arguments.SetInt(GRPC_ARG_PER_RPC_RETRY_BUFFER_SIZE, std::numeric_limits<int>::max());
@@ -137,6 +144,14 @@ class RemoteService final : public ImageService {
 
   int concurrency() const override { return 16; }
 
+  const std::vector<std::string>& labels() const override { return labels_; }
+  DecodeOptions decoding() const override { return {.fit_unknown_bits = true}; }
+
+  size_t spare_memory() const override { return budget_; }
+  size_t memory_for(std::string_view image) const override {
+    return image.size() + read_image_header(image).decode_bytes;
+  }
+
  private:
   void add_key(grpc::ClientContext& context) const {
     if (!key_.empty()) context.AddMetadata("authorization", "Bearer " + key_);
@@ -154,6 +169,11 @@ class RemoteService final : public ImageService {
            key_.empty() ? " needs an API key" : " does not know this API key",
            "; set BOXCAR_API_KEY, or give --api-key-file");
     }
+    if (status.error_message().find("DNS resolution failed") != std::string::npos) {
+      fail(Code::kUnavailable, "the name in ", quote(address),
+           " does not resolve; check its spelling, or give the server's IP address (",
+           quote(status.error_message()), ")");
+    }
     if (!status.ok()) {
       fail(code_of(status, context), "cannot use the server at ", quote(address), ": ",
            quote(status.error_message()),
@@ -162,7 +182,10 @@ class RemoteService final : public ImageService {
     }
     std::vector<std::string> names;
     for (const v1::Model& model : response.models()) {
-      if (model.name() == model_ || (model_.empty() && response.models_size() == 1)) return;
+      if (model.name() == model_ || (model_.empty() && response.models_size() == 1)) {
+        labels_.assign(model.labels().begin(), model.labels().end());
+        return;
+      }
       names.push_back(quote(model.name()));
     }
     if (names.empty()) fail(Code::kUnavailable, "the server has no model yet; retry shortly");
@@ -175,6 +198,8 @@ class RemoteService final : public ImageService {
   std::unique_ptr<v1::Detector::Stub> stub_;
   std::string model_;
   std::string key_;
+  std::vector<std::string> labels_;
+  size_t budget_ = default_memory_budget();
 };
 
 }  // namespace

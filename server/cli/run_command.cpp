@@ -5,6 +5,7 @@
 #include "engine/runtime/executor.h"
 #include "server/cli/commands.h"
 #include "server/cli/files.h"
+#include "server/cli/output_file.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/tensor_files.h"
 #include "server/pipeline/machine.h"
@@ -41,7 +42,7 @@ std::vector<Tensor> read_inputs(const std::vector<std::string>& arguments,
             to_string(ports));
     Tensor& tensor = tensors[port - ports.begin()];
     require(!tensor.defined(), "the input ", quote(name), " is given twice");
-    tensor = with_context(quote(file), [&] { return parse_npy(read_file(file)); });
+    tensor = with_context(quote(file), [&] { return parse_npy(without_seal(read_file(file))); });
   }
   std::vector<Port> missing;
   for (size_t i = 0; i < ports.size(); ++i) {

@@ -4,6 +4,7 @@
 #include "server/cli/files.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/tensor_files.h"
+#include "server/pipeline/decode_options.h"
 
 namespace boxcar {
 namespace {
@@ -35,8 +36,7 @@ int write_stages(const StagesOptions& options) {
 
   const InputSpec& input = built.info.input;
   const Image image = with_context(quote(options.image), [&] {
-    return decode_image(read_file(options.image),
-                        {.apply_exif_orientation = input.apply_exif_orientation});
+    return decode_image(read_file(options.image), decode_options(built.info));
   });
   const Recipe recipe = RecipeMaker(input).make(image.size());
   const int threads = thread_count(options.loading);

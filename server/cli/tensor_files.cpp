@@ -6,6 +6,7 @@
 #include "engine/base/error.h"
 #include "engine/formats/npy.h"
 #include "server/cli/files.h"
+#include "server/cli/output_file.h"
 #include "server/cli/table.h"
 
 namespace boxcar {
@@ -16,15 +17,23 @@ void write_tensors(const std::filesystem::path& folder,
   std::filesystem::create_directories(folder, error);
   require(!error, "cannot make the folder ", quote(folder.string()), ": ", error.message());
   std::set<std::string> taken;
+  std::vector<std::filesystem::path> paths;
+  paths.reserve(tensors.size());
   for (const auto& [name, tensor] : tensors) {
     // Exporters name outputs such things as "/head/Concat_output_0".
     std::string stem = name.substr(0, 200);
     std::ranges::replace_if(
         stem, [](unsigned char c) { return c == '/' || c < ' '; }, '_');
     while (!taken.insert(stem).second) stem += '_';
-    const std::filesystem::path path = folder / (stem + ".npy");
-    write_file(path, to_npy(tensor));
-    print(cat(printable(path.string()), ' ', to_string(tensor.type), '\n'));
+    paths.push_back(folder / (stem + ".npy"));
+    check_may_write_output(paths.back());
+  }
+  for (size_t i = 0; i < paths.size(); ++i) {
+    const Tensor& tensor = tensors[i].second;
+    const std::string bytes = to_npy(tensor);
+    write_output(paths[i],
+                 [&](std::FILE* file) { std::fwrite(bytes.data(), 1, bytes.size(), file); });
+    print(cat(printable(paths[i].string()), ' ', to_string(tensor.type), '\n'));
   }
 }
 

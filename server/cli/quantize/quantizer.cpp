@@ -125,7 +125,7 @@ class Quantizer {
     const ModelHandle model = compile_with({.inspect = inspect}, "f32");
     log_doubts(*model);
     settings_ = text_of(model->info().settings);
-    if (dataset_) categories_ = match_and_warn(model->info().labels, *dataset_);
+    if (dataset_) categories_ = match_and_warn(model->info(), *dataset_);
     photos_ = choose_photos(files_, runner_, model, dataset_ ? &*dataset_ : nullptr);
 
     log_info(cat("calibrating on ", photos_.calibration.size(), " photos"));

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "engine/models/coco_labels.h"
 #include "server/cli/category_match.h"
 #include "tests/support/errors.h"
 
@@ -37,6 +38,21 @@ TEST(CategoryMatch, AModelOfOtherThingsIsRefused) {
         match_categories({"background", "cat"}, {{1, "platelet"}});
       },
       FailsWith("none of the categories ('platelet')"));
+}
+
+TEST(CocoCategoryIds, AreGivenOnlyToCocosClassesUnderOtherIds) {
+  std::vector<std::string> labels = contiguous_coco_labels();
+  labels[3] = "motorbike";
+  const std::vector<size_t> ids = coco_category_ids(labels);
+  ASSERT_EQ(ids.size(), 80U);
+  EXPECT_THAT((std::array{ids[0], ids[3], ids[11], ids[79]}), ElementsAre(1U, 4U, 13U, 90U));
+  labels.insert(labels.begin(), "__background__");
+  EXPECT_EQ(coco_category_ids(labels).at(80), 90U);
+
+  labels.emplace_back("forklift");
+  EXPECT_TRUE(coco_category_ids(labels).empty());
+  EXPECT_TRUE(coco_category_ids({"person", "bicycle"}).empty());
+  EXPECT_TRUE(coco_category_ids(coco_labels()).empty());
 }
 
 TEST(CocoDataset, AFaultIsNamedByRecordAndField) {

@@ -3,15 +3,19 @@ import os
 import shutil
 import socket
 import subprocess
+import time
 
+import dnslib
 import numpy as np
 import pytest
 import torch
+from dnslib.server import DNSLogger, DNSServer
 from PIL import Image, ImageOps
 from support.command import boxcar, detect
 from support.parity import assert_parity, records
-from support.paths import BOXCAR
+from support.paths import BOXCAR, shared
 from support.server import serve
+from support.yolo import export_yolo
 from torchvision.transforms.functional import to_tensor
 
 
@@ -139,6 +143,49 @@ def test_a_folder_stands_for_the_images_below_it_in_order(small_model, bccd_phot
     assert "holds no images" in result.stderr
 
 
+def test_linked_folders_and_mpo_photos_are_read_and_other_files_are_named(
+    small_model, bccd_photos, tmp_path
+):
+    photos, elsewhere = tmp_path / "photos", tmp_path / "elsewhere"
+    photos.mkdir()
+    elsewhere.mkdir()
+    image = Image.open(bccd_photos[0])
+    image.save(photos / "a.mpo", save_all=True, append_images=[image])
+    image.save(elsewhere / "b.jpg")
+    image.save(photos / "c.ppm")
+    (photos / "linked").symlink_to(elsewhere)
+    (elsewhere / "loop").symlink_to(photos)
+    result = boxcar("detect", "--model", small_model, "photos", cwd=tmp_path)
+    lines = lines_of(result)
+    assert [line["source"] for line in lines] == ["photos/a.mpo", "photos/linked/b.jpg"]
+    assert all(line["detections"] for line in lines)
+    assert "photos/c.ppm" in result.stderr
+
+
+def test_twelve_bit_values_are_refused_until_image_bits_is_given(
+    small_model, bccd_photos, tmp_path
+):
+    grey = Image.open(bccd_photos[0]).convert("L")
+    plain, deep = tmp_path / "plain.png", tmp_path / "deep.png"
+    grey.save(plain)
+    Image.fromarray(np.asarray(grey).astype(np.uint16) * 16 + 9).save(deep)
+    command = ["detect", "--model", small_model, deep]
+    assert "--set image_bits=12" in boxcar(*command, status=1).stdout
+    assert "past image_bits: 10" in boxcar(*command, "--set=image_bits=10", status=1).stdout
+    assert "image_bits" in boxcar(*command, "--set=image_bits=7", status=1).stderr
+
+    expected = detect(small_model, [plain], "--draw", tmp_path / "out")
+    assert expected[0]
+    assert (
+        detect(small_model, [deep], "--set=image_bits=12", "--draw", tmp_path / "out") == expected
+    )
+    with serve(small_model, "--set=image_bits=12") as server:
+        boxcar("detect", "--server", server.address, deep, "--draw", tmp_path / "remote")
+    drawn = np.asarray(Image.open(tmp_path / "out/plain.png"))
+    for folder in ["out", "remote"]:
+        assert np.array_equal(Image.open(tmp_path / folder / "deep.png"), drawn)
+
+
 def test_draw_writes_upright_pictures_and_overwrites_no_source(small_model, bccd_photos, tmp_path):
     upright = Image.open(bccd_photos[0])
     exif = Image.Exif()
@@ -178,6 +225,22 @@ def test_coco_format_is_one_list_with_ids_from_the_file_names(small_model, bccd_
     assert {r["image_id"] for r in json.loads(failed.stdout)} == {2}
     assert "missing.jpg" in failed.stderr
     assert json.loads(boxcar(*command, photos[0], "--threshold", 1).stdout) == []
+
+
+def test_coco_format_gives_cocos_ids_to_a_model_with_its_80_classes(coco_photos, tmp_path):
+    photos = coco_photos[:4]
+    categories = json.loads(shared("data/coco/instances.json").read_text())["categories"]
+    ids = {category["name"]: category["id"] for category in categories}
+    model = export_yolo("yolo11n", photos, tmp_path / "yolo.onnx", imgsz=512)
+    labels = f"--set=labels={json.dumps(sorted(ids, key=ids.get))}"
+    found = [d for detections in detect(model, photos, labels) for d in detections]
+    assert found
+    with serve(model, labels) as server:
+        for where in [["--model", model, labels], ["--server", server.address]]:
+            results = json.loads(boxcar("detect", *where, *photos, "--format=coco").stdout)
+            assert sorted(r["category_id"] for r in results) == sorted(
+                ids[d["label"]] for d in found
+            )
 
 
 def test_weights_overwritten_after_loading_change_nothing(small_model, bccd_photos, tmp_path):
@@ -228,3 +291,25 @@ def test_a_server_that_is_not_there_is_one_error(bccd_photos):
         result = boxcar("detect", "--server", address, *bccd_photos[:3], status=1)
     assert f"cannot use the server at '{address}'" in result.stderr
     assert result.stdout == ""
+
+
+@pytest.mark.parametrize("answers", [True, False])
+def test_a_name_that_does_not_resolve_is_a_quick_error(answers, bccd_photos):
+    class NoSuchName:
+        def resolve(self, request, _handler):
+            time.sleep(0.5)  # So that the call is waiting by then.
+            reply = request.reply()
+            reply.header.rcode = dnslib.RCODE.NXDOMAIN
+            return reply
+
+    dns = DNSServer(NoSuchName(), "127.0.0.1", 0, logger=DNSLogger(logf=lambda _: None))
+    address = f"dns://127.0.0.1:{dns.server.server_address[1]}/boxcar.invalid:8001"
+    if answers:
+        dns.start_thread()
+    try:
+        result = boxcar("detect", "--server", address, bccd_photos[0], status=1, timeout=15)
+    finally:
+        if answers:
+            dns.stop()
+        dns.server.server_close()
+    assert "does not resolve" in result.stderr

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image
 from support.coco import bccd_dataset, pycocotools_scores
 from support.command import boxcar
-from support.paths import BUILD
+from support.oracles import transformers_detections
+from support.paths import BUILD, shared
 
 FIGURES = ["map", "map_50", "map_75", "map_small", "map_medium", "map_large"]
 FIGURES += ["mar_1", "mar_10", "mar_100", "mar_small", "mar_medium", "mar_large"]
@@ -91,6 +92,80 @@ def test_eval_agrees_with_pycocotools_by_name_and_by_id(small_model, bccd_photos
         np.testing.assert_allclose(found, scorer.stats, atol=0.001)
         each = scorer.eval["precision"][:, :, :, 0, -1].mean(axis=(0, 1))
         np.testing.assert_allclose([c["map"] for c in report["categories"]], each, atol=0.001)
+
+
+@pytest.mark.parametrize("spell", [str, float, "id-{}".format])
+def test_ids_as_text_or_floats_and_windows_paths(spell, small_model, bccd_photos, tmp_path):
+    photos = bccd_photos[:2]
+    command = ["detect", "--model", small_model, *ACCURATE, "--format=coco"]
+    results = json.loads(boxcar(*command, *photos).stdout)
+    dataset = bccd_dataset(photos)
+    for record in dataset["images"] + dataset["categories"]:
+        record["id"] = spell(record["id"])
+    for record in dataset["annotations"] + results:
+        record |= {key: spell(record[key]) for key in ["image_id", "category_id"]}
+    for image in dataset["images"]:
+        image["file_name"] = "JPEGImages\\" + image["file_name"]
+    result = evaluate(small_model, photos[0].parents[1], dataset, tmp_path, "--json")
+    expected = pycocotools_scores(tmp_path / "annotations.json", results).stats[0]
+    assert expected > 0.05
+    assert json.loads(result.stdout)["map"] == pytest.approx(expected, abs=0.001)
+
+
+@pytest.mark.parametrize(
+    ("labels", "ids"),
+    [
+        ("[0, 1, 2, 3]", {"parent": 1, "RBC": 7, "WBC": 8, "Platelets": 9}),
+        ("[0, 1, 2, 3]", {"RBC": 0, "WBC": 1, "Platelets": 2}),
+        ("[0, 1, 2, 3]", {"RBC": 4, "WBC": 2, "Platelets": 3}),
+        ("[background, cat, dog, cow]", {"background": 0, "RBC": 1, "WBC": 2, "Platelets": 3}),
+        ("[background, cat, dog, cow]", {"cat": 9, "RBC": 1, "WBC": 2, "Platelets": 3}),
+    ],
+)
+def test_categories_that_are_not_the_models_are_refused(
+    labels, ids, small_model, bccd_photos, tmp_path
+):
+    dataset = bccd_dataset(bccd_photos[:1], ids)
+    folder = bccd_photos[0].parent
+    result = evaluate(small_model, folder, dataset, tmp_path, f"--set=labels={labels}", status=1)
+    assert "'RBC'" in result.stderr
+    assert "--set 'labels=[...]'" in result.stderr
+    assert result.stdout == ""
+
+
+def test_detr_gets_the_figure_of_transformers_evaluation(coco_photos, tmp_path):
+    from transformers import DetrForObjectDetection, DetrImageProcessor
+
+    name, photos = "facebook/detr-resnet-50", coco_photos[:4]
+    dataset = json.loads(shared("data/coco/instances.json").read_text()) | {"info": {}}
+    dataset["images"] = [i for i in dataset["images"] if i["file_name"] in [p.name for p in photos]]
+    ids = {image["file_name"]: image["id"] for image in dataset["images"]}
+    dataset["annotations"] = [a for a in dataset["annotations"] if a["image_id"] in ids.values()]
+    annotations = tmp_path / "annotations.json"
+    annotations.write_text(json.dumps(dataset))
+
+    model = DetrForObjectDetection.from_pretrained(name).eval()
+    processor = DetrImageProcessor(size={"shortest_edge": 256, "longest_edge": 384})
+    results = [
+        {
+            "image_id": ids[photo.name],
+            "category_id": d["label_id"],
+            "bbox": [*d["box"][:2], d["box"][2] - d["box"][0], d["box"][3] - d["box"][1]],
+            "score": d["score"],
+        }
+        for photo, found in zip(
+            photos, transformers_detections(model, processor, photos, 0), strict=True
+        )
+        for d in found
+    ]
+    expected = pycocotools_scores(annotations, results).stats
+    cut = pycocotools_scores(annotations, [r for r in results if r["score"] > 0.5]).stats
+    assert np.abs(expected - cut).max() > 0.005
+
+    flags = ["--annotations", annotations, "--set=min_size=256", "--set=max_size=384", "--json"]
+    report = json.loads(boxcar("eval", f"hf:{name}", photos[0].parent, *flags).stdout)
+    found = [-1 if report[key] is None else report[key] for key in FIGURES]
+    np.testing.assert_allclose(found, expected, atol=0.001)
 
 
 def test_a_photo_annotated_in_its_stored_frame_is_refused_with_the_cure(
