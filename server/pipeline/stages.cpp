@@ -4,16 +4,13 @@
 
 #include "engine/backends/cpu/threading/parallel_for.h"
 #include "preprocessing/decode/decode.h"
+#include "server/pipeline/decode_options.h"
 
 namespace boxcar {
 namespace {
 
 RawPixels raw_pixels(const Request& request) {
   return {request.image, request.pixels->width, request.pixels->height, request.pixels->format};
-}
-
-DecodeOptions decode_options(const Model& model) {
-  return {.apply_exif_orientation = model.info().input.apply_exif_orientation};
 }
 
 void check_options(const Request& request, const Model& model) {
@@ -36,7 +33,7 @@ ImageHeader read_header(const Request& request, const Model& model, const Pipeli
     header.size = checked_size(raw_pixels(request));
     header.decode_bytes = Image::bytes_for(header.size);
   } else {
-    header = read_image_header(request.image, decode_options(model));
+    header = read_image_header(request.image, decode_options(model.info()));
   }
   if (int64_t{header.size.width} * header.size.height > limits.max_image_pixels) {
     fail(Code::kTooLarge, "the image is ", header.size.width, "x", header.size.height,
@@ -111,8 +108,9 @@ void set_up_gpus(const Task& task, int largest_batch) {
 
 void decode(Task& task) {
   const TimePoint start = steady_now();
-  task.image = task.request.pixels ? to_image(raw_pixels(task.request))
-                                   : decode_image(task.request.image, decode_options(*task.model));
+  task.image = task.request.pixels
+                   ? to_image(raw_pixels(task.request))
+                   : decode_image(task.request.image, decode_options(task.model->info()));
   require(task.image.size() == task.recipe.original,
           "the image is damaged: its pixels are not of the size that its header gives");
   std::string().swap(task.request.image);
@@ -124,8 +122,9 @@ void run_batch(std::span<Task* const> tasks, Arena& arena, int threads, int work
   DetectorBatch batch{.padded = tasks.front()->recipe.padded, .threads = threads};
   Profiler* profiler = nullptr;
   for (const Task* task : tasks) {
-    batch.images.push_back(
-        {task->recipe.size, task->request.threshold.value_or(model.info().score_threshold)});
+    batch.images.push_back({task->recipe.size,
+                            task->request.threshold.value_or(model.info().score_threshold),
+                            task->classes.kept()});
     if (task->request.profiler != nullptr) profiler = task->request.profiler;
   }
 
@@ -154,7 +153,6 @@ void map_back(Task& task) {
   const auto most = static_cast<size_t>(task.request.max_detections);
   std::vector<LabelledDetection> kept;
   for (const Detection& found : task.found) {
-    if (!task.classes.keeps(found.label_id)) continue;
     kept.push_back({task.recipe.to_original(found.box), found.score, found.label_id,
                     task.model->info().labels.at(found.label_id)});
     if (kept.size() == most) break;
