@@ -52,14 +52,14 @@ Candidates class_candidates(const BatchedNms& op, const Operands& io, int64_t im
   const int64_t classes = io.inputs[1].dim(1);
   const int64_t boxes_per_row = io.inputs[0].dim(1);
   const int32_t first_label = op.background_last ? 0 : 1;
-  const float threshold = io.inputs[3].as<float>()[image];
+  const Thresholds thresholds{io.inputs[3].as<float>(), io.inputs[3].dim(1)};
   Candidates candidates;
   for (int64_t row = first; row < end; ++row) {
     const Box* boxes = io.inputs[0].as<Box>() + row * boxes_per_row;
     const float* scores = io.inputs[1].as<float>() + row * classes;
     for (int32_t label = first_label; label < first_label + classes - 1; ++label) {
       const Box& box = boxes[boxes_per_row == 1 ? 0 : label];
-      if (scores[label] > threshold && box.at_least(op.smallest_side)) {
+      if (scores[label] > thresholds(image, label) && box.at_least(op.smallest_side)) {
         candidates.push_back({box, scores[label], label});
       }
     }

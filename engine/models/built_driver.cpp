@@ -5,8 +5,10 @@ namespace {
 
 class BuiltDriver final : public GraphDriver {
  public:
+  explicit BuiltDriver(int64_t classes) : classes_(classes) {}
+
   std::vector<Shape> input_shapes(int64_t images, Size padded) const override {
-    return {{images, 3, padded.height, padded.width}, {images, 2}, {images}};
+    return {{images, 3, padded.height, padded.width}, {images, 2}, {images, classes_ + 1}};
   }
 
   std::vector<std::vector<Detection>> detect(const CompiledModel& model, const DetectorBatch& batch,
@@ -16,6 +18,9 @@ class BuiltDriver final : public GraphDriver {
         model.plan(input_shapes(std::ssize(batch.images), batch.padded), batch.threads);
     return unpack_detections(execute(model, *plan, built_inputs(batch, fill), arena, profiler));
   }
+
+ private:
+  int64_t classes_;
 };
 
 }  // namespace
@@ -48,7 +53,12 @@ WriteInput write_sizes(std::span<const DetectorBatch::Image> images) {
 WriteInput write_thresholds(std::span<const DetectorBatch::Image> images) {
   return [images](const TensorView& view) {
     auto* next = view.as<float>();
-    for (const DetectorBatch::Image& image : images) *next++ = image.score_threshold;
+    for (const DetectorBatch::Image& image : images) {
+      for (int64_t label = 0; label < view.dim(1); ++label) {
+        const bool wanted = label >= std::ssize(image.wanted) || image.wanted[label];
+        *next++ = wanted ? image.score_threshold : INFINITY;
+      }
+    }
   };
 }
 
@@ -57,6 +67,8 @@ std::vector<WriteInput> built_inputs(const DetectorBatch& batch, const Detector:
   return {images, write_sizes(batch.images), write_thresholds(batch.images)};
 }
 
-std::unique_ptr<const GraphDriver> make_built_driver() { return std::make_unique<BuiltDriver>(); }
+std::unique_ptr<const GraphDriver> make_built_driver(int64_t classes) {
+  return std::make_unique<BuiltDriver>(classes);
+}
 
 }  // namespace boxcar

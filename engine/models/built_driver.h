@@ -6,7 +6,7 @@
 namespace boxcar {
 
 /// For a builder's graph, which takes DetectorInputs and gives detections.
-std::unique_ptr<const GraphDriver> make_built_driver();
+std::unique_ptr<const GraphDriver> make_built_driver(int64_t classes);
 
 /// Writers for such a graph's inputs, which refer to both arguments.
 std::vector<WriteInput> built_inputs(const DetectorBatch& batch, const Detector::FillImage& fill);

@@ -50,6 +50,7 @@ struct DetectorBatch {
   struct Image {
     Size size;  ///< Before padding, which is at the right and the bottom.
     float score_threshold = 0;
+    std::vector<bool> wanted;  ///< By label id. Empty for all.
   };
 
   Size padded;

@@ -17,7 +17,8 @@ class ClassFilter {
   /// else is an error that offers the nearest label. If none is wanted, all are kept.
   ClassFilter(const std::vector<std::string>& wanted, const std::vector<std::string>& labels);
 
-  bool keeps(int label_id) const { return kept_.empty() || kept_.at(label_id); }
+  /// By label id. Empty for all.
+  const std::vector<bool>& kept() const { return kept_; }
 
  private:
   std::vector<bool> kept_;

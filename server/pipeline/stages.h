@@ -45,7 +45,7 @@ void decode(Task& task);
 /// Resizes images that share a model and a padded size into one batch, and runs it.
 void run_batch(std::span<Task* const> tasks, Arena& arena, int threads, int worker = 0);
 
-/// Filters and labels the detections, and brings them back to the original's pixels.
+/// Labels the detections, and brings them back to the original's pixels.
 void map_back(Task& task);
 
 }  // namespace boxcar

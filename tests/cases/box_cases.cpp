@@ -77,7 +77,7 @@ void add_regions(Cases& cases, Random& random) {
 void add_suppression(Cases& cases, Random& random) {
   const Tensor scores = coarse(random.uniform({700, 5}, 0, 1));
   const Tensor counts = ints({4}, {550, 0, 100, 30});
-  const Tensor thresholds = floats({4}, {0, 0, 0.5F, 1});
+  const Tensor thresholds = floats({4, 3}, {0, INFINITY, 0, 0, 0, 0, 0.5F, 0.5F, 0.5F, 1, 1, 1});
   for (const auto& [capacity, overlap] :
        {std::pair(1, 0.5F), {33, 0.0F}, {700, 0.5F}, {130, 1.0F}}) {
     cases.push_back({BatchedNms{overlap, capacity},
@@ -96,10 +96,11 @@ void add_suppression(Cases& cases, Random& random) {
                     random.whole({3, 150}, 1, 9, DType::kI32), ints({3}, {150, 0, 65})},
                    0});
   for (const int capacity : {7, 100}) {
-    cases.push_back({SelectQueries{capacity},
-                     {random.uniform({2, 100, 4}, 0, 1), coarse(random.uniform({2, 100, 4}, 0, 1)),
-                      ints({2, 2}, {480, 640, 333, 250}), floats({2}, {0, 0.75F})},
-                     0});
+    cases.push_back(
+        {SelectQueries{capacity},
+         {random.uniform({2, 100, 4}, 0, 1), coarse(random.uniform({2, 100, 4}, 0, 1)),
+          ints({2, 2}, {480, 640, 333, 250}), floats({2, 2}, {INFINITY, 0, 0.75F, 0.75F})},
+         0});
   }
   for (const bool centred : {false, true}) {
     cases.push_back({NonMaxSuppression{centred},
@@ -129,9 +130,9 @@ void add_selection(Cases& cases, Random& random) {
       const auto table = [&](int64_t columns) {
         return op.transposed ? Shape{3, columns, count} : Shape{3, count, columns};
       };
-      std::vector inputs = {ints({3, 2}, {480, 640, 333, 250, 9, 9}), floats({3}, {0, 0.7F, 1}),
-                            random.uniform(table(4), 0, 1),
-                            coarse(random.uniform(table(op.classes + 1), 0, 1))};
+      std::vector inputs = {
+          ints({3, 2}, {480, 640, 333, 250, 9, 9}), floats({3, 2}, {INFINITY, 0, 0.7F, 0.7F, 1, 1}),
+          random.uniform(table(4), 0, 1), coarse(random.uniform(table(op.classes + 1), 0, 1))};
       if (count > 0) inputs[SelectBoxes::kBoxes].as<float>()[0] = INFINITY;
       if (scoring == Scoring::kObjectness) inputs.push_back(coarse(random.uniform(table(1), 0, 1)));
       if (labelled) inputs.push_back(random.uniform(table(1), -2, 5));

@@ -88,7 +88,7 @@ inline std::vector<Tensor> proposals_inputs(Random& random, int64_t shrink) {
 inline std::vector<Tensor> nms_inputs(Random& random, int64_t shrink) {
   const auto count = static_cast<int32_t>(1000 / shrink);
   return {random.boxes({count, 91, 4}, 800), random.uniform({count, 91}, 0, 1), ints({1}, {count}),
-          floats({1}, {0})};
+          floats({1, 1}, {0})};
 }
 
 }  // namespace hot

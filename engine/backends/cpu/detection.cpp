@@ -47,10 +47,12 @@ Candidates propose(const Proposals& op, const simd::BoxLoops& loops, const Opera
 std::vector<int> boxes_that_may_pass(const SelectBoxes& op, const simd::BoxLoops& loops,
                                      const Operands& io, int64_t n) {
   const TensorView& scores = io.inputs[SelectBoxes::kScores];
-  const float threshold = io.inputs[SelectBoxes::kThresholds].as<float>()[n];
+  const TensorView& given = io.inputs[SelectBoxes::kThresholds];
+  const Thresholds thresholds{given.as<float>(), given.dim(1)};
   const int64_t count = scores.dim(2);
   std::vector<char> passes(count);
   for (int64_t label = 0; label < op.classes; ++label) {
+    const float threshold = thresholds(n, label);
     const float* row = scores.as<float>() + (n * scores.dim(1) + label) * count;
     for (int64_t i = 0; (i += loops.find_above(row + i, count - i, threshold)) < count; ++i)
       passes[i] = 1;

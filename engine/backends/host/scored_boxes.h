@@ -21,7 +21,8 @@ class ScoredBoxes {
         format_(op.format),
         fractions_(op.fractions),
         sizes_(inputs[SelectBoxes::kSizes].as<int32_t>()),
-        thresholds_(inputs[SelectBoxes::kThresholds].as<float>()),
+        thresholds_{inputs[SelectBoxes::kThresholds].as<float>(),
+                    inputs[SelectBoxes::kThresholds].dim(1)},
         boxes_(inputs[SelectBoxes::kBoxes], op.transposed),
         scores_(inputs[SelectBoxes::kScores], op.transposed),
         extra_(inputs.back(), op.transposed) {}
@@ -29,10 +30,10 @@ class ScoredBoxes {
   /// `index` is below SelectBoxes::candidates().
   BOXCAR_ANYWHERE Scored operator()(int image, int index) const {
     using Scoring = SelectBoxes::Scoring;
-    const float threshold = thresholds_[image];
     const bool each_class = scoring_ == Scoring::kEachClass;
     const int row = each_class ? index / classes_ : index;
-    if (scoring_ == Scoring::kObjectness && !(extra_(image, row, 0) > threshold)) return {};
+    if (scoring_ == Scoring::kObjectness && !(extra_(image, row, 0) > thresholds_.lowest(image)))
+      return {};
 
     int32_t label = each_class ? index % classes_ : 0;
     float score = scores_(image, row, label);
@@ -43,7 +44,7 @@ class ScoredBoxes {
     }
     if (scoring_ == Scoring::kObjectness) score *= extra_(image, row, 0);
     if (scoring_ == Scoring::kLabelled) label = convert<int32_t>(extra_(image, row, 0));
-    if (!(score > threshold)) return {};
+    if (label < 0 || !(score > thresholds_(image, label))) return {};
 
     const Box box = corners_of({boxes_(image, row, 0), boxes_(image, row, 1), boxes_(image, row, 2),
                                 boxes_(image, row, 3)},
@@ -78,7 +79,7 @@ class ScoredBoxes {
   BoxFormat format_;
   bool fractions_;
   const int32_t* sizes_;
-  const float* thresholds_;
+  Thresholds thresholds_;
   Table boxes_;
   Table scores_;
   Table extra_;

@@ -147,13 +147,14 @@ void run(const SelectBoxes& op, const Operands& io) {
 
 void run(const SelectQueries& /*op*/, const Operands& io) {
   const Shape& shape = io.inputs[1].shape();
+  const Thresholds thresholds{io.inputs[3].as<float>(), io.inputs[3].dim(1)};
   for (int64_t n = 0; n < shape[0]; ++n) {
     const Extent size = size_of_image(io.inputs[2], n);
     Candidates found;
     for (int64_t query = n * shape[1]; query < (n + 1) * shape[1]; ++query) {
       const float* scores = io.inputs[1].as<float>() + query * shape[2];
       const float* best = std::max_element(scores, scores + shape[2] - 1);
-      if (!(*best > io.inputs[3].as<float>()[n])) continue;
+      if (!(*best > thresholds(n, best - scores))) continue;
       const float* b = io.inputs[0].as<float>() + 4 * query;
       const Box box = {(b[0] - 0.5F * b[2]) * size.width, (b[1] - 0.5F * b[3]) * size.height,
                        (b[0] + 0.5F * b[2]) * size.width, (b[1] + 0.5F * b[3]) * size.height};

@@ -12,6 +12,11 @@ int64_t expect_counts(const TensorType& counts) {
 
 }  // namespace
 
+void expect_thresholds(const TensorType& thresholds, int64_t images) {
+  expect("thresholds", thresholds, {images, kAny});
+  require(thresholds.shape[1] > 0, "it has no threshold");
+}
+
 Types detection_types(int64_t images, int64_t capacity) {
   require(capacity > 0, "it has no room for a detection");
   return {f32({images, capacity, 4}), f32({images, capacity}), i32({images, capacity}),
@@ -100,7 +105,7 @@ Types BatchedNms::infer(const Types& inputs) const {
     expect("boxes", inputs[0], {scores[0], scores[1] - (background_last ? 1 : 0), 4});
   }
   const int64_t images = expect_counts(inputs[2]);
-  expect("thresholds", inputs[3], {images});
+  expect_thresholds(inputs[3], images);
   return detection_types(images, capacity);
 }
 
@@ -121,7 +126,7 @@ Types SelectQueries::infer(const Types& inputs) const {
   require(scores[2] > 1, "it needs a class besides \"no object\"");
   expect("boxes", inputs[0], {scores[0], scores[1], 4});
   expect("sizes", inputs[2], {scores[0], 2}, DType::kI32);
-  expect("thresholds", inputs[3], {scores[0]});
+  expect_thresholds(inputs[3], scores[0]);
   return detection_types(scores[0], capacity);
 }
 

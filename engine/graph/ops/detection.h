@@ -15,8 +15,24 @@
 //
 // `sizes` is i32 [N, 2], each image's height and width before padding. Of equal scores, the one
 // that comes first wins, on every backend.
+//
+// `thresholds` is [N, C + 1]: for each image, the score that each of the first C labels must
+// exceed, and then the one for all others, which is the lowest. So a class that is not wanted takes
+// none of the capacity.
 
 namespace boxcar {
+
+/// Reads `thresholds`, wherever they are.
+struct Thresholds {
+  BOXCAR_ANYWHERE float operator()(int64_t image, int64_t label) const {
+    return values[image * columns + (label < columns ? label : columns - 1)];
+  }
+  BOXCAR_ANYWHERE float lowest(int64_t image) const { return (*this)(image, columns); }
+
+  const float* values;
+  int64_t columns;
+};
+void expect_thresholds(const TensorType& thresholds, int64_t images);
 
 /// The four types of "detections".
 Types detection_types(int64_t images, int64_t capacity);
@@ -106,7 +122,7 @@ struct DecodeBoxes {
 /// Class 0 is the background, unless the last one is. A box without area is dropped at the end,
 /// after it has counted against the capacity.
 ///
-/// boxes [R, classes, 4], scores [R, classes], region counts, thresholds [N] -> detections.
+/// boxes [R, classes, 4], scores [R, classes], region counts, thresholds -> detections.
 /// A background that is last has no boxes, and the other classes may then share one: [R, 1, 4].
 struct BatchedNms {
   static constexpr const char* kName = "BatchedNms";
@@ -131,7 +147,7 @@ struct NmsAcrossClasses {
 /// last class means "no object". Boxes are not clipped.
 ///
 /// boxes [N, Q, 4] (centre and extent, as fractions), scores [N, Q, classes + 1], sizes,
-/// thresholds [N] -> detections.
+/// thresholds -> detections.
 struct SelectQueries {
   static constexpr const char* kName = "SelectQueries";
   int capacity = 100;

@@ -7,7 +7,7 @@ namespace boxcar {
 Types SelectBoxes::infer(const Types& inputs) const {
   const bool has_extra = scoring == Scoring::kObjectness || scoring == Scoring::kLabelled;
   expect_inputs(inputs, has_extra ? kExtra + 1 : kExtra);
-  expect("thresholds", inputs[kThresholds], {kAny});
+  expect_thresholds(inputs[kThresholds], kAny);
   const int64_t images = inputs[kThresholds].shape[0];
   expect("sizes", inputs[kSizes], {images, 2}, DType::kI32);
   expect("scores", inputs[kScores], {images, kAny, kAny});

@@ -13,7 +13,7 @@ enum class BoxFormat { kXyxy, kYxyx, kXywh, kCxcywh };
 /// threshold, and may suppress overlaps within each class. Boxes are not clipped, and one that is
 /// not finite is dropped.
 ///
-/// sizes, thresholds [N], boxes [N, B, 4] or one for all, scores [N, B, C], and for some kinds of
+/// sizes, thresholds, boxes [N, B, 4] or one for all, scores [N, B, C], and for some kinds of
 /// scoring one more number for each box, [N, B, 1] -> detections, of at most `capacity` rows.
 struct SelectBoxes {
   static constexpr const char* kName = "SelectBoxes";

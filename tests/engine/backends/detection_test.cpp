@@ -98,7 +98,8 @@ TEST_F(Detection, NmsKeepsTheSameSurvivorsAmongEqualScores) {
   const Tensor scores = random.uniform({400, 5}, 0, 1);
   for (float& score : scores.values<float>()) score = std::round(score * 8) / 8;
   const std::vector<Tensor> inputs = {random.boxes({400, 5, 4}, 300), scores,
-                                      ints({4}, {250, 0, 100, 30}), floats({4}, {0, 0, 0.5F, 1})};
+                                      ints({4}, {250, 0, 100, 30}),
+                                      floats({4, 1}, {0, 0, 0.5F, 1})};
   for (const int capacity : {1, 33, 2000}) {
     for (const float overlap : {0.0F, 0.5F, 1.0F}) {
       const std::vector<Tensor> found = check(BatchedNms{overlap, capacity}, inputs, 0);
@@ -111,9 +112,9 @@ TEST_F(Detection, NmsKeepsTheSameSurvivorsAmongEqualScores) {
 TEST_F(Detection, OfEqualScoresTheFirstSurvivesAndHugeBoxesDoNotOverflow) {
   const Tensor pair =
       floats({2, 2, 4}, {0, 0, 0, 0, 0, 0, 30000, 30000, 0, 0, 0, 0, 5, 5, 30000, 30000});
-  const std::vector<Tensor> found =
-      check(BatchedNms{0.5F, 2},
-            {pair, floats({2, 2}, {0.1F, 0.9F, 0.1F, 0.9F}), ints({1}, {2}), floats({1}, {0})}, 0);
+  const std::vector<Tensor> found = check(
+      BatchedNms{0.5F, 2},
+      {pair, floats({2, 2}, {0.1F, 0.9F, 0.1F, 0.9F}), ints({1}, {2}), floats({1, 1}, {0})}, 0);
   EXPECT_THAT(list<float>(found[0]), ElementsAre(0, 0, 30000, 30000, 0, 0, 0, 0));
 }
 
@@ -121,7 +122,7 @@ TEST_F(Detection, WithTheBackgroundLastClassesMayShareABoxAndAnEmptyOneTakesAPla
   const BatchedNms op{.capacity = 3, .smallest_side = 0, .background_last = true};
   const auto with = [&](const Tensor& boxes) {
     const Tensor scores = floats({2, 3}, {0.3F, 0.2F, 0.5F, 0.1F, 0.8F, 0.1F});
-    return check(op, {boxes, scores, ints({1}, {2}), floats({1}, {0})}, 0);
+    return check(op, {boxes, scores, ints({1}, {2}), floats({1, 1}, {0})}, 0);
   };
   const std::vector<Tensor> shared = with(floats({2, 1, 4}, {1, 2, 3, 4, 5, 5, 5, 9}));
   EXPECT_THAT(list<float>(shared[0]), ElementsAre(1, 2, 3, 4, 1, 2, 3, 4, 0, 0, 0, 0));
@@ -137,7 +138,7 @@ TEST_F(Detection, QueriesAreNeitherSuppressedNorClippedAndIdZeroIsAClass) {
       check(SelectQueries{3},
             {floats({1, 3, 4}, {0, 0.5F, 1, 1, 0, 0.5F, 1, 1, 0, 0, 0, 0}),
              floats({1, 3, 3}, {0.3F, 0.1F, 0.6F, 0.8F, 0.1F, 0.1F, 0.1F, 0.1F, 0.8F}),
-             ints({1, 2}, {10, 20}), floats({1}, {0.2F})},
+             ints({1, 2}, {10, 20}), floats({1, 1}, {0.2F})},
             0);
   EXPECT_THAT(list<float>(found[0]), ElementsAre(-10, 0, 10, 10, -10, 0, 10, 10, 0, 0, 0, 0));
   EXPECT_THAT(list<float>(found[1]), ElementsAre(0.8F, 0.3F, 0));

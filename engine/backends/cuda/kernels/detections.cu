@@ -98,7 +98,7 @@ struct ClassJob {
   const Box* boxes;
   const float* scores;
   RegionCounts regions;
-  const float* thresholds;
+  Thresholds thresholds;
   int boxes_per_row;
   int classes;
 };
@@ -110,7 +110,7 @@ struct RankCandidate : ClassJob {
     Key key = kNoKey;
     if (index / (classes - 1) < regions.counts[image]) {
       const Entrant one = candidate(regions.first_row(image), index);
-      if (one.score > thresholds[image] && one.box.at_least(op.smallest_side))
+      if (one.score > thresholds(image, one.label) && one.box.at_least(op.smallest_side))
         key = key_of(one.score, index);
     }
     parts.ranking.keys[at] = key;
@@ -176,15 +176,16 @@ struct QueryJob {
   const float4* boxes;
   const float* scores;
   ImageSizes sizes;
-  const float* thresholds;
+  Thresholds thresholds;
   int classes;
 };
 
 struct RankQuery : QueryJob {
   __device__ void operator()(int at) const {
     const int image = at / ranking.length;
-    const float score = query(image, at % ranking.length).score;
-    ranking.keys[at] = score > thresholds[image] ? key_of(score, at % ranking.length) : kNoKey;
+    const Entrant one = query(image, at % ranking.length);
+    ranking.keys[at] =
+        one.score > thresholds(image, one.label) ? key_of(one.score, at % ranking.length) : kNoKey;
   }
 };
 
@@ -293,7 +294,7 @@ void enqueue(const BatchedNms& op, int64_t most_regions, const Operands& io, Str
                in[0].as<Box>(),
                in[1].as<float>(),
                RegionCounts(in[2]),
-               in[3].as<float>(),
+               {in[3].as<float>(), in[3].dim(1)},
                narrow(in[0].dim(1)),
                narrow(in[1].dim(1))};
   for_each(stream, job.parts.ranking.size(), RankCandidate{job});
@@ -325,7 +326,7 @@ void enqueue(const SelectQueries& op, const Operands& io, Stream& stream) {
                in[0].as<float4>(),
                in[1].as<float>(),
                ImageSizes(in[2]),
-               in[3].as<float>(),
+               {in[3].as<float>(), in[3].dim(1)},
                narrow(in[1].dim(2))};
   for_each(stream, job.ranking.size(), RankQuery{job});
   job.ranking.sort(stream);
