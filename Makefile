@@ -81,7 +81,7 @@ gpu-check: $(if $(wildcard build/CMakeCache.txt),gpu-kit,$(if $(wildcard build/g
 bench:
 	@scripts/install-packages test
 	@scripts/python-env tests/requirements.txt bench/requirements.txt
-	cmake --preset release -DBOXCAR_TESTS=ON
+	cmake --preset release -DBOXCAR_TESTS=ON -DBOXCAR_CUDA_ARCHITECTURES="$(CUDA_ARCHITECTURES)"
 	cmake --build --preset release --target boxcar kernels
 	PYTHONPATH=tests $(VENV)/python -m bench $(FLAGS)
 

@@ -74,7 +74,7 @@ def _best_variant(engine: str, model: Model, photos: list[bytes], trials: int) -
         except Exception as error:  # Each engine refuses a graph in its own way.
             failure = error
     if not timed:
-        raise UnavailableError(str(failure).strip().splitlines()[0])
+        raise UnavailableError((str(failure).strip() or repr(failure)).splitlines()[0])
     return min(timed, key=lambda pair: pair[0])[1]
 
 
@@ -104,12 +104,14 @@ def describe(program: Path, source: str, photos: list[Path], work: Path, device:
     return Model(source, architecture, onnx, device)
 
 
-def race(title: str, program: Path, model: Model, paths: list[Path], rounds: int) -> Race:
+def race(
+    title: str, program: Path, model: Model, paths: list[Path], rounds: int, seconds: float = 3600
+) -> Race:
     """One image at a time, from a JPEG's bytes to boxes. Boxcar is timed at its HTTP client."""
     photos = [path.read_bytes() for path in paths]
     result = Race(title)
     flags = ["--device", "cuda", "--precision", "f16", "--max-batch-size", LARGEST_BATCH]
-    with serve(program, model.source, *flags) as server:
+    with serve(program, model.source, *flags, seconds=seconds) as server:
         timings = []
 
         def boxcar(photo: bytes) -> int:

@@ -96,6 +96,15 @@ def _around(run: peers.Run, model: Model) -> Detect:
     return lambda data: detect(peers.upright(data))
 
 
+def _graph(path: Path, in_f16: bool) -> bytes:
+    if not in_f16:
+        return path.read_bytes()
+    import onnx
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    return bytes(convert_float_to_float16(onnx.load(path), keep_io_types=True).SerializeToString())
+
+
 def onnx_runtime(model: Model, variant: str) -> Detect:
     """`variant` is "f16", or "f32" for a graph that its converter cannot take."""
     _require("onnxruntime")
@@ -104,15 +113,10 @@ def onnx_runtime(model: Model, variant: str) -> Detect:
     provider = {"cuda": "CUDAExecutionProvider", "cpu": "CPUExecutionProvider"}[model.device]
     if provider not in onnxruntime.get_available_providers():
         raise UnavailableError("this onnxruntime has no CUDA provider")
-    import onnx
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-
-    graph = onnx.load(model.onnx())
-    if variant == "f16":
-        graph = convert_float_to_float16(graph, keep_io_types=True)
+    graph = _graph(model.onnx(), in_f16=variant == "f16")
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(graph.SerializeToString(), options, providers=[provider])
+    session = onnxruntime.InferenceSession(graph, options, providers=[provider])
     if provider not in session.get_providers():
         raise UnavailableError("its CUDA provider did not start")
     name = session.get_inputs()[0].name
@@ -126,10 +130,13 @@ def _tensorrt_engine(onnx: Path, shape: tuple[int, ...]) -> peers.Run:
     builder = tensorrt.Builder(logger)
     network = builder.create_network()
     parser = tensorrt.OnnxParser(network, logger)
-    if not parser.parse_from_file(str(onnx)):
+    # From version 11 on, it takes its precisions from the graph alone.
+    has_flag = hasattr(tensorrt.BuilderFlag, "FP16")
+    if not parser.parse(_graph(onnx, in_f16=not has_flag)):
         raise UnavailableError(f"it refuses the graph: {parser.get_error(0).desc()}")
     config, profile = builder.create_builder_config(), builder.create_optimization_profile()
-    config.set_flag(tensorrt.BuilderFlag.FP16)
+    if has_flag:
+        config.set_flag(tensorrt.BuilderFlag.FP16)
     name = network.get_input(0).name
     profile.set_shape(name, shape, shape, shape)
     config.add_optimization_profile(profile)

@@ -13,8 +13,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-LONGEST_START = 600
-
 
 class ServerError(Exception):
     pass
@@ -31,7 +29,7 @@ class HttpServer:
     def _call(self, method: str, target: str, body: bytes | None = None) -> bytes:
         # The server closes one that has been idle for long.
         if time.monotonic() > getattr(self._threads, "fresh_until", 0):
-            self._threads.connection = http.client.HTTPConnection(self._address, timeout=600)
+            self._threads.connection = http.client.HTTPConnection(self._address)
         self._threads.connection.request(method, target, body)
         reply = self._threads.connection.getresponse()
         text: bytes = reply.read()
@@ -53,19 +51,22 @@ class HttpServer:
 
 
 @contextmanager
-def serve(program: Path, *arguments: object) -> Iterator[HttpServer]:
+def serve(program: Path, *arguments: object, seconds: float) -> Iterator[HttpServer]:
+    """After `seconds` the server is killed, so one that hangs fails its callers."""
     command = [str(word) for word in (program, "serve", *arguments)]
     variables = os.environ | {"BOXCAR_GRPC_PORT": "0", "BOXCAR_HTTP_PORT": "0"}
     with (
         tempfile.NamedTemporaryFile(suffix=".log") as log,
         subprocess.Popen(command, stdout=log, stderr=log, env=variables) as process,
     ):
+        timer = threading.Timer(seconds, process.kill)
+        timer.start()
         try:
-            deadline = time.monotonic() + LONGEST_START
             while "Ready" not in (text := Path(log.name).read_text()):
-                if process.poll() is not None or time.monotonic() > deadline:
+                if process.poll() is not None:
                     raise ServerError(f"the server did not start:\n{text}")
                 time.sleep(0.02)
             yield HttpServer(re.findall(r"HTTP is on (\S+:\d+)", text)[0])
         finally:
+            timer.cancel()
             process.kill()

@@ -16,6 +16,10 @@ class CudaDevice final : public Device {
     if (wanted == Precision::kBF16 && gpu.capability < kFirstWithBF16) {
       fail(Code::kUnsupported, "the ", gpu.name, " has no bfloat16; use --precision f16");
     }
+    if (wanted == Precision::kBF16 && gpu.code_capability < kFirstWithBF16) {
+      fail(Code::kUnsupported, "this build is for sm_", gpu.code_capability,
+           ", which has no bfloat16; run `make build`, or use --precision f16");
+    }
     name = cat("cuda:", gpu.index);
     hardware = gpu.name;
     precision = wanted;

@@ -2,11 +2,13 @@
 
 #include <malloc.h>
 
+#include <atomic>
 #include <future>
 #include <mutex>
 #include <set>
 #include <utility>
 
+#include "engine/base/lru_cache.h"
 #include "engine/batching/scheduler.h"
 #include "server/pipeline/machine.h"
 #include "server/pipeline/model_table.h"
@@ -17,10 +19,21 @@
 namespace boxcar {
 namespace {
 
+/// For each model and shape, the largest batch that its GPUs have been set up for.
+using BatchesSetUp = LruCache<std::pair<std::string, uint64_t>, std::shared_ptr<std::atomic<int>>>;
+constexpr size_t kMostShapesSetUp = 256;
+
 /// A request as the scheduler sees it.
 struct RequestJob final : Job {
   void prepare() override {
-    if (task.model->device->memory > 0) set_up_gpus(task, largest_batch());
+    if (task.model->device->memory > 0) {
+      // Once for each size, or plans that nothing runs would push the others out of their cache.
+      const auto done =
+          batches_set_up->get({spec.model, spec.shape}, std::make_shared<std::atomic<int>>);
+      const int largest = largest_batch();
+      set_up_gpus(task, largest > *done ? largest : 1);
+      *done = std::max<int>(*done, largest);
+    }
     if (task.model->detector) decode(task);
   }
 
@@ -52,6 +65,7 @@ struct RequestJob final : Job {
   Task task;
   Pipeline::Callback done;
   const Pipeline* pipeline = nullptr;
+  BatchesSetUp* batches_set_up = nullptr;
   const PipelineObserver* observer = nullptr;
 };
 
@@ -81,6 +95,7 @@ struct Pipeline::State {
 
   PipelineOptions options;
   PipelineObserver observer;
+  BatchesSetUp batches_set_up{kMostShapesSetUp};
 
   mutable std::mutex mutex;
   Phase phase = Phase::kStarting;
@@ -109,6 +124,7 @@ void Pipeline::submit(Request request, Callback done) {
   const auto job = std::make_shared<RequestJob>();
   job->done = std::move(done);
   job->pipeline = this;
+  job->batches_set_up = &state_->batches_set_up;
   job->observer = &state_->observer;
   Task& task = job->task;
   task.reply.id = std::move(request.id);

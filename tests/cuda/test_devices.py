@@ -51,6 +51,7 @@ def test_a_backend_that_is_missing_or_cannot_be_loaded(model, tmp_path):
         ({"gpus": 2}, ("--device", "cuda:0,"), "a list such as cuda:0,1"),
         ({"sm": 70}, ON_GPU, "needs sm_75 or later"),
         ({"sm": 75}, (*ON_GPU, "--precision", "bf16"), "use --precision f16"),
+        ({"built_for": 75}, (*ON_GPU, "--precision", "bf16"), "this build is for sm_75"),
         ({"mib": 20}, ON_GPU, "the GPU ran out of memory"),
     ],
 )
@@ -68,6 +69,14 @@ def test_several_gpus_need_a_worker_each_and_a_command_that_can_use_them(model, 
         "stages", model, photo, "--output", tmp_path, "--device", "cuda:0,cuda:1", **two
     )
     assert "this command runs on one device" in stages.stderr
+
+
+def test_a_build_for_an_older_gpu_keeps_to_that_ones_instructions(model):
+    def splits_float32(built_for):
+        machine = emulated(sm=90, built_for=built_for)
+        return "tensor-cores" in boxcar("inspect", model, *ON_GPU, env=machine).stdout
+
+    assert (splits_float32(75), splits_float32(90)) == (False, True)
 
 
 def test_a_native_model_leaves_nothing_to_the_host(model):

@@ -8,6 +8,7 @@ namespace boxcar::cuda {
 
 // On the A100, H100 and B200, NVIDIA rates TF32 at seven times float32 or more. On the rest, twice.
 bool splits_float32(const Gpu& gpu) {
+  if (gpu.code_capability < 80) return false;
   return gpu.capability == 80 || gpu.capability / 10 == 9 || gpu.capability / 10 == 10;
 }
 

@@ -55,6 +55,7 @@ TEST(DenseKernel, EveryTileGivesTheReferencesResultsWhereItFits) {
                            {75, 64, kVariations[2], 3}}) {
     const Scoped its_own(machine().capability, kind.capability);
     const Scoped as_known(gpu.capability, kind.capability);
+    const Scoped as_built(gpu.code_capability, kind.capability);
     const Scoped shared(gpu.most_shared_bytes, kind.shared_kibibytes << 10U);
     std::set<std::string> kernels;
     for (const Case& test : tile_cases(400)) {

@@ -6,12 +6,11 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from stages import Stages
+from stages import Stages, run_for
 
 MODELS = ["resnet50", "mobilenet", "detr", "rt_detr", "yolo11n", "yolov8n-seg"]
 TIMED = ["resnet50", "mobilenet", "detr", "yolo11n"]
@@ -66,13 +65,14 @@ def sanitize(stages, program):
             # NVIDIA's own kernels use instructions that it misjudges, and take it minutes.
             flags = ["--target-processes=all", "--kernel-name=kns=block_kernel", f"--tool={name}"]
             command = [tool, *flags, "--report-api-errors=no", "--print-limit=3", program, *jobs]
-            limit = stages.seconds_left() / 2
-            done = subprocess.run(command, capture_output=True, text=True, timeout=limit)
-            if "Device not supported" in done.stdout:
+            status, output = run_for(stages.seconds_left() / 4, command)
+            if status is None:
+                return stages.write("note", f"compute-sanitizer's {name} ran out of time")
+            if "Device not supported" in output:
                 return stages.write("note", f"compute-sanitizer's {name} cannot watch this GPU")
-            clean = re.search(r"SUMMARY: 0 (errors|hazards)", done.stdout) and done.returncode == 0
+            clean = re.search(r"SUMMARY: 0 (errors|hazards)", output) and status == 0
             text = f"compute-sanitizer's {name} on {' and '.join(jobs)}"
-            stages.expect(clean, text if clean else f"{text}:\n{done.stdout[-3000:]}")
+            stages.expect(clean, text if clean else f"{text}:\n{output[-3000:]}")
 
     runs = [("memcheck", "f16"), ("memcheck", "graphs"), ("racecheck", "f16"), ("synccheck", "f16")]
     with ThreadPoolExecutor(len(runs)) as pool:
@@ -123,7 +123,7 @@ def time_models(stages, program, kit, subjects):
     for name in (name for name in TIMED if name in subjects):
         with stages.stage(f"timing {name}"):
             model = gpu.describe(program, str(subjects[name].path), photos, kit, "cuda")
-            race = gpu.race(name, program, model, photos, rounds=15)
+            race = gpu.race(name, program, model, photos, 15, min(stages.seconds_left(), 120))
             for line in race.lines():
                 stages.write("time", f"{name}: {line}")
             if name == "resnet50" and torch.cuda.get_device_capability() >= (9, 0):

@@ -19,6 +19,23 @@ from bench.http_server import serve
 LEAST_OVERLAP = {"f16": 0.97, "bf16": 0.9}
 MOST_MASK_DIFFERENCE = 0.01
 
+# Patterns of "OPERATOR on KERNEL", in f16.
+UNWANTED = r".* on host|(Silu|Relu|HardSwish|.*Attention) on cuda"
+OURS = r"on cuda:dense.*:tensor-cores"
+IN_A_YOLO = [rf"Conv\+Silu\+Add {OURS}", "Concat on in place", "Split on in place"]
+INTENDED = {
+    "resnet50": [
+        r"Conv\+Relu on cudnn",
+        r"Conv\+Add\+Relu on cublaslt",
+        rf"Conv\+Resize\+Add {OURS}",
+    ],
+    "mobilenet": [rf"Conv\+HardSwish {OURS}", r"Conv\+HardSwish on cuda:depthwise"],
+    "detr": [r"Conv\+Relu on cudnn", "Attention on cuda:tensor-cores"],
+    "rt_detr": [rf"Conv\+Silu {OURS}", "ScaledAttention on cuda:tensor-cores"],
+    "yolo11n": [*IN_A_YOLO, "ScaledAttention on cuda:tensor-cores"],
+    "yolov8n-seg": IN_A_YOLO,
+}
+
 
 def overlap(found, expected):
     """For each expected detection, its best IoU with one of the same label; the mean of those."""
@@ -43,9 +60,13 @@ class Detectors:
         self.folder = folder
         self.emulated = emulated
 
+    def serve(self, subject, *flags):
+        seconds = self.stages.seconds_left() / 4
+        return serve(self.program, *subject.arguments(), *flags, seconds=seconds)
+
     def boxcar(self, *arguments):
         command = [str(word) for word in (self.program, *arguments)]
-        limit = self.stages.seconds_left()
+        limit = self.stages.seconds_left() / 4
         done = subprocess.run(command, capture_output=True, text=True, timeout=limit)
         assert done.returncode == 0, done.stderr
         return done.stdout
@@ -56,7 +77,7 @@ class Detectors:
             self.served(title, subject, precision, flags)
         with self.stages.stage(title):
             if precision == "f16":
-                self.kernels(title, subject, flags)
+                self.kernels(title, subject, flags, INTENDED[name])
             if precision == "f32" and subject.first_input is not None:
                 self.input(title, subject, flags)
             if precision == "f32" and name.endswith("-seg"):
@@ -71,7 +92,7 @@ class Detectors:
                 replies = list(pool.map(server.detect, photos * times))
             return [reply["detections"] for reply in replies]
 
-        with serve(self.program, *subject.arguments(), *flags, "--max-batch-size", 1) as server:
+        with self.serve(subject, *flags, "--max-batch-size", 1) as server:
             alone = detect_all(server, 1, 1)
             self.boxes(f"{title} alone", subject, precision, alone)
             together = detect_all(server, 4, rounds)
@@ -83,7 +104,7 @@ class Detectors:
                 server.detect(photo)
             replays = server.metric("boxcar_gpu_graph_launches_total") - before
             self.stages.expect(replays == 3, f"{title}: {replays:.0f} of 3 runs replay a graph")
-        with serve(self.program, *subject.arguments(), *flags, "--workers", 1) as server:
+        with self.serve(subject, *flags, "--workers", 1) as server:
             self.boxes(
                 f"{title} batched", subject, precision, detect_all(server, 12, 1 + rounds)[-4:]
             )
@@ -110,21 +131,16 @@ class Detectors:
             f"{text}; boxes overlap by {ours:.3f} (at least {bar:.3f}; other photos' {others:.2f})",
         )
 
-    def kernels(self, title, subject, flags):
+    def kernels(self, title, subject, flags, intended):
         report = self.boxcar("inspect", *subject.arguments(), *flags)
         rows = re.findall(r"^ *((?:cu|host|in place)\S*) +\d+ +(.*)$", report, re.MULTILINE)
-        unwanted = []
-        for kernel, operators in rows:
-            for operator in operators.split(", "):
-                attends = "Attention" in operator and "tensor-cores" not in kernel
-                apart = operator in ("Silu", "Relu", "HardSwish") and kernel == "cuda"
-                if kernel == "host" or apart or (attends and "cuda:tensor-cores" not in report):
-                    unwanted.append(f"{operator} on {kernel}")
-        self.stages.expect(
-            rows and not unwanted,
-            f"{title}: activations are fused, attention is on the tensor cores and nothing is on "
-            f"the host{''.join(f', but for {each}' for each in unwanted)}",
-        )
+        taken = [
+            f"{operator} on {kernel}" for kernel, all_ in rows for operator in all_.split(", ")
+        ]
+        wrong = [each for each in taken if re.fullmatch(UNWANTED, each)]
+        wrong += [f"no {one}" for one in intended if not any(re.fullmatch(one, t) for t in taken)]
+        text = f"{title}: the intended fused and tensor-core kernels are taken"
+        self.stages.expect(not wrong, text + "".join(f"; but {each}" for each in wrong))
 
     def input(self, title, subject, flags):
         out = self.folder / f"{subject.path.stem}-stages"

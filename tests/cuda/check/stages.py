@@ -1,10 +1,24 @@
 """Runs the stages of `make gpu-check`, and writes each result as soon as there is one."""
 
 import contextlib
+import os
+import signal
 import subprocess
 import threading
 import time
 import traceback
+
+
+def run_for(seconds, command):
+    """Its status and its output. Out of time, it is killed with its children, and has no status."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with subprocess.Popen(command, start_new_session=True, **pipes) as process:
+        try:
+            output, _ = process.communicate(timeout=seconds)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            return None, ""
+    return process.returncode, output
 
 
 class Stages:
@@ -41,7 +55,7 @@ class Stages:
         """Runs a program whose lines start with marks, as gpu_check's do."""
         output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         with self.stage(name), subprocess.Popen(command, **output) as process:
-            timer = threading.Timer(self.seconds_left(), process.kill)
+            timer = threading.Timer(self.seconds_left() / 3, process.kill)
             timer.start()
             for line in process.stdout:
                 mark, _, text = line.rstrip().partition(" ")

@@ -8,10 +8,14 @@ namespace boxcar::emulation {
 
 /// The emulated GPU's properties, which a test may change, and what it has been asked to do.
 struct Machine {
+  int code_capability() const { return built_for < capability ? built_for : capability; }
+
   /// BOXCAR_EMULATED_GPUS; -1 stands for no driver.
   int gpus = 1;
   /// BOXCAR_EMULATED_SM.
   int capability = 90;
+  /// BOXCAR_EMULATED_BUILT_FOR: the newest GPU that the kernels count as compiled for.
+  int built_for = 120;
   /// BOXCAR_EMULATED_MIB.
   size_t memory = size_t{4} << 30U;
   /// BOXCAR_EMULATED_FAULT: a path. While it exists, each wait reports an illegal address.

@@ -28,6 +28,7 @@ Machine& machine() {
     read_variable("BOXCAR_EMULATED_GPUS", made.gpus);
     read_variable("BOXCAR_EMULATED_SM", made.capability);
     read_variable("BOXCAR_EMULATED_MIB", made.memory, 1 << 20);
+    read_variable("BOXCAR_EMULATED_BUILT_FOR", made.built_for);
     read_variable("BOXCAR_EMULATED_POOLS", made.has_pools);
     read_variable("BOXCAR_EMULATED_CUBLAS", made.cublas_version);
     read_variable("BOXCAR_EMULATED_MULTIPROCESSORS", made.multiprocessors);

@@ -50,7 +50,7 @@ void multiply_tiles(const Lanes& lanes) {
   const Precision factors = of(0).factors;
   const int down = of(0).down;
   const int across = of(0).across;
-  expect(factors == Precision::kF16 || machine().capability >= 80,
+  expect(factors == Precision::kF16 || machine().code_capability() >= 80,
          "sm_75's tensor cores take only f16");
   expect(16 * std::max(down, across) <= kMostRows, "a warp's tile is too large");
 

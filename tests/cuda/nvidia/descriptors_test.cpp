@@ -4,6 +4,10 @@
 #include "tests/support/errors.h"
 
 namespace boxcar::cuda {
+
+// This program has none of our kernels.
+int capability_of_code() { return 0; }
+
 namespace {
 
 Convolution::Axes channels_last(int64_t n, int64_t c, int64_t h, int64_t w) {

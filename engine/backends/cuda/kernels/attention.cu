@@ -121,15 +121,18 @@ struct Attend : AttentionJob {
   int chunks;
 };
 
+/// That of the queries, keys or values, if any is narrow. The others may be constants.
+Precision factors_of(const Types& inputs) {
+  return std::max({inputs[0].precision, inputs[1].precision, inputs[2].precision});
+}
+
 bool suit_tensor_cores(const Types& inputs, int64_t depth, int64_t width) {
-  const Precision half = inputs[0].precision;
-  return half != Precision::kF32 && inputs[1].precision == half && inputs[2].precision == half &&
-         std::max(depth, width) <= kWidestHalfHead;
+  return factors_of(inputs) != Precision::kF32 && std::max(depth, width) <= kWidestHalfHead;
 }
 
 void attend(const AttentionJob& job, const Operands& io, Stream& stream) {
   if (suit_tensor_cores(types_of(io.inputs), job.depth, job.width))
-    return attend_on_tensor_cores(job, io.inputs[0].type.precision, stream);
+    return attend_on_tensor_cores(job, factors_of(types_of(io.inputs)), stream);
   const Attend body{job, narrow(ceil_div(job.rows, Attend::kBlockQueries)),
                     narrow(ceil_div(job.width, Attend::kChunk))};
   for_each_block(stream, int64_t{job.starts.count} * body.chunks * body.query_blocks, body);

@@ -45,7 +45,7 @@ struct AttentionJob {
 /// The most channels of a head, in queries and in values, that the tensor cores' kernel takes.
 inline constexpr int kWidestHalfHead = 64;
 
-/// Its queries, keys and values are all in `half`.
+/// Its queries, keys and values are each in `half`, or are rounded to that.
 void attend_on_tensor_cores(const AttentionJob& job, Precision half, Stream& stream);
 
 }  // namespace boxcar::cuda

@@ -24,7 +24,8 @@ struct AttendInHalf : AttentionJob {
   /// Starts to fill a tile with a matrix's rows from `first` up to `end`.
   __device__ static void start_tile(Tile& tile, const Matrices& from, int start, int first, int end,
                                     int columns, int thread) {
-    const bool packed = from.column_step == 1 && (start | from.row_step | columns) % kPack == 0;
+    const bool packed = from.data.element() != Element::kF32 && from.column_step == 1 &&
+                        (start | from.row_step | columns) % kPack == 0;
     for (int i = thread; i < kRows * kPacks; i += kThreads) {
       // Neighbouring threads read neighbours in memory.
       const int row = packed ? i / kPacks : i % kRows;

@@ -181,7 +181,7 @@ struct Convolve : Job {
   static void launch(Job job, Stream& stream) {
     job.filter_tiles = ceil_div(job.ending.channels, kFilters);
     // sm_75's copies are done when they return. More blocks at once then hide their time.
-    job.stages = stream.gpu().capability < 80 ? 2 : kStages;
+    job.stages = stream.gpu().code_capability < 80 ? 2 : kStages;
     for_each_block(stream, ceil_div(job.pixels, kPixels) * job.filter_tiles, Convolve{job},
                    kThreads,
                    std::max(std::min(job.rounds, job.stages) * sizeof(Stage), sizeof(Exchange)));

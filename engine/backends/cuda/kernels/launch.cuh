@@ -78,11 +78,8 @@ void for_each_block(Stream& stream, int64_t blocks, const Body& body, int thread
   if (blocks == 0) return;
   const auto kernel = block_kernel<Body>;
   // Code for an older GPU does not wait for the kernel before it, so it must not start early.
-  static const bool starts_early = [&] {
-    cudaFuncAttributes attributes{};
-    check(cudaFuncGetAttributes(&attributes, kernel), "loading a kernel");
-    return attributes.ptxVersion >= 90;
-  }();
+  // Before CUDA 12.3, a graph cannot record one that does.
+  const bool starts_early = stream.gpu().code_capability >= 90 && CUDART_VERSION >= 12030;
   if (shared_bytes > kUsualSharedBytes) {
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
                                static_cast<int>(shared_bytes_of<Body>())),

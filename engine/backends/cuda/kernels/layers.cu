@@ -66,6 +66,13 @@ struct WidenChannels {
 
 }  // namespace
 
+int capability_of_code() {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, block_kernel<EachIndex<EndLayer<1>>>),
+        "loading a kernel");
+  return attributes.ptxVersion;
+}
+
 void enqueue(const LayerEnd& end, const TensorView& sums, Stream& stream) {
   const int64_t count = end.result.type.elements();
   const int64_t pixels = count / end.channels();

@@ -146,7 +146,7 @@ class CublasPlan final : public LibraryPlan {
       if (status == CUBLAS_STATUS_SUCCESS) return true;
       check_memory(status);
       state.stream.refuse_capture();
-      state.stream.wait();  // It fails if the GPU is at fault, and not the kernel.
+      state.stream.check_gpu();  // It fails if the GPU is at fault, and not the kernel.
       refusal = cublasLtGetStatusString(status);
     }
     return has_kernel = false;

@@ -74,7 +74,7 @@ class CudnnPlan final : public LibraryPlan {
       if (has_run_) check_cudnn(status, "convolving");
       check_cudnn_memory(status);
       state.stream.refuse_capture();
-      state.stream.wait();  // It fails if the GPU is at fault, and not the engine.
+      state.stream.check_gpu();  // It fails if the GPU is at fault, and not the engine.
     } while (take_next(Planner(gpu_)));
     return has_kernel = false;
   }

@@ -104,6 +104,7 @@ Gpu::Gpu(int index) : index(index) {
   use();
   // A worker that waits for the GPU lets a decoder have its core.
   check(cudaSetDeviceFlags(cudaDeviceScheduleBlockingSync), "setting the GPU up");
+  code_capability = capability_of_code();
   if (overlapping_products_go_wrong(capability)) {
     turns = std::make_unique<Turns>();
     check(cudaEventCreateWithFlags(&turns->last_call, cudaEventDisableTiming), "making an event");

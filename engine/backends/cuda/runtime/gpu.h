@@ -19,6 +19,9 @@ void check(int status, const char* doing);
 /// What has spoilt the process's CUDA context for good, or "".
 std::string lasting_failure();
 
+/// Gpu::code_capability of the calling thread's GPU. It is defined beside the kernels.
+int capability_of_code();
+
 /// One GPU, for the life of the process. Thread-safe.
 class Gpu {
  public:
@@ -58,6 +61,8 @@ class Gpu {
   std::string name;
   size_t total_bytes = 0;
   int capability = 0;  ///< 90 for sm_90.
+  /// What our kernels were compiled for, which may be an older GPU with fewer instructions.
+  int code_capability = 0;
   int multiprocessors = 0;
   size_t most_shared_bytes = 0;  ///< Of one block.
   bool has_pools = false;

@@ -67,6 +67,8 @@ void Stream::call_library(const std::function<void()>& call) {
   check(cudaEventRecord(gpu_.turns->last_call, handle_), "ordering the libraries' calls");
 }
 
+void Stream::check_gpu() { check(cudaStreamSynchronize(handle_), "running a batch"); }
+
 void Stream::wait() {
   // Falling asleep and waking take longer than asking.
   cudaError_t status = cudaStreamQuery(handle_);

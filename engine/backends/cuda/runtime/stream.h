@@ -37,6 +37,8 @@ class Stream {
 
   /// Sleeps until the work is done. Fails if a kernel found a fault.
   void wait();
+  /// For a caller that holds a lock: it frees nothing, and fails only if the GPU has.
+  void check_gpu();
 
   /// A CUDA graph.
   struct Replay;

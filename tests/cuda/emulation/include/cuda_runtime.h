@@ -12,6 +12,7 @@
 #include <functional>
 #include <utility>
 
+#include "tests/cuda/emulation/machine.h"
 #include "tests/cuda/emulation/threads.h"
 
 #define CUDART_VERSION 13000
@@ -191,7 +192,7 @@ size_t allow_shared_bytes(const void* kernel, size_t bytes);
 
 template <class Kernel>
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes* attributes, Kernel* /*kernel*/) {
-  *attributes = {75};
+  *attributes = {boxcar::emulation::machine().code_capability()};
   return cudaSuccess;
 }
 

@@ -13,7 +13,7 @@ inline void* shared_memory() { return emulation::running.shared; }
 inline void wait_for_earlier_kernel() {}
 
 inline void start_copy(uint4* shared, const uint4* global, bool wanted) {
-  if (emulation::machine().capability >= 80)
+  if (emulation::machine().code_capability() >= 80)
     return emulation::start_copy(shared, wanted ? global : nullptr);
   *shared = wanted ? *global : uint4{};
 }
