@@ -6,11 +6,13 @@
 
 #include "engine/base/error.h"
 #include "engine/formats/detectron2/config_settings.h"
+#include "engine/formats/labels_file.h"
 #include "engine/formats/onnx/read_onnx.h"
 #include "engine/formats/text/json.h"
 #include "engine/formats/transformers/detr_config.h"
 #include "engine/formats/transformers/preprocessor_config.h"
 #include "engine/formats/weights_file.h"
+#include "engine/models/spare_weights.h"
 
 namespace boxcar {
 namespace {
@@ -54,10 +56,31 @@ Checkpoint read_shards(ModelFolder& folder, const std::string& index_name, const
   return all;
 }
 
-Checkpoint read_named_weights(ModelFolder& folder, const std::string& name) {
+/// Empty unless the user has chosen among the sets of weights in a file.
+std::string weights_key(const GivenSettings& given, const GivenSettings& overrides) {
+  const Datum* key = overrides.settings.find("weights_key");
+  if (key == nullptr) key = given.settings.find("weights_key");
+  if (key == nullptr || key->is_null()) return "";
+  return with_context("weights_key", [&] { return key->as_string(); });
+}
+
+Checkpoint read_named_weights(ModelFolder& folder, const std::string& name,
+                              const std::string& key) {
   const fs::path path = require_file(folder, name, "the weights file");
-  if (is_shard_index(name)) return read_shards(folder, name, path);
-  return is_onnx_file(path) ? read_onnx(folder, name, path) : read_weights_file(path);
+  if (is_shard_index(name)) {
+    Checkpoint checkpoint = read_shards(folder, name, path);
+    keep_weights_under(key, checkpoint.weights);
+    return checkpoint;
+  }
+  return is_onnx_file(path) ? read_onnx(folder, name, path) : read_weights_file(path, key);
+}
+
+/// transformers lays such an adapter over the weights, whether those are beside it or elsewhere.
+void refuse_adapter_folder(ModelFolder& folder) {
+  if (const std::optional<fs::path> path = folder.find("adapter_config.json")) {
+    fail(Code::kUnsupported, quote_path(*path), " describes a PEFT adapter, such as LoRA; ",
+         kMergeAdapter, " in a folder of its own");
+  }
 }
 
 bool is_faster_rcnn(const NamedTensors& weights) {
@@ -127,11 +150,19 @@ class TransformersFiles {
   std::optional<Error> problem_;
 };
 
-/// What the user says, over what detectron2's config does.
+/// What the user says, over what labels.txt and detectron2's config do.
 void apply_settings(ModelFolder& folder, GivenSettings given, const GivenSettings& overrides,
                     Checkpoint& checkpoint) {
   merge(overrides.settings, given.settings);
   read_detectron2_config(folder, given.settings, checkpoint);
+  // A model of plain tensors has no labels, whatever lies beside it.
+  const Datum* form = given.settings.find("output_form");
+  const bool gives_tensors = form != nullptr && form->to_string() == "tensors";
+  if (given.settings.find("labels") == nullptr && !gives_tensors) {
+    if (const std::optional<fs::path> path = folder.find(kLabelsTxt)) {
+      checkpoint.settings.set("labels", Datum::strings(read_labels_file(*path)), Source::kFound);
+    }
+  }
   merge(given.settings, checkpoint.settings);
 
   const std::string& backbone = overrides.backbone.empty() ? given.backbone : overrides.backbone;
@@ -157,10 +188,13 @@ Checkpoint read_model_folder(ModelFolder& folder, const GivenSettings& overrides
   const GivenSettings given = yaml ? read_model_yaml(*yaml) : GivenSettings();
   const std::string& named = overrides.weights.empty() ? given.weights : overrides.weights;
   const TransformersFiles transformers(folder);
-  if (named.empty() && !folder.has_only_onnx()) transformers.check_early();
+  if (named.empty() && !folder.has_only_onnx()) {
+    transformers.check_early();
+    refuse_adapter_folder(folder);
+  }
 
-  Checkpoint checkpoint =
-      read_named_weights(folder, named.empty() ? folder.default_weights() : named);
+  Checkpoint checkpoint = read_named_weights(
+      folder, named.empty() ? folder.default_weights() : named, weights_key(given, overrides));
   transformers.apply(checkpoint);
   apply_settings(folder, given, overrides, checkpoint);
   return checkpoint;
@@ -180,18 +214,19 @@ Checkpoint read_model_file(const fs::path& path, const GivenSettings& overrides)
   const std::optional<fs::path> yaml = folder.find(kModelYaml);
   const GivenSettings given = yaml ? read_model_yaml(*yaml) : GivenSettings();
 
-  Checkpoint checkpoint = read_named_weights(folder, path.filename());
-  TransformersFiles(folder).apply(checkpoint);
   std::error_code error;
   const bool describes_it =
       given.weights.empty() || fs::equivalent(path.parent_path() / given.weights, path, error);
+  const GivenSettings own = describes_it ? given : GivenSettings();
+  Checkpoint checkpoint = read_named_weights(folder, path.filename(), weights_key(own, overrides));
+  TransformersFiles(folder).apply(checkpoint);
   if (!describes_it) {
     checkpoint.warnings.push_back(
         cat("ignoring ", quote_path(*yaml), ", which describes ", quote(given.weights),
             "; to use it, name the folder and --set weights=", quote_path(path.filename())));
   }
   warn_of_misnamed_yaml(folder, checkpoint);
-  apply_settings(folder, describes_it ? given : GivenSettings(), overrides, checkpoint);
+  apply_settings(folder, own, overrides, checkpoint);
   return checkpoint;
 }
 

@@ -8,16 +8,18 @@
 #include "engine/formats/pytorch/model_settings.h"
 #include "engine/formats/pytorch/torch_file.h"
 #include "engine/formats/quantized/quantized_file.h"
+#include "engine/models/recognition.h"
 
 namespace boxcar {
 namespace {
 
-Checkpoint read_torch(const InputFile& file, FileFormat format) {
+Checkpoint read_torch(const InputFile& file, FileFormat format, const std::string& key) {
   TorchFile torch(file, format);
-  const FoundWeights found = find_weights(torch.root());
+  const FoundWeights found = find_weights(torch.root(), key);
   Checkpoint checkpoint{.warnings = found.warnings};
   if (found.detector != nullptr) read_model_settings(*found.detector, torch, checkpoint);
   checkpoint.weights = torch.read(found.tensors);
+  if (!found.is_under_key) keep_weights_under(key, checkpoint.weights);
   if (found.is_bare) {
     if (const PublishedWeights* published = identify_published(file, checkpoint.weights)) {
       published->describe(checkpoint.settings);
@@ -26,22 +28,38 @@ Checkpoint read_torch(const InputFile& file, FileFormat format) {
   return checkpoint;
 }
 
-}  // namespace
-
-Checkpoint read_weights(const InputFile& file) {
+Checkpoint read_chosen(const InputFile& file, const std::string& key) {
   const FileFormat format = weights_format(file);
-  if (format == FileFormat::kSafetensors) return read_safetensors_file(file);
-  if (format == FileFormat::kPickle) return {read_array_pickle(file)};
-  return read_torch(file, format);
+  if (format != FileFormat::kSafetensors && format != FileFormat::kPickle) {
+    return read_torch(file, format, key);
+  }
+  Checkpoint checkpoint = format == FileFormat::kPickle ? Checkpoint{read_array_pickle(file)}
+                                                        : read_safetensors_file(file);
+  // A quantized model holds only the weights that were chosen for it.
+  if (!checkpoint.quantization) keep_weights_under(key, checkpoint.weights);
+  return checkpoint;
 }
 
-Checkpoint read_weights_file(const std::filesystem::path& path) {
+}  // namespace
+
+Checkpoint read_weights(const InputFile& file) { return read_chosen(file, ""); }
+
+Checkpoint read_weights_file(const std::filesystem::path& path, const std::string& key) {
   Checkpoint checkpoint;
   read_unchanged(path, [&](const InputFile& file) {
     checkpoint = {};  // An earlier attempt's memory.
-    checkpoint = read_weights(file);
+    checkpoint = read_chosen(file, key);
   });
   return checkpoint;
+}
+
+void keep_weights_under(const std::string& key, NamedTensors& weights) {
+  if (key.empty()) return;
+  const std::string prefix = unwrapped(key + ".");
+  std::erase_if(weights,
+                [&](const auto& entry) { return !unwrapped(entry.first).starts_with(prefix); });
+  require(!weights.empty(), "weights_key: it has no weights under ", quote(key),
+          "; correct that setting, or leave it out to see the choices");
 }
 
 }  // namespace boxcar

@@ -6,6 +6,7 @@
 #include "engine/models/common_settings.h"
 #include "engine/models/onnx/onnx_backbone.h"
 #include "engine/models/recognition.h"
+#include "engine/models/spare_weights.h"
 
 namespace boxcar {
 namespace {
@@ -19,8 +20,10 @@ auto builder_of(Family family) {
 
 DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool strict,
                                    OnnxModel* backbone) {
+  drop_ignored_weights(tensors, settings);
   Weights weights(std::move(tensors));
-  const Family family = recognise(weights);
+  DetectorInfo info;
+  const Family family = recognise(weights, info.warnings);
   refuse_foreign_settings(settings, family);
 
   require(backbone == nullptr || family == Family::kFasterRcnn,
@@ -32,15 +35,22 @@ DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool
   const int64_t images = backbone != nullptr ? 2 : 1;
   DetectorInputs inputs = {graph.input("images", f32({images, 3, 512, 512})),
                            graph.input("sizes", i32({images, 2})),
-                           graph.input("thresholds", f32({images}))};
+                           graph.input("thresholds", f32({images, 1}))};
   if (backbone != nullptr) {
     inputs.levels =
         with_context("backbone", [&] { return join_backbone(graph, *backbone, inputs.images); });
   }
   SettingsReader reader(settings);
+  const bool knows_epsilon = reader.has("batch_norm_eps");
   Layers nn(graph, weights, reader);
-  DetectorInfo info;
   Network network = builder_of(family)(nn, reader, inputs, info);
+  refuse_unused(weights);
+  if (!knows_epsilon && info.architecture == "fasterrcnn_resnet50_fpn") {
+    info.warnings.emplace_back(
+        "a state dict does not hold batch norm's epsilon, and 1e-5 was assumed; for a model that "
+        "was built with torchvision's COCO weights (weights=\"DEFAULT\"), use "
+        "--set batch_norm_eps=0");
+  }
   if (reader.has("class_agnostic_nms_thresh")) {
     const NmsAcrossClasses nms{reader.fraction("class_agnostic_nms_thresh", 0)};
     network.detections = graph.nodes("class_agnostic_nms", nms, network.detections);
@@ -49,13 +59,10 @@ DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool
   info.labels = read_labels(reader, family, network.classes);
 
   if (strict) refuse_assumptions(settings, info.architecture);
-  if (const std::vector<std::string> unused = weights.unused(); !unused.empty()) {
-    info.warnings.push_back(cat("weights that the detector does not use: ", join_some(unused)));
-  }
   info.parameters = weights.taken_elements() + (backbone != nullptr ? backbone->parameters : 0);
   info.settings = std::move(settings);
-  return {std::move(graph).finish(network.detections), std::move(info), make_built_driver(),
-          network.stages};
+  return {std::move(graph).finish(network.detections), std::move(info),
+          make_built_driver(network.classes), network.stages};
 }
 
 }  // namespace boxcar

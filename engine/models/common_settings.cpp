@@ -18,6 +18,17 @@ std::array<float, 3> parse_channels(const Datum& value, double least) {
   return channels;
 }
 
+/// The user has said whose names they are, and the count of classes tells how they are numbered.
+std::vector<std::string> named_labels(const std::string& name, Family family, int64_t classes) {
+  require(name == "coco", "expected a list of names, or coco; got ", quote(name));
+  if (classes == std::ssize(coco_labels())) return coco_labels();
+  std::vector<std::string> labels = contiguous_coco_labels();
+  if (family == Family::kFasterRcnn) labels.insert(labels.begin(), coco_labels()[0]);
+  require(classes == std::ssize(labels), "coco names ", labels.size(), " or ", coco_labels().size(),
+          " classes, but the model has ", classes, "; give a list with a name for each id");
+  return labels;
+}
+
 }  // namespace
 
 void refuse_foreign_settings(const Settings& settings, Family family) {
@@ -55,25 +66,22 @@ void read_input(SettingsReader& settings, InputSpec& input) {
 }
 
 std::vector<std::string> read_labels(SettingsReader& settings, Family family, int64_t classes) {
-  const std::vector<std::string>& coco =
-      family == Family::kDetectron2 ||
-              (family == Family::kOnnx && classes < std::ssize(coco_labels()))
-          ? contiguous_coco_labels()
-          : coco_labels();
-  if (!settings.has("labels") && classes == std::ssize(coco)) {
-    settings.record("labels", Datum::strings(coco), Source::kAssumed);
-  }
   std::vector<std::string> labels;
   if (!settings.has("labels")) {
     for (int64_t id = 0; id < classes; ++id) labels.push_back(cat(id));
     return labels;
   }
   settings.read("labels", {}, [&](const Datum& value) {
+    if (value.kind() == Datum::Kind::kString) {
+      labels = named_labels(value.as_string(), family, classes);
+      return;
+    }
     for (const Datum& label : value.as_list()) labels.push_back(label.as_string());
     require(std::ssize(labels) == classes, "the model has ", classes, " classes, but there are ",
             labels.size(), " labels; give one for each id",
             family == Family::kFasterRcnn ? ", starting with the background" : "",
-            family == Family::kDetectron2 ? ", and none for the background" : "");
+            family == Family::kDetectron2 ? ", and none for the background" : "",
+            ", in model.yaml or labels.txt");
   });
   return labels;
 }

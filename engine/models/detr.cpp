@@ -126,6 +126,11 @@ Network build_detr(Layers& nn, SettingsReader& settings, const DetectorInputs& i
            "*); only transformers' DetrForObjectDetection is supported");
     }
   }
+  if (nn.weights.has_prefix("model.encoder.layernorm.")) {
+    fail(Code::kUnsupported,
+         "this is a Table Transformer (it has model.encoder.layernorm), which has DETR's names for "
+         "other layers; export it with `optimum-cli export onnx`, and serve that folder");
+  }
   const ResNetOptions options = {
       .dilated = {false, false, settings.flag("dilation", false)},
       .stride_in_layer1 = settings.flag("downsample_in_first_stage", false),

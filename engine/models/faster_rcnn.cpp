@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <array>
 
 #include "engine/models/architecture.h"
 #include "engine/models/faster_rcnn_settings.h"
@@ -103,6 +104,23 @@ struct Pyramid {
   std::vector<Level> levels;
 };
 
+/// For a stem of one channel. The weights sum to 1, so a grey image stays as it is.
+ValueId as_grey(Layers& nn, SettingsReader& settings, ValueId images) {
+  for (const char* key : {"image_mean", "image_std"}) {
+    const auto is_single = [](const Datum& value) {
+      return !value.is_list() || value.as_list().size() == 1;
+    };
+    require(settings.optional(key, is_single).value_or(false),
+            "the model takes one channel, so ImageNet's three do not fit it; set image_mean and "
+            "image_std to the one number that each had in training");
+  }
+  const Tensor luma(f32({1, 3, 1, 1}));
+  std::ranges::copy(std::array{0.299F, 0.587F, 0.114F}, luma.as<float>());
+  return nn.graph.node("grey", Conv{},
+                       {images, nn.graph.constant("grey.weight", luma),
+                        nn.graph.constant("grey.bias", Tensor::zeros({1}))});
+}
+
 Pyramid build_pyramid(Layers& nn, SettingsReader& settings, ValueId images) {
   const std::string body = "backbone.body.";
   const bool resnet =
@@ -115,6 +133,13 @@ Pyramid build_pyramid(Layers& nn, SettingsReader& settings, ValueId images) {
          "torchvision's ResNet, ResNeXt or mobilenet_v3_large. For any other, call "
          "boxcar.save(model, folder) in Python");
   }
+  const std::string stem = body + (resnet ? "conv1.weight" : "0.0.weight");
+  const int64_t channels = nn.weights.shape(stem, 4)[1];
+  if (channels != 1 && channels != 3) {
+    fail(Code::kUnsupported, stem, " takes ", channels,
+         " channels, and Boxcar reads colour or grey images only");
+  }
+  if (channels == 1) images = as_grey(nn, settings, images);
   const bool v2 =
       nn.weights.count("roi_heads.box_head") > 0 && nn.weights.count("rpn.head.conv") == 2;
   const Backbone backbone = resnet ? build_resnet(nn, body, images, read_resnet_options(settings))

@@ -15,8 +15,10 @@ PerLevel parse_levels(const Datum& value, size_t levels) {
   return lists;
 }
 
-/// AnchorGenerator's, rounded as it rounds them: half to even.
-std::vector<Box> cell_anchors(const std::vector<float>& sizes, const std::vector<float>& ratios) {
+}  // namespace
+
+std::vector<Box> torchvision_anchors(const std::vector<float>& sizes,
+                                     const std::vector<float>& ratios) {
   std::vector<Box> anchors;
   for (const float ratio : ratios) {
     for (const float size : sizes) {
@@ -27,8 +29,6 @@ std::vector<Box> cell_anchors(const std::vector<float>& sizes, const std::vector
   }
   return anchors;
 }
-
-}  // namespace
 
 std::vector<AnchorShapes> read_anchor_shapes(SettingsReader& settings, bool all_sizes_on_each_level,
                                              size_t levels, int64_t per_cell) {
@@ -102,7 +102,7 @@ Proposals read_proposals(SettingsReader& settings, const FasterRcnnDefaults& def
   std::vector<std::vector<Box>> anchors;
   for (const AnchorShapes& shapes :
        read_anchor_shapes(settings, defaults.all_sizes_on_each_level, levels, anchors_per_cell)) {
-    anchors.push_back(cell_anchors(shapes.sizes, shapes.ratios));
+    anchors.push_back(torchvision_anchors(shapes.sizes, shapes.ratios));
   }
   return {
       .anchors = anchors,

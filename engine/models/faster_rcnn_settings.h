@@ -33,6 +33,10 @@ struct AnchorShapes {
   std::vector<float> ratios;
 };
 
+/// AnchorGenerator's for one level, rounded as it rounds them: half to even.
+std::vector<Box> torchvision_anchors(const std::vector<float>& sizes,
+                                     const std::vector<float>& ratios);
+
 /// `anchor_sizes` and `aspect_ratios`, which must make `per_cell` anchors on each level.
 std::vector<AnchorShapes> read_anchor_shapes(SettingsReader& settings, bool all_sizes_on_each_level,
                                              size_t levels, int64_t per_cell);

@@ -1,15 +1,11 @@
 #include "engine/models/mobilenet_v3.h"
 
+#include "engine/models/mobilenet_v3_blocks.h"
+
 namespace boxcar {
 namespace {
 
-constexpr int kBlocks = 15;
-constexpr int kFirstHardSwishBlock = 7;
-
-constexpr int stride_of(int block) {
-  return block == 2 || block == 4 || block == 7 || block == 13 ? 2 : 1;
-}
-constexpr bool has_squeeze_excite(int block) { return (block >= 4 && block <= 6) || block >= 11; }
+using namespace mobilenet_v3;
 
 ValueId squeeze_excite(Layers& nn, const std::string& name, ValueId x) {
   ValueId gate = nn.graph.node(name + ".avgpool", GlobalAveragePool{}, {x});

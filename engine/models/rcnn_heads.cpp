@@ -30,7 +30,8 @@ RpnPredictor::RpnPredictor(Layers& nn, const std::string& prefix, const std::str
       bias_(stacked(nn, prefix + logits + ".bias", prefix + deltas + ".bias", 1)) {}
 
 ValueId RpnPredictor::operator()(ValueId features) const {
-  return graph_.node(name_, Conv{}, {features, weight_, bias_});
+  const auto pad = static_cast<int>(graph_.shape(weight_)[2] / 2);
+  return graph_.node(name_, Conv{.window = {.pad = pad}}, {features, weight_, bias_});
 }
 
 int pooled_size(const Weights& weights, const std::string& linear, int64_t channels) {

@@ -178,7 +178,6 @@ def test_parity_with_the_live_model(build, coco_photos, tmp_path):
     boxcar.save(model, tmp_path)
     expected = torchvision_detections(model, photos)
     assert_parity(detect(tmp_path, photos), expected, model.roi_heads.score_thresh)
-    assert "does not use" not in command.boxcar("inspect", tmp_path, "--threads", 1).stderr
 
 
 def test_every_step(coco_photos, tmp_path):

@@ -185,11 +185,9 @@ class Reader {
     const int64_t classes = biases->type.elements() - 1;
     const int64_t stated = with_value({"MODEL.ROI_HEADS.NUM_CLASSES", "80"},
                                       [](const Datum& count) { return count.as_int(0, 1 << 30); });
-    if (stated != classes) {
-      checkpoint_.warnings.push_back(cat("config.yaml has ", stated, " classes and the weights ",
-                                         classes, "; check that it is this model's config"));
-      return;
-    }
+    require(stated == classes || !config_.find("MODEL.ROI_HEADS.NUM_CLASSES"),
+            "MODEL.ROI_HEADS.NUM_CLASSES is ", stated, ", but the weights have ", classes,
+            " classes; put this model's own config beside them, or correct that key");
     const std::string dataset = with_value({"DATASETS.TRAIN", "[]"}, [](const Datum& names) {
       return names.is_list() && !names.as_list().empty() ? names.as_list()[0].as_string() : "";
     });

@@ -1,12 +1,13 @@
 #include "engine/formats/pytorch/find_weights.h"
 
 #include <algorithm>
-#include <set>
+#include <functional>
 #include <unordered_set>
 #include <utility>
 
 #include "engine/base/error.h"
 #include "engine/formats/pytorch/pickled_tensor.h"
+#include "engine/models/spare_weights.h"
 
 namespace boxcar {
 namespace {
@@ -37,6 +38,9 @@ struct Candidate {
   long depth() const {
     const std::string_view keys = key_path();
     return std::count(keys.begin(), keys.end(), '.');
+  }
+  bool is_under(const std::string& key) const {
+    return !key.empty() && (path + '.').starts_with(key + '.');
   }
   std::string where() const { return path.empty() ? "the top level" : quote(path); }
 };
@@ -126,32 +130,59 @@ std::vector<const Candidate*> shortlist(const std::vector<Candidate>& candidates
   return best;
 }
 
-/// A pickle holds no code, so a class of the user's own is taken for the stock one.
-void warn_of_own_classes(const Candidate& model, std::vector<std::string>& warnings) {
+/// What the modules around a detector hold besides it, other models and training state.
+std::vector<std::string> parts_around(const Pickled& wrapper) {
   WalkBudget budget;
-  std::vector<NamedObject> modules = named_modules(*model.detector, budget);
-  modules.push_back({"", model.wrapper});
-  std::set<std::string> own;
-  for (const NamedObject& module : modules) {
-    const std::string_view path = module.object->class_path();
-    const std::string_view package = path.substr(0, path.find('.'));
-    if (package != "torch" && package != "torchvision" && package != "transformers" &&
-        package != "timm") {
-      own.insert(quote(path));
+  std::vector<std::string> parts;
+  std::string skipped;  // Modules come before what is inside them.
+  for (const NamedObject& module : named_modules(wrapper, budget)) {
+    const Pickled& object = *module.object;
+    if (!skipped.empty() && module.name.starts_with(skipped)) continue;
+    const std::string_view path = object.class_path();
+    if (is_faster_rcnn(object) || is_detr(object) || is_training_state(module.name) ||
+        path.starts_with("torchmetrics.") || path.starts_with("torch.nn.modules.loss.")) {
+      skipped = module.name + '.';
+      continue;
+    }
+    if (object.attribute("_modules").entries() == 0) parts.push_back(quote(module.name));
+    for (const std::string_view kind : {"_parameters", "_buffers"}) {
+      const Pickled& members = object.attribute(kind);
+      for (size_t i = 0; i < members.entries(); ++i) {
+        const std::string name = budget.step(module.name, members.key(i).text);
+        if (is_tensor(members.value(i)) && !is_training_state(name)) parts.push_back(quote(name));
+      }
     }
   }
-  if (own.empty()) return;
-  warnings.push_back(cat("the pickled model uses ", join_some({own.begin(), own.end()}),
-                         ", whose code is not in the file; it runs as the stock model would"));
+  return parts;
+}
+
+/// A pickle holds no code, so only the detector inside a class of the user's own can be served.
+void check_wrapper(const Candidate& model, std::vector<std::string>& warnings) {
+  if (model.wrapper == model.detector) return;
+  const std::string_view path = model.wrapper->class_path();
+  if (const std::vector<std::string> parts = parts_around(*model.wrapper); !parts.empty()) {
+    fail(Code::kUnsupported, "the pickled ", quote(path), " has ", join_some(parts),
+         " beside its detector, and Boxcar cannot run those; to serve the detector alone, use "
+         "--set weights_key=",
+         quote(model.path), " and give what comes before it as `transforms`");
+  }
+  if (path.starts_with("torch.")) return;
+  warnings.push_back(cat("serving the detector inside ", quote(path),
+                         ", whose code is not in the file; give what it does to an image as "
+                         "`transforms`"));
 }
 
 }  // namespace
 
-FoundWeights find_weights(const Pickled& root) {
+FoundWeights find_weights(const Pickled& root, const std::string& key) {
   Search search;
   search.visit(root, "", 0);
   require(!search.candidates.empty(),
           "it holds no model weights; save them with torch.save(model.state_dict(), PATH)");
+
+  const auto is_under_key = [&](const Candidate& candidate) { return candidate.is_under(key); };
+  const bool keyed = std::ranges::any_of(search.candidates, is_under_key);
+  if (keyed) std::erase_if(search.candidates, std::not_fn(is_under_key));
 
   std::vector<const Candidate*> best = shortlist(search.candidates);
   const Candidate* model = best[0];
@@ -162,12 +193,11 @@ FoundWeights find_weights(const Pickled& root) {
     std::erase(best, model);
   }
   require(best.size() == 1, "it holds several sets of weights, under ", list_places(best),
-          "; save the one to serve on its own",
-          best[0]->has_usual_key() ? "" : ", or under the key 'model'");
+          "; choose one, as with --set weights_key=", quote(best.back()->path));
 
   const Candidate& chosen = *best[0];
   FoundWeights found{chosen.tensors, model->detector,
-                     chosen.path.empty() && chosen.tensors.size() == root.entries()};
+                     chosen.path.empty() && chosen.tensors.size() == root.entries(), keyed};
   std::vector<const Candidate*> rivals;
   for (const Candidate& other : search.candidates) {
     const bool comparable = other.tensors.size() * kRivalRatio > chosen.tensors.size();
@@ -175,9 +205,12 @@ FoundWeights find_weights(const Pickled& root) {
   }
   if (!rivals.empty()) {
     found.warnings.push_back(
-        cat("using the weights under ", chosen.where(), ", not those under ", list_places(rivals)));
+        cat("using the weights under ", chosen.where(), ", not those under ", list_places(rivals),
+            "; to choose, use --set weights_key=", quote(rivals.back()->path)));
   }
-  if (model->detector != nullptr) warn_of_own_classes(*model, found.warnings);
+  if (model->detector != nullptr && !(keyed && model->path == key)) {
+    check_wrapper(*model, found.warnings);
+  }
   return found;
 }
 

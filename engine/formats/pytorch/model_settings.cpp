@@ -7,6 +7,7 @@
 
 #include "engine/base/error.h"
 #include "engine/formats/pytorch/pickled_datum.h"
+#include "engine/formats/pytorch/stock_layers.h"
 #include "engine/formats/transformers/detr_config.h"
 
 namespace boxcar {
@@ -56,8 +57,13 @@ class FasterRcnnReader {
     const Pickled& pool = submodule(heads, "box_roi_pool");
     require_stock(both(pool, "output_size") > 0, "roi_heads.box_roi_pool");
     copy("sampling_ratio", pool.attribute("sampling_ratio"));
-    copy_or("canonical_scale", pool.attribute("canonical_scale"), Datum::number(224));
-    copy_or("canonical_level", pool.attribute("canonical_level"), Datum::number(4));
+    const Pickled& mapper = pool.attribute("map_levels");  // Made on the first image, and kept.
+    const bool mapped = !mapper.is_none();
+    copy_or("canonical_scale", mapped ? mapper.attribute("s0") : pool.attribute("canonical_scale"),
+            Datum::number(224));
+    copy_or("canonical_level",
+            mapped ? mapper.attribute("lvl0") : pool.attribute("canonical_level"),
+            Datum::number(4));
     copy("bbox_reg_weights", heads.attribute("box_coder").attribute("weights"));
     copy("box_score_thresh", heads.attribute("score_thresh"));
     copy("box_nms_thresh", heads.attribute("nms_thresh"));
@@ -146,17 +152,8 @@ class FasterRcnnReader {
 
   void read_resnet() {
     const Pickled& body = submodule(model_, "backbone.body");
-    require_stock(both(submodule(body, "conv1"), "stride") == 2, "backbone.body.conv1");
-    require_stock(both(submodule(body, "maxpool"), "stride") == 2, "backbone.body.maxpool");
-    for (const NamedObject& module : modules_) {
-      if (module.name.starts_with("backbone.body.") && module.name.ends_with(".relu")) {
-        require_stock(module.object->class_name() == "ReLU", module.name);
-      }
-    }
-
     std::vector<double> returned;
     std::vector<Datum> dilated;
-    int64_t dilation = 1;
     for (int layer = 1; layer <= 4; ++layer) {
       const std::string name = cat("layer", layer);
       if (!return_layers()[name].is_none()) returned.push_back(layer);
@@ -164,14 +161,6 @@ class FasterRcnnReader {
       const Pickled& first = submodule(body, name + ".0");
       const bool dilates = both(submodule(first, "downsample.0"), "stride") == 1;
       dilated.push_back(Datum::boolean(dilates));
-      if (!is_module(first)) continue;
-      if (dilates) dilation *= 2;
-      const bool bottleneck = is_module(submodule(first, "conv3"));
-      const Pickled& second = submodule(body, name + ".1.conv2");
-      require_stock(
-          both(submodule(first, bottleneck ? "conv2" : "conv1"), "stride") == (dilates ? 1 : 2) &&
-              (second.is_none() || both(second, "dilation") == dilation),
-          "backbone.body." + name);
     }
     if (!returned.empty()) set("returned_layers", Datum::numbers(returned));
     set("replace_stride_with_dilation", Datum::list(std::move(dilated)));
@@ -186,9 +175,13 @@ class FasterRcnnReader {
 }  // namespace
 
 void read_model_settings(const Pickled& detector, TorchFile& file, Checkpoint& checkpoint) {
-  if (is_faster_rcnn(detector)) return FasterRcnnReader(detector, file, checkpoint).read();
+  if (is_faster_rcnn(detector)) {
+    FasterRcnnReader(detector, file, checkpoint).read();
+    return expect_stock_faster_rcnn({detector, file, "torchvision's"}, checkpoint.settings);
+  }
   with_context("the pickled model's config",
                [&] { read_detr_config(to_datum(detector.attribute("config"), file), checkpoint); });
+  expect_stock_detr({detector, file, "transformers'"}, checkpoint.settings);
 }
 
 }  // namespace boxcar

@@ -96,8 +96,19 @@ Backbone transformers_backbone(const Datum& options) {
           .downsample_in_bottleneck = flag_or(options, "downsample_in_bottleneck", false)};
 }
 
-/// Follows DetrConfig's rules, by which `dilation` counts only when nothing else describes the
-/// backbone.
+/// transformers hands `backbone_kwargs` to timm, where most of them change the network.
+void require_plain_arguments(const Datum& options) {
+  const std::vector<std::string> plain = {
+      "out_indices", "output_stride",  "in_chans",        "num_channels",   "features_only",
+      "drop_rate",   "drop_path_rate", "drop_block_rate", "zero_init_last", "pretrained"};
+  for (const std::string& key : options.keys()) {
+    if (std::ranges::count(plain, key) == 0)
+      refuse_backbone("has ", quote(key), " in backbone_kwargs");
+  }
+}
+
+/// transformers 5 always saves a `backbone_config`. One without it is from transformers 4, where
+/// `dilation` counts for any backbone that `use_timm_backbone` builds.
 Backbone backbone_of(const Datum& config) {
   if (const Datum* nested = find_set(config, "backbone_config")) {
     const std::string type = model_type(*nested, "resnet");
@@ -107,9 +118,13 @@ Backbone backbone_of(const Datum& config) {
   }
   const Datum* given = find_set(config, "backbone_kwargs");
   const Datum options = given != nullptr ? *given : Datum::map({}, {});
-  if (flag_or(config, "use_timm_backbone", true) && options.keys().empty()) {
-    Backbone backbone = timm_backbone(text_or(config, "backbone", "resnet50"), options);
-    backbone.dilation = flag_or(config, "dilation", false);
+  const std::string timm_name = text_or(config, "backbone", "resnet50");
+  if (flag_or(config, "use_timm_backbone", true) && timm_name.find('/') == std::string::npos) {
+    require_plain_arguments(options);
+    Backbone backbone = timm_backbone(timm_name, options);
+    if (find_set(options, "output_stride") == nullptr) {
+      backbone.dilation = flag_or(config, "dilation", false);
+    }
     return backbone;
   }
   const std::string name = text_or(config, "backbone", "");

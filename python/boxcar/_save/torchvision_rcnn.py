@@ -65,7 +65,10 @@ def _with_stock_backbone(model: Any) -> tuple[Comparison, dict[str, Any], dict[A
     stock, structure = build_stock(model, with_backbone=True)
     parts = Comparison(model, stock, ATTRIBUTES)
     first = next(iter(parts.weights))
-    check_takes_rgb(first.removesuffix(".weight"), parts.weights[first])
+    transform = part_of(model, "transform", object)
+    channels = {parts.weights[first].shape[1], len(transform.image_mean), len(transform.image_std)}
+    if channels != {1}:
+        check_takes_rgb(first.removesuffix(".weight"), parts.weights[first])
     return parts, structure, _name_levels(part_of(model, "backbone.body", object), stock)
 
 

@@ -110,9 +110,31 @@ def test_of_two_models_the_one_under_a_usual_key_is_taken_and_the_other_named(sa
     ours, other = network(1).state_dict(), network(2).state_dict()
     loaded = load(save({"model_ema": other, "model": ours}))
     assert_same_weights(loaded, ours)
-    assert loaded.warnings == ["using the weights under 'model', not those under 'model_ema'"]
-    assert "under 'student', 'teacher'; save" in refusal(save({"student": ours, "teacher": other}))
-    assert refusal(save({"model": ours, "state_dict": other})).endswith("to serve on its own")
+    assert loaded.warnings == [
+        "using the weights under 'model', not those under 'model_ema'; "
+        "to choose, use --set weights_key='model_ema'"
+    ]
+    assert "under 'student', 'teacher'; choose" in refusal(
+        save({"student": ours, "teacher": other})
+    )
+    assert "weights_key" in refusal(save({"model": ours, "state_dict": other}))
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda plain, averaged: {"model": plain, "ema": averaged},
+        lambda plain, averaged: {"model": plain, "ema": {"module": averaged, "updates": 9}},
+        lambda plain, averaged: {"student": plain, "ema": averaged},
+    ],
+)
+def test_weights_key_chooses_among_a_files_models(wrap, save):
+    averaged = network(2).state_dict()
+    path = save(wrap(network(1).state_dict(), averaged))
+    loaded = load(path, "--set", "weights_key=ema")
+    assert_same_weights(loaded, averaged)
+    assert loaded.warnings == []
+    assert "weights_key" in refusal(path, "--set", "weights_key=emma")
 
 
 def test_a_pickle_runs_nothing(save, tmp_path):

@@ -1,5 +1,6 @@
 """However a detector was saved, it gives the boxes, the settings and the labels that it had."""
 
+import copy
 import hashlib
 import json
 import re
@@ -132,6 +133,50 @@ def test_a_whole_model_in_a_class_of_the_users_own_loads_with_a_warning(rcnn, tm
     assert "Trainer', whose code is not in the file" in warning
 
 
+def test_layers_around_a_whole_model_are_refused_until_the_detector_is_named(rcnn, tmp_path):
+    trainer = Trainer(rcnn)
+    trainer.criterion = nn.CrossEntropyLoss(torch.ones(3))
+    load(saved(trainer, tmp_path))
+    trainer.enhance = nn.Conv2d(3, 3, 1)
+    assert "has 'enhance'" in refusal(saved(trainer, tmp_path))
+    assert_same_weights(load(tmp_path, "--set", "weights_key=model"), rcnn.state_dict())
+
+
+def test_averaged_weights_in_the_same_state_dict_are_chosen_by_their_prefix(
+    rcnn, clean_boxes, photo, tmp_path
+):
+    other = small_rcnn().state_dict()
+    counter = {"ema.n_averaged": torch.tensor(3.0)}
+    for plain, averaged, flags in [
+        (rcnn.state_dict(), other, []),
+        (other, rcnn.state_dict(), ["--set", "weights_key=ema"]),
+    ]:
+        both = prefixed("model.", plain) | prefixed("ema.module.", averaged) | counter
+        path = saved({"state_dict": both}, tmp_path)
+        assert detect(path, [photo], *SIZES, *flags) == [clean_boxes]
+
+
+@pytest.mark.parametrize("extra", ["model.backbone.body.layer2.0.se.fc1.weight", "enhance.weight"])
+def test_a_weight_that_the_builder_leaves_over_is_refused(extra, rcnn, tmp_path):
+    weights = prefixed("model.", rcnn.state_dict()) | {"criterion.empty_weight": torch.ones(3)}
+    path = saved(weights | {extra: torch.ones(2, 2)}, tmp_path)
+    assert f"no place for '{extra}', so" in boxcar("inspect", path, status=1).stderr
+    boxcar("inspect", path, *SIZES, "--set", f"ignore_weights=[{extra.removesuffix('.weight')}]")
+
+
+def test_an_adapter_is_refused_with_the_way_to_merge_it(rcnn, tmp_path):
+    layer = "base_model.model.roi_heads.box_head.fc7"
+    adapter = {f"{layer}.lora_{side}.weight": torch.ones(2, 2) for side in "AB"}
+    whole = prefixed("base_model.model.", rcnn.state_dict()) | adapter
+    whole[f"{layer}.base_layer.weight"] = whole.pop(f"{layer}.weight")
+    folder = tmp_path / "adapter"
+    folder.mkdir()
+    save_file(adapter, folder / "adapter_model.safetensors")
+    (folder / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    for model in (saved(whole, tmp_path), folder, folder / "adapter_model.safetensors"):
+        assert "merge_and_unload()" in boxcar("inspect", model, status=1).stderr
+
+
 @pytest.mark.parametrize("protocol", [2, 5])
 def test_a_whole_models_settings_may_be_tensors_or_numpy(protocol, tmp_path):
     model = small_rcnn(
@@ -194,12 +239,13 @@ def test_plain_batch_norm_gives_the_boxes_of_frozen(rcnn, clean_boxes, photo, tm
 
 
 @pytest.mark.parametrize(("label_id", "label"), [(13, "stop sign"), (90, "toothbrush")])
-def test_91_classes_get_cocos_labels(label_id, label, rcnn, photo, tmp_path):
+def test_91_classes_get_cocos_labels_only_on_request(label_id, label, rcnn, photo, tmp_path):
     weights = rcnn.state_dict()
     bias = "roi_heads.box_predictor.cls_score.bias"
     weights[bias] = weights[bias].index_fill(0, torch.tensor(label_id), 100)
-    [boxes] = detect(saved(weights, tmp_path), [photo], *SIZES)
-    assert {(box["label_id"], box["label"]) for box in boxes} == {(label_id, label)}
+    for flags, name in [([], str(label_id)), (["--set", "labels=coco"], label)]:
+        [boxes] = detect(saved(weights, tmp_path), [photo], *SIZES, *flags)
+        assert {(box["label_id"], box["label"]) for box in boxes} == {(label_id, name)}
 
 
 def test_cocos_80_names_alone_are_refused(clean):
@@ -270,6 +316,25 @@ def test_detrs_keys_of_every_age_give_the_same_boxes(names, prefix, detr, photo,
 def test_a_whole_detr_brings_its_config(detr, photo, tmp_path):
     model, _, boxes = detr
     assert detect(saved(model, tmp_path), [photo], "--threshold", 0, *SIZES) == [boxes]
+
+
+@pytest.mark.parametrize(
+    ("path", "value", "words"),
+    [
+        ("model.encoder.layers.0.mlp.activation_fn", nn.Mish(), "Mish"),
+        ("model.decoder.layers.1.encoder_attn.scaling", 1.0, "its scaling"),
+        ("model.decoder.layernorm.eps", 1e-3, "its eps"),
+        ("model.position_embedding.temperature", 20, "its temperature"),
+        ("model.input_projection.stride", (2, 2), "its stride"),
+    ],
+)
+def test_a_whole_detr_that_was_changed_is_refused(path, value, words, detr, tmp_path):
+    owner, _, name = path.rpartition(".")
+    model = copy.deepcopy(detr[0])
+    setattr(model.get_submodule(owner), name, value)
+    error = refusal(saved(model, tmp_path))
+    assert f"'{owner}" in error
+    assert words in error
 
 
 def test_without_its_processors_file_a_detrs_input_size_is_only_assumed(detr, tmp_path):

@@ -166,14 +166,18 @@ def test_what_boxcar_cannot_do_is_refused_by_name(key, value, folder):
     assert f"config.yaml': {key}" in refusal(with_base(folder, nested({key: value})))
 
 
+def test_a_config_for_another_count_of_classes_is_refused(folder):
+    (folder / "config.yaml").write_text(nested(SMALL | {"MODEL.ROI_HEADS.NUM_CLASSES": 80}))
+    assert "NUM_CLASSES is 80, but the weights have 6" in refusal(folder)
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        (nested(SMALL | {"MODEL.ROI_HEADS.NUM_CLASSES": 80}), "80 classes and the weights 6"),
         (nested(SMALL | {"TEST.AUG.ENABLED": True}), "does not augment"),
         ("learning_rate: 0.1", "no MODEL section"),
     ],
-    ids=["classes", "augmentation", "foreign"],
+    ids=["augmentation", "foreign"],
 )
 def test_a_doubtful_config_is_a_warning(text, words, folder):
     (folder / "config.yaml").write_text(text)

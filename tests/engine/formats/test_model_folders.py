@@ -67,3 +67,37 @@ def test_a_file_that_is_passed_over_is_named(name, text, words, folder):
 def test_a_link_to_nowhere_is_reported(folder):
     (folder / "model.yaml").symlink_to("moved.yaml")
     assert "model.yaml': cannot open it" in refusal(folder)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "none\nstop sign\n猫",
+        "\ufeffnone \r\nstop sign\r\n猫\r\n\r\n",
+        "0 none\n1  stop sign\n2\t猫\n",
+    ],
+)
+def test_labels_txt_names_the_classes_unless_the_user_does(text, folder):
+    (folder / "labels.txt").write_bytes(text.encode())
+    for model in (folder, folder / "best.pth"):
+        assert load(model).found == {"labels": ["none", "stop sign", "猫"]}
+    loaded = load(folder, "--set", "labels=[a, b]")
+    assert (loaded.found, loaded.given) == ({}, {"labels": ["a", "b"]})
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [(b"a\n\nb", "line 2 is empty"), (b"\n", "it is empty"), (b"caf\xe9", "UTF-8")],
+)
+def test_a_labels_txt_that_cannot_be_read_is_refused(data, words, folder):
+    (folder / "labels.txt").write_bytes(data)
+    error = refusal(folder)
+    assert "labels.txt" in error
+    assert words in error
+
+
+def test_an_argument_that_changes_timms_backbone_is_refused(tmp_path):
+    torch.save({"a.weight": torch.ones(1)}, tmp_path / "pytorch_model.bin")
+    config = {"model_type": "detr", "backbone_kwargs": {"act_layer": "gelu"}}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert "'act_layer' in backbone_kwargs" in refusal(tmp_path)

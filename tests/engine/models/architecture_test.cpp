@@ -84,11 +84,12 @@ TEST_F(Architecture, AWrongSettingIsNamed) {
               FailsWith("starting with the background"));
 }
 
-TEST_F(Architecture, NinetyOneClassesAreAssumedToBeCocos) {
-  const DetectorInfo info = build(TinyModels::faster_rcnn(3, 91));
-  EXPECT_EQ(info.labels[13], "stop sign");
-  EXPECT_EQ(info.labels[90], "toothbrush");
-  EXPECT_EQ(source_of(info, "labels"), Source::kAssumed);
+TEST_F(Architecture, ClassesAreCocosOnlyWhenTheUserSaysSo) {
+  const Given coco = {{"labels", Datum::string("coco")}};
+  EXPECT_EQ(build(TinyModels::faster_rcnn(3, 91)).labels[13], "13");
+  EXPECT_EQ(build(TinyModels::faster_rcnn(3, 91), coco).labels[13], "stop sign");
+  EXPECT_EQ(build(TinyModels::faster_rcnn(3, 81), coco).labels[12], "stop sign");
+  EXPECT_THAT(building(TinyModels::faster_rcnn(3, 80), coco), FailsWith("the model has 80"));
 }
 
 TEST_F(Architecture, EveryMissingWeightIsAnError) {
@@ -116,12 +117,15 @@ TEST_F(Architecture, AWeightThatIsNotFiniteOrHasAnotherShapeIsNamed) {
   }
 }
 
-TEST_F(Architecture, AnUnusedWeightIsAWarningUnderItsNameInTheFile) {
+TEST_F(Architecture, AnUnusedWeightIsRefusedUnderItsNameInTheFile) {
   weights["roi_heads.depth_head.0.0.weight"] = Tensor::zeros({1});
   weights["backbone.body.bn1.num_batches_tracked"] = Tensor::zeros({});
-  EXPECT_THAT(
-      build(renamed(weights, [](const std::string& name) { return "module." + name; })).warnings,
-      ElementsAre(testing::EndsWith(": 'module.roi_heads.depth_head.0.0.weight'")));
+  weights["criterion.empty_weight"] = Tensor::zeros({4});
+  weights = renamed(weights, [](const std::string& name) { return "module." + name; });
+  EXPECT_THAT(building(weights),
+              FailsWith("no place for 'module.roi_heads.depth_head.0.0.weight', so"));
+  EXPECT_NO_THROW(
+      build(weights, {{"ignore_weights", Datum::strings({"module.roi_heads.depth_head"})}}));
 }
 
 TEST_F(Architecture, WrappersPrefixesComeOffInAnyOrder) {
@@ -140,7 +144,7 @@ TEST_F(Architecture, OfSeveralModelsOnlyThePlainOneIsTaken) {
   NamedTensors both = renamed(weights, [](const std::string& name) { return "ema." + name; });
   NamedTensors unclear = both;
   both.merge(renamed(weights, [](const std::string& name) { return "model." + name; }));
-  EXPECT_THAT(build(both).warnings, ElementsAre(HasSubstr("'ema.backbone")));
+  EXPECT_THAT(build(both).warnings, ElementsAre(HasSubstr("--set weights_key='ema'")));
   unclear.merge(renamed(weights, [](const std::string& name) { return "teacher." + name; }));
   EXPECT_THAT(building(unclear), FailsWith("several models, under 'ema.', 'teacher.'"));
 }

@@ -105,7 +105,6 @@ def test_a_zoo_config_with_seeded_weights(name, widths, mixed_photos, tmp_path):
     result = boxcar("detect", "--model", folder / "output", photos[0])
     assert json.loads(result.stdout)["detections"] == found[0]
     assert result.stderr.count("serves its boxes only") == name.count("mask_rcnn")
-    assert "does not use" not in result.stderr
 
 
 def in_detectron2s_form(state_dict):

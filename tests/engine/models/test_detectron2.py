@@ -81,11 +81,11 @@ def test_the_comparison_would_show_torchvisions_ways(setting, weights, pictures,
     assert agreement(found, recorded("resnet"), 0.05)[0] < 0.5
 
 
-def test_eighty_classes_are_cocos_from_zero(pictures, tmp_path):
+def test_eighty_classes_are_cocos_if_the_user_or_the_config_says_so(pictures, tmp_path):
     config = SMALL | {"MODEL.ROI_HEADS.NUM_CLASSES": 80}
     folder = write_model(tmp_path, seeded_weights(config), config)
-    assert "refuses to assume labels" in boxcar("inspect", folder, "--strict", status=1).stderr
-    assert "80: person, bicycle" in boxcar("inspect", folder).stdout
+    assert "80: 0, 1" in boxcar("inspect", folder, "--strict").stdout
+    assert "80: person, bicycle" in boxcar("inspect", folder, "--set", "labels=coco").stdout
     error = boxcar("inspect", folder, "--set", "labels=[a, b]", status=1).stderr
     assert "none for the background" in error
 

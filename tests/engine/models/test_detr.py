@@ -1,13 +1,22 @@
 """Parity with transformers' DETR, from the hub and as people save it."""
 
+import json
+
 import pytest
 import torch
 from safetensors.torch import save_file
-from support.command import detect
+from support.command import boxcar, detect
 from support.oracles import transformers_detections, upright
 from support.parity import assert_parity
 from support.seeded import seed_weights
-from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
+from transformers import (
+    DetrConfig,
+    DetrForObjectDetection,
+    DetrImageProcessor,
+    ResNetConfig,
+    TableTransformerConfig,
+    TableTransformerForObjectDetection,
+)
 
 HUB_MODEL = "facebook/detr-resnet-50"
 SMALL = {"shortest_edge": 300, "longest_edge": 450}
@@ -94,3 +103,34 @@ def test_a_save_pretrained_folder(config, processor, mixed_photos, tmp_path):
     found = detect(tmp_path, mixed_photos, "--threshold", 0.1, "--strict")
     assert_parity(found, transformers_detections(model, processor, mixed_photos, 0.1), 0.1)
     assert {(d["label_id"], d["label"]) for f in found for d in f} <= set(labels.items())
+
+
+TINY = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 30}
+
+
+def test_a_dilated_model_as_transformers_4_saved_it(mixed_photos, tmp_path):
+    model = DetrForObjectDetection(DetrConfig(backbone="resnet18", dilation=True, **TINY))
+    processor = DetrImageProcessor(size=SMALL)
+    inputs = processor(images=upright(mixed_photos[0]), return_tensors="pt")
+    seed_weights(model, lambda model: model(**inputs))
+    model.save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    expected = transformers_detections(model, processor, mixed_photos[:2], 0.1)
+
+    # With from_pretrained(..., dilation=True), its backbone_kwargs had no output_stride.
+    config = json.loads((tmp_path / "config.json").read_text()) | {
+        "transformers_version": "4.46.3",
+        "use_timm_backbone": True,
+        "backbone": "resnet18",
+        "backbone_config": None,
+        "backbone_kwargs": {"in_chans": 3, "out_indices": [1, 2, 3, 4]},
+    }
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert_parity(detect(tmp_path, mixed_photos[:2], "--threshold", 0.1), expected, 0.1)
+
+
+def test_a_table_transformers_state_dict_is_not_taken_for_detrs(tmp_path):
+    config = TableTransformerConfig(backbone_config=own_resnet(), **TINY)
+    weights = TableTransformerForObjectDetection(config).state_dict()
+    torch.save({"state_dict": {f"model.{k}": v for k, v in weights.items()}}, tmp_path / "a.ckpt")
+    assert "this is a Table Transformer" in boxcar("inspect", tmp_path, status=1).stderr

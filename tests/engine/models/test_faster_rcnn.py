@@ -7,6 +7,7 @@ from functools import partial
 
 import pytest
 import torch
+from boxcar import save
 from PIL import Image
 from support.command import boxcar, detect
 from support.oracles import as_floats, torchvision_detections, upright
@@ -91,7 +92,7 @@ def test_architecture_is_recognised_from_its_weights(
     found = [json.loads(line)["detections"] for line in result.stdout.splitlines()]
     assert_parity(found, torchvision_detections(model, mixed_photos), 0.05)
     assert re.search(rf"fasterrcnn_{architecture}\b", result.stderr)
-    assert "does not use" not in result.stderr
+    assert ("--set batch_norm_eps=0" in result.stderr) == (architecture == "resnet50_fpn")
 
 
 def test_mobilenet_320_is_chosen_by_name_and_the_assumption_says_how(mixed_photos, tmp_path):
@@ -145,6 +146,22 @@ def test_batch_norm_eps_changes_the_boxes_as_it_does_in_torchvision(mixed_photos
     expected = torchvision_detections(model, mixed_photos)
     assert_parity(detect(path, mixed_photos, *flags(SMALL | {"batch_norm_eps": 0})), expected, 0.05)
     assert agreement(detect(path, mixed_photos, *flags(SMALL)), expected, 0.05)[0] < 0.5
+
+
+def test_a_stem_of_one_channel(mixed_photos, tmp_path):
+    grey = {"image_mean": [0.4], "image_std": [0.3]}
+    model = resnet("resnet18", **SMALL | grey)
+    model.backbone.body.conv1 = nn.Conv2d(1, 64, 7, 2, 3, bias=False)
+    photos = [tmp_path / f"{i}.png" for i in range(2)]
+    for photo, source in zip(photos, mixed_photos, strict=False):
+        upright(source).convert("L").save(photo)
+    seed_weights(model, lambda model: model([as_floats(photos[0])[:1]]))
+    with torch.no_grad():
+        expected = [records(model([as_floats(photo)[:1]])[0]) for photo in photos]
+    path = saved(model.state_dict(), tmp_path)
+    assert "set image_mean and image_std" in boxcar("inspect", path, status=1).stderr
+    assert_parity(detect(path, photos, *flags(SMALL | grey)), expected, 0.05)
+    assert_parity(detect(save(model, tmp_path / "saved"), photos, "--strict"), expected, 0.05)
 
 
 def test_old_names_and_wrappers_give_the_boxes_of_a_clean_state_dict(
