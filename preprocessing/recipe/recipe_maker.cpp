@@ -69,6 +69,10 @@ class StepList {
   void operator()(const ResizeTransform& step) { resize(step.filter, v2_resize_size(step, size_)); }
 
   void operator()(const CenterCropTransform& crop) {
+    if (crop.size == Size()) {
+      const int side = std::min(size_.width, size_.height);
+      return window({(size_.width - side) / 2, (size_.height - side) / 2}, {side, side});
+    }
     window({centered_start(size_.width, crop.size.width),
             centered_start(size_.height, crop.size.height)},
            crop.size);
@@ -157,24 +161,57 @@ Size add_torchvision_steps(const InputSpec& spec, StepList& steps) {
   return rounded_up(steps.size(), spec.size_divisible);
 }
 
-Size add_transformers_steps(const InputSpec& spec, Resize filter, StepList& steps) {
-  steps.resize(filter, transformers_size(spec, steps.size()));
-  add_rescaling(spec, steps);
-
-  const Size size = steps.size();
-  const Size padded = spec.pad_size.value_or(size);
+Size padded_to(Size size, Size padded) {
   require(size.height <= padded.height && size.width <= padded.width, "the image is ", size.width,
           'x', size.height, " after resizing, which does not fit the model's pad_size of ",
           padded.width, 'x', padded.height, "; raise pad_size, or send another shape");
   return padded;
 }
 
-Size add_detectron2_steps(const InputSpec& spec, StepList& steps) {
+/// `window`, with `pad_value` around the image.
+Cutout bordered(Cutout window, const InputSpec& spec, const StepList& steps) {
+  window.fill.fill(!steps.is_float() ? std::nearbyint(spec.pad_value)
+                   : steps.scaled()  ? spec.pad_value / 255
+                                     : spec.pad_value);
+  return window;
+}
+
+Size add_transformers_steps(const InputSpec& spec, Resize filter, StepList& steps) {
+  steps.resize(filter, transformers_size(spec, steps.size()));
+  add_rescaling(spec, steps);
+  return padded_to(steps.size(), spec.pad_size.value_or(steps.size()));
+}
+
+/// These are mmdetection's too, which resizes with OpenCV, and may put the image at the top left of
+/// a border of `fit_size`.
+Size add_detectron2_steps(const InputSpec& spec, Resize filter, StepList& steps) {
   // Pillow takes no floats of three channels, so detectron2 gives those to interpolate().
-  const Resize filter{Interpolation::kBilinear, !steps.is_float(), ByteArithmetic::kPillow};
+  if (filter.arithmetic != ByteArithmetic::kOpenCv) {
+    filter = {Interpolation::kBilinear, !steps.is_float(), ByteArithmetic::kPillow};
+  }
   steps.resize(filter, detectron2_size(spec, steps.size()));
+  if (spec.fit_size)
+    steps.window(bordered({}, spec, steps), padded_to(steps.size(), *spec.fit_size));
   add_normalization(spec, 1, steps);
-  return rounded_up(steps.size(), spec.size_divisible);
+  return padded_to(steps.size(),
+                   spec.pad_size.value_or(rounded_up(steps.size(), spec.size_divisible)));
+}
+
+/// YOLOX's letterbox, which has the image at the top left of `frame`. It rounds the sides down, and
+/// takes boxes back by the scale before that rounding.
+Size add_corner_steps(const InputSpec& spec, Size frame, Resize filter, StepList& steps) {
+  const Size image = steps.size();
+  const double scale = std::min(frame.height / static_cast<double>(image.height),
+                                frame.width / static_cast<double>(image.width));
+  const auto side = [&](int length) { return std::max(static_cast<int>(length * scale), 1); };
+  std::vector<StepBack> way_back = steps.way_back();
+  const auto back = static_cast<float>(1 / scale);
+  way_back.push_back({.across = back, .down = back});
+  steps.resize(filter, {side(image.height), side(image.width)});
+  steps.window(bordered({}, spec, steps), frame);
+  add_rescaling(spec, steps);
+  steps.way_back() = std::move(way_back);
+  return frame;
 }
 
 /// The window of a letterbox. The odd pixel of a border goes at the far end.
@@ -197,12 +234,8 @@ Size add_letterbox_steps(const InputSpec& spec, Resize filter, StepList& steps) 
   way_back.push_back(undo_resize(image, supposed));
   way_back.push_back(undo_window(centered(supposed, outer)));
 
-  Cutout border = centered(inner, outer);
-  border.fill.fill(!steps.is_float() ? std::nearbyint(spec.pad_value)
-                   : steps.scaled()  ? spec.pad_value / 255
-                                     : spec.pad_value);
   steps.resize(filter, inner);
-  steps.window(border, outer);
+  steps.window(bordered(centered(inner, outer), spec, steps), outer);
   add_rescaling(spec, steps);
   steps.way_back() = std::move(way_back);
   return outer;
@@ -290,11 +323,12 @@ Recipe RecipeMaker::make(Size image) const {
       recipe.padded = add_transformers_steps(spec_, filter_, steps);
       break;
     case InputSpec::Framework::kDetectron2:
-      recipe.padded = add_detectron2_steps(spec_, steps);
+      recipe.padded = add_detectron2_steps(spec_, filter_, steps);
       recipe.clip_boxes = true;
       break;
     case InputSpec::Framework::kLetterbox:
-      recipe.padded = add_letterbox_steps(spec_, filter_, steps);
+      recipe.padded = spec_.fit_size ? add_corner_steps(spec_, *spec_.fit_size, filter_, steps)
+                                     : add_letterbox_steps(spec_, filter_, steps);
       recipe.clip_boxes = true;
       break;
   }

@@ -9,6 +9,8 @@
 namespace boxcar {
 namespace {
 
+constexpr int kYolosPatch = 16;
+
 /// Rounds down, as Python's int() does. Sides are doubles until here, so that none can overflow.
 Size truncated(Size image, double height, double width) {
   const auto rows = static_cast<int64_t>(height);
@@ -69,8 +71,13 @@ Size transformers_size(const InputSpec& spec, Size image) {
   const bool capped = longer / shorter * spec.min_size > spec.max_size;
   const double wanted = capped ? spec.max_size * shorter / longer : spec.min_size;
   const double rounded = std::nearbyint(wanted);  // Halves go to even, as in Python.
-  if (rounded == shorter) return image;
-  return oriented_like(image, rounded, wanted * longer / shorter);
+  const auto resized = [&] { return oriented_like(image, rounded, wanted * longer / shorter); };
+  if (spec.size_divisible != kYolosPatch) return rounded == shorter ? image : resized();
+
+  // YOLOS's processor leaves only a wide image as it is, and then cuts the sides to whole patches.
+  const Size size = rounded == shorter && image.width >= image.height ? image : resized();
+  return truncated(image, size.height - size.height % kYolosPatch,
+                   size.width - size.width % kYolosPatch);
 }
 
 Size detectron2_size(const InputSpec& spec, Size image) {

@@ -141,7 +141,9 @@ class Parser {
 
   void center_crop(const Datum& given) {
     Arguments(given, {"size"}).required("size", [&](const Datum& value) {
-      const std::vector<int> sides = one_or_two_sides(value);
+      // No size at all stands for the largest square.
+      const std::vector<int> sides =
+          value.to_string() == "square" ? std::vector{0} : one_or_two_sides(value);
       transforms_.emplace_back(CenterCropTransform{{sides.front(), sides.back()}});
     });
   }

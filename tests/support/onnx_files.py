@@ -93,3 +93,11 @@ def assert_agrees(path, inputs, tolerance=1e-5):
         gap = tolerance * np.abs(theirs).max(initial=0) if theirs.dtype.kind == "f" else 0
         np.testing.assert_allclose(ours, theirs, rtol=0, atol=gap)
     return expected
+
+
+def with_metadata(path, **entries):
+    """Replaces the file's metadata with what Python prints for each entry."""
+    model = onnx.load(path)
+    helper.set_model_props(model, {key: str(value) for key, value in entries.items()})
+    onnx.save(model, path)
+    return path

@@ -1,10 +1,11 @@
 #include "engine/formats/onnx/found_settings.h"
 
 #include <algorithm>
+#include <array>
 
-#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 #include "engine/formats/input_file.h"
+#include "engine/formats/onnx/python_names.h"
 #include "engine/formats/text/json.h"
 #include "engine/formats/text/yaml.h"
 #include "engine/formats/transformers/preprocessor_config.h"
@@ -24,9 +25,58 @@ Datum labels_from(const Datum& names) {
   return Datum::strings(labels);
 }
 
-bool mentions_rt_detr(std::string text) {
-  std::erase(text, '-');
-  return lower_case(text).find("rtdetr") != std::string::npos;
+/// One of transformers' detectors, and what its image processor does.
+struct DetectorType {
+  std::string_view model_type;
+  const char* form;
+  const char* processor_defaults = "{}";  ///< Where they are not DETR's.
+  const char* settings = "{}";            ///< What its code fixes.
+};
+
+constexpr const char* kSquare =
+    "{size: {height: 640, width: 640}, do_normalize: false, do_pad: false}";
+constexpr const char* kBestHundred = "{box_detections_per_img: 100}";
+constexpr std::array kDetectors = {
+    DetectorType{"detr", "detr"},
+    DetectorType{"table-transformer", "detr"},
+    DetectorType{"yolos", "detr", "{}", "{size_divisible: 16}"},
+    DetectorType{"conditional_detr", "rt_detr", "{}", kBestHundred},
+    DetectorType{"dab-detr", "rt_detr", "{}", kBestHundred},
+    DetectorType{"deformable_detr", "rt_detr", "{}", kBestHundred},
+    DetectorType{"lw_detr", "rt_detr", "{}", kBestHundred},
+    DetectorType{"rf_detr", "rt_detr", "{}", "{interpolation: opencv-linear}"},
+    DetectorType{"rt_detr", "rt_detr", kSquare},
+    DetectorType{"rt_detr_v2", "rt_detr", kSquare},
+    DetectorType{"d_fine", "rt_detr", kSquare},
+    DetectorType{"deimv2", "rt_detr", kSquare},
+};
+
+/// `map`, and the entries of `defaults` that it lacks.
+Datum with_defaults(const Datum& map, const Datum& defaults) {
+  std::vector<std::string> keys;
+  std::vector<Datum> values;
+  for (const Datum* from : {&map, &defaults}) {
+    for (const std::string& key : from->keys()) {
+      if (find_set(*from, key) == nullptr || (from != &map && find_set(map, key) != nullptr))
+        continue;
+      keys.push_back(key);
+      values.push_back(*from->find(key));
+    }
+  }
+  return Datum::map(std::move(keys), std::move(values));
+}
+
+void read_processor(const DetectorType& detector, const Datum& steps, Source source,
+                    Settings& settings) {
+  Checkpoint read;
+  read_preprocessor_config(with_defaults(steps, parse_yaml(detector.processor_defaults)), read);
+  for (const auto& [key, setting] : read.settings.all()) {
+    if (key != "do_resize" && !setting.value.is_null()) settings.set(key, setting.value, source);
+  }
+  const char* resize = !read.settings.find("do_resize")->as_bool()   ? "none"
+                       : read.settings.find("fixed_size")->is_null() ? "shortest_edge"
+                                                                     : "stretch";
+  settings.set("resize", Datum::string(resize), source);
 }
 
 }  // namespace
@@ -35,7 +85,7 @@ void read_onnx_metadata(Checkpoint& checkpoint) {
   const std::map<std::string, std::string>& metadata = checkpoint.onnx->metadata;
   if (!metadata.contains("names") || !metadata.contains("stride")) return;
   const auto text = [&](const char* key) { return metadata.contains(key) ? metadata.at(key) : ""; };
-  // Python's way to print lists and dictionaries of numbers and strings is also YAML.
+  // Python's way to print numbers and lists of them is also YAML.
   const auto value = [&](const char* key) {
     return with_context(key, [&] { return parse_yaml(text(key)); });
   };
@@ -45,22 +95,14 @@ void read_onnx_metadata(Checkpoint& checkpoint) {
   if (text("task") == "obb") {
     fail(Code::kUnsupported, "this model gives rotated boxes, and Boxcar serves upright ones only");
   }
-  if (mentions_rt_detr(text("description"))) {
-    fail(Code::kUnsupported,
-         "Ultralytics' RT-DETR has an output that Boxcar does not read; export transformers' "
-         "RT-DETR");
-  }
   if (text("task") == "segment" || text("task") == "pose") {
     checkpoint.warnings.push_back("this is a " + text("task") +
                                   " model; only its boxes are served");
   }
 
-  set("labels", labels_from(value("names")));
+  set("labels",
+      with_context("names", [&] { return labels_from(parse_python_names(text("names"))); }));
   checkpoint.onnx->classes = std::ssize(checkpoint.settings.find("labels")->as_list());
-  set("image_mean", Datum::numbers({0, 0, 0}));
-  set("image_std", Datum::numbers({1, 1, 1}));
-  set("rescale_factor", Datum::number(1.0 / 255));
-  set("channel_order", Datum::string("rgb"));
   const Datum size = value("imgsz");
   const bool sized = size.is_list() && size.as_list().size() == 2;
   if (sized) set("fixed_size", Datum::list({size.as_list()[1], size.as_list()[0]}));
@@ -73,9 +115,6 @@ void read_onnx_metadata(Checkpoint& checkpoint) {
     return;
   }
   checkpoint.onnx->stride = static_cast<int>(value("stride").as_int(1, 1024));
-  if (text("end2end") == "True" || text("args").find("'nms': True") != std::string::npos) {
-    set("output_form", Datum::string("yolo_end2end"));
-  }
 }
 
 void read_transformers_files(ModelFolder& folder, Checkpoint& checkpoint) {
@@ -96,24 +135,23 @@ void read_transformers_files(ModelFolder& folder, Checkpoint& checkpoint) {
       checkpoint.settings.set("labels", labels_from(*names), Source::kFound);
     }
   });
-  const bool real_time = type.starts_with("rt_detr") || type == "d_fine";
-  if (type != "detr" && !real_time) return;
-  checkpoint.settings.set("output_form", Datum::string(real_time ? "rt_detr" : "detr"),
-                          Source::kFound);
+  const auto* detector = std::ranges::find(kDetectors, type, &DetectorType::model_type);
+  if (detector == kDetectors.end()) return;
+  Settings& settings = checkpoint.settings;
+  settings.set("output_form", Datum::string(detector->form), Source::kFound);
 
-  const std::optional<std::filesystem::path> processor = folder.find("preprocessor_config.json");
-  if (!processor) return;
-  Checkpoint read;
-  const Datum steps = read_json_file(*processor);
-  with_context(quote_path(*processor), [&] { read_preprocessor_config(steps, read); });
-  for (const auto& [key, setting] : read.settings.all()) {
-    if (key != "do_resize") checkpoint.settings.set(key, setting.value, Source::kFound);
+  if (const std::optional<std::filesystem::path> file = folder.find("preprocessor_config.json")) {
+    const Datum steps = read_json_file(*file);
+    with_context(quote_path(*file),
+                 [&] { read_processor(*detector, steps, Source::kFound, settings); });
+    checkpoint.onnx->defaults_are_found = true;
+  } else if (detector->form == std::string_view("rt_detr") &&
+             detector->processor_defaults != std::string_view(kSquare)) {
+    // Its stock steps are DETR's, and not those of its form.
+    read_processor(*detector, Datum::map({}, {}), Source::kAssumed, settings);
   }
-  const char* resize = !read.settings.find("do_resize")->as_bool()   ? "none"
-                       : read.settings.find("fixed_size")->is_null() ? "shortest_edge"
-                                                                     : "stretch";
-  checkpoint.settings.set("resize", Datum::string(resize), Source::kFound);
-  checkpoint.onnx->defaults_are_found = true;
+  const Datum fixed = parse_yaml(detector->settings);
+  for (const std::string& key : fixed.keys()) settings.set(key, *fixed.find(key), Source::kFound);
 }
 
 }  // namespace boxcar

@@ -5,7 +5,7 @@
 
 namespace boxcar {
 
-/// What Ultralytics writes into its exports: labels, size, stride and the kind of output.
+/// What Ultralytics and the YOLOv5 line write into their exports: labels, size and stride.
 void read_onnx_metadata(Checkpoint& checkpoint);
 
 /// What config.json and preprocessor_config.json say, if transformers wrote them.

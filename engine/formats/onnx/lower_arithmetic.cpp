@@ -200,7 +200,8 @@ Lowerings arithmetic_lowerings() {
       {"TopK",
        [](NodeImport& node) {
          const TopK op{node.integer("axis", -1), node.flag("largest", true)};
-         return node.add(op, {node.input(0), node.input(1)}, 2);
+         const ValueId count = node.has("k") ? node.list({node.integer("k", 1)}) : node.input(1);
+         return node.add(op, {node.input(0), count}, 2);
        }},
       {"Where", direct(3, Where{})},
       {"Xor", direct(2, Compare{kNotEqual})},

@@ -101,8 +101,30 @@ Pool average_pool(NodeImport& node) {
   return pool;
 }
 
+/// Upsample, and Resize before opset 11. Both have only scales, and place samples in one way.
+ValueIds resize_by_scales(NodeImport& node) {
+  ValueId scales = node.optional_input(1);
+  if (node.has("scales")) {
+    const std::vector<float>& given = node.attribute("scales").reals;
+    scales = node.constant(Tensor::floats({std::ssize(given)}, given));
+  }
+  Interpolate op{node.choice<Interpolate::Mode>("mode", {"nearest", "linear"}),
+                 Interpolate::Coordinates::kAsymmetric, Interpolate::Rounding::kFloor};
+  // ONNX Runtime rounds up along an axis that shrinks.
+  if (const Tensor known = node.constant_of(scales);
+      known.defined() && known.type.dtype == DType::kF32) {
+    const auto factors = known.values<const float>();
+    if (op.mode == Interpolate::Mode::kNearest &&
+        std::ranges::any_of(factors, [](float factor) { return factor < 1; })) {
+      node.support_only(std::ranges::max(factors) <= 1, "scales both above and below 1");
+      op.rounding = Interpolate::Rounding::kCeil;
+    }
+  }
+  return node.add(op, {node.input(0), scales, node.list({})}, 1);
+}
+
 ValueIds resize(NodeImport& node) {
-  node.support_only(node.opset() >= 11, "an opset before 11");
+  if (node.opset() < 11) return resize_by_scales(node);
   const Interpolate op{
       node.choice<Interpolate::Mode>("mode", {"nearest", "linear", "cubic"}),
       node.choice<Interpolate::Coordinates>(
@@ -170,6 +192,7 @@ Lowerings spatial_lowerings() {
       {"NonMaxSuppression", non_max_suppression},
       {"Resize", resize},
       {"RoiAlign", direct(3, roi_align)},
+      {"Upsample", resize_by_scales},
   };
 }
 

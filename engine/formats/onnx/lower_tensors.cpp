@@ -93,6 +93,7 @@ Lowerings tensor_lowerings() {
       {"NonZero", [](NodeImport& node) -> ValueIds { return {non_zero(node, node.input(0))}; }},
       {"Pad", pad},
       {"Reshape", direct(2, [](NodeImport& node) { return Reshape{node.flag("allowzero")}; })},
+      {"Scatter", along_axis<ScatterElements>(3, 0)},
       {"ScatterElements",
        direct(3,
               [](NodeImport& node) {

@@ -1,9 +1,12 @@
 #include "engine/formats/onnx/read_onnx.h"
 
+#include <algorithm>
+
 #include "engine/base/error.h"
 #include "engine/formats/file_format.h"
 #include "engine/formats/onnx/found_settings.h"
 #include "engine/formats/onnx/importer.h"
+#include "engine/formats/onnx/mmdeploy_pipeline.h"
 
 namespace boxcar {
 namespace {
@@ -30,6 +33,15 @@ fs::path find_data(ModelFolder& folder, const std::string& name, const fs::path&
   const auto is_under = [&](const fs::path& home) {
     return stays_inside(real(*path).lexically_relative(home));
   };
+  // huggingface_hub keeps each file among its repository's blobs, or among those that all share.
+  for (fs::path above = real(fs::path(model).replace_filename(".")); above.has_relative_path();
+       above = above.parent_path()) {
+    const fs::path repository = above.parent_path();
+    if (above.filename() == "snapshots" && repository.filename().string().starts_with("models--") &&
+        (is_under(repository / "blobs") || is_under(repository.parent_path() / "blobs"))) {
+      return *path;
+    }
+  }
   if (!is_under(real(fs::path(model).replace_filename("."))) &&
       !is_under(real(model).parent_path())) {
     refuse();
@@ -67,6 +79,11 @@ Checkpoint read_onnx(ModelFolder& folder, const std::string& name, const fs::pat
   Checkpoint checkpoint{.onnx = read_onnx_graph(folder, name, path)};
   with_context(quote_path(path), [&] { read_onnx_metadata(checkpoint); });
   read_transformers_files(folder, checkpoint);
+  // Other tools write files called pipeline.json too.
+  const auto gives = [&](const char* output) {
+    return std::ranges::count(checkpoint.onnx->outputs, output, &Port::name) > 0;
+  };
+  if (gives("dets") && gives("labels")) read_mmdeploy_pipeline(folder, checkpoint);
   return checkpoint;
 }
 

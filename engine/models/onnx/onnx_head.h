@@ -1,27 +1,23 @@
 #pragma once
 
-#include <optional>
+#include "engine/models/detector.h"
+#include "engine/models/onnx/output_columns.h"
+#include "engine/models/parts/box_head.h"
 
-#include "engine/models/onnx/output_form.h"
+// What turns an ONNX graph's outputs into detections, as its framework's own code does.
 
 namespace boxcar {
 
-/// What turns an ONNX graph's outputs into detections, as its framework's own code does.
-struct OnnxHead {
-  /// The graph's outputs, which are in OutputForm's order, give way to "detections". It gains the
-  /// inputs `sizes` and `thresholds`, whose example is of that many `images`.
-  void append_to(Graph& graph, int64_t images) const;
+/// How the scores are read. `classes` is 0 if the outputs have labels. `are_probabilities` says
+/// that the graph has applied a softmax or a sigmoid itself.
+BoxHead read_scoring(Form form, const OutputColumns& columns, bool are_probabilities,
+                     SettingsReader& settings);
 
-  Form form = Form::kBoxes;
-  int classes = 0;
-  /// Whether the outputs have an axis for the batch.
-  bool batched = true;
-  bool scores_are_logits = false;
-  BoxFormat box_format = BoxFormat::kXyxy;
-  bool normalized_boxes = false;
-  std::optional<float> nms_threshold;           ///< Within each class.
-  std::optional<float> agnostic_nms_threshold;  ///< Then across classes.
-  int most = 0;
-};
+/// The rest of `head`, and the threshold and the cap in `info`, whose input is known.
+void read_selection(Form form, const OutputColumns& columns, SettingsReader& settings,
+                    BoxHead& head, DetectorInfo& info);
+
+/// Cuts the parts out of `outputs`, which has a value for each of the file's.
+BoxTables cut_tables(GraphTail& tail, const OutputColumns& columns, const ValueIds& outputs);
 
 }  // namespace boxcar

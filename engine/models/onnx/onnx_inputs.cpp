@@ -1,6 +1,7 @@
 #include "engine/models/onnx/onnx_inputs.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "engine/backends/host/kernels.h"
@@ -16,12 +17,12 @@ bool mentions(const Port& port, std::string_view word) {
   return port.name.find(word) != std::string::npos;
 }
 
-bool is_image(const Port& port) {
+bool is_image(const Port& port, int64_t channels) {
   if (rank_of(port) != 3 && rank_of(port) != 4) return false;
   const Shape& shape = *port.shape;
   const int64_t first = shape[shape.size() - 3];
   return (port.dtype == DType::kF32 || port.dtype == DType::kU8) && !mentions(port, "mask") &&
-         (first == 3 || first == kAny || shape.back() == 3);
+         (first == channels || first == kAny || shape.back() == channels);
 }
 
 void convert(const TensorView& from, const TensorView& to) {
@@ -48,14 +49,20 @@ void write_widths_and_heights(const std::vector<Size>& sizes, const TensorView& 
 }  // namespace
 
 OnnxInputs::OnnxInputs(const std::vector<Port>& ports, SettingsReader& settings) : ports_(ports) {
-  image_ = std::ranges::find_if(ports, is_image) - ports.begin();
+  const auto first_with = [&](int64_t channels) -> size_t {
+    const auto fits = [&](const Port& port) { return is_image(port, channels); };
+    return std::ranges::find_if(ports, fits) - ports.begin();
+  };
+  image_ = first_with(3) < ports.size() ? first_with(3) : first_with(1);
   require(image_ < ports.size(), "none of the graph's inputs (", to_string(ports),
-          ") is an image with three channels; for a graph of plain tensors, use `boxcar run`, "
-          "or serve it with `output_form: tensors`");
+          ") is an image with one or three channels",
+          first_with(4) < ports.size() ? ", and Boxcar decodes no fourth channel" : "",
+          "; for a graph of plain tensors, use `boxcar run`, or serve it with "
+          "`output_form: tensors`");
   const Port& image = ports[image_];
   for (const Port& port : ports) {
     // torchvision's export of a list of images has an input for each.
-    if (is_image(port) && port.shape == image.shape && port.dtype == image.dtype) {
+    if (!mentions(port, "mask") && port.shape == image.shape && port.dtype == image.dtype) {
       roles_.push_back(Role::kImage);
     } else if (mentions(port, "mask") && rank_of(port) == 3) {
       roles_.push_back(Role::kMask);
@@ -73,11 +80,13 @@ OnnxInputs::OnnxInputs(const std::vector<Port>& ports, SettingsReader& settings)
   const auto found = [&](const char* key, const char* value) {
     settings.record(key, Datum::string(value), Source::kFound);
   };
-  found("input_layout", shape[1] != 3 && shape[3] == 3 ? "nhwc" : "nchw");
+  const bool last = shape[1] != 3 && (shape[3] == 3 || (shape[3] == 1 && shape[1] != 1));
+  found("input_layout", last ? "nhwc" : "nchw");
   found("input_type", takes_bytes() ? "uint8" : "float32");
   channels_last_ = settings.choice("input_layout", {"nchw", "nhwc"}) == 1;
   const int64_t channels = shape[channels_last_ ? 3 : 1];
-  require((channels == 3 || channels == kAny) &&
+  if (channels == 1) channels_ = 1;
+  require((channels == 3 || channels == 1 || channels == kAny) &&
               settings.choice("input_type", {"float32", "uint8"}) == (takes_bytes() ? 1 : 0),
           "input_layout or input_type does not fit the input ", to_string(image),
           "; leave them out");
@@ -98,7 +107,7 @@ std::optional<Size> OnnxInputs::fixed_size() const {
 
 Shape OnnxInputs::image_shape(int64_t batch, Size size) const {
   Shape shape = {size.height, size.width};
-  shape.insert(channels_last_ ? shape.end() : shape.begin(), 3);
+  shape.insert(channels_last_ ? shape.end() : shape.begin(), channels_);
   if (has_batch_axis_) shape.insert(shape.begin(), batch);
   return shape;
 }
@@ -140,23 +149,35 @@ void OnnxInputs::make_mask_from_edges(Graph& graph, size_t input) {
   if (image_ > input) ++image_;
 }
 
-void OnnxInputs::adapt(Graph& graph) {
+void OnnxInputs::adapt(Graph& graph, bool bgr) {
   for (size_t i = 0; i < roles_.size(); ++i) {
     if (roles_[i] == Role::kMask) make_mask_from_edges(graph, i);
     if (roles_[i] != Role::kImage) continue;
-    const auto put_before = [&](Op op, TensorType type) {
+    const auto put_before = [&](Op op, TensorType type, const Tensor& constant = {}) {
       const ValueId old = std::exchange(graph.inputs[i], graph.values.size());
       graph.values.push_back({ports_[i].name, std::move(type)});
-      graph.nodes.insert(graph.nodes.begin(),
-                         {ports_[i].name, std::move(op), {graph.inputs[i]}, {old}});
+      Node node{ports_[i].name, std::move(op), {graph.inputs[i]}, {old}};
+      if (constant.defined()) node.inputs.push_back(graph.add_constant(node.name, constant));
+      graph.nodes.insert(graph.nodes.begin(), std::move(node));
     };
-    const Shape shape = graph.values[graph.inputs[i]].type.shape;
+    Shape shape = graph.values[graph.inputs[i]].type.shape;
     if (ports_[i].dtype == DType::kU8) put_before(Cast{DType::kU8}, f32(shape));
+    if (channels_ == 1) {
+      if (ports_[i].dtype == DType::kU8) put_before(Unary{Unary::Kind::kRound}, f32(shape));
+      std::array luma = {0.299F, 0.587F, 0.114F};  // As in OpenCV and Pillow.
+      if (bgr) std::ranges::reverse(luma);
+      const int64_t axis = std::ssize(shape) - (channels_last_ ? 1 : 3);
+      shape[axis] = 3;
+      put_before(Reduce{Reduce::Kind::kSum}, f32(shape), Tensor::list({axis}));
+      put_before(Mul{}, f32(shape),
+                 Tensor::floats(channels_last_ ? Shape{3} : Shape{3, 1, 1}, luma));
+    }
     if (channels_last_ && has_batch_axis_) {
       put_before(Transpose{{0, 2, 3, 1}}, f32({shape[0], 3, shape[1], shape[2]}));
     }
     ports_[i].dtype = DType::kF32;
   }
+  channels_ = 3;
   channels_last_ = channels_last_ && !has_batch_axis_;
 }
 

@@ -18,13 +18,15 @@ class OnnxInputs {
   /// The batch size that the file fixes, or kAny.
   int64_t fixed_batch() const { return batch_; }
   bool takes_bytes() const { return ports_[image_].dtype == DType::kU8; }
+  int channels() const { return channels_; }
   size_t image_index() const { return image_; }
 
   Types types(int64_t batch, Size size) const;
 
   /// Puts nodes before the graph's images, so that it takes them as preprocessing makes them: in
-  /// floats, and channels first if they have a batch axis. From then on, this describes that graph.
-  void adapt(Graph& graph);
+  /// floats, with three channels, which come first if there is a batch axis. From then on, this
+  /// describes that graph.
+  void adapt(Graph& graph, bool bgr);
 
   /// After adapt(), one for each input. `sizes` has each image's before padding.
   std::vector<WriteInput> writers(const Detector::FillImage& fill, const std::vector<Size>& sizes,
@@ -43,6 +45,7 @@ class OnnxInputs {
   size_t image_ = 0;
   bool has_batch_axis_ = true;
   bool channels_last_ = false;
+  int channels_ = 3;
   int64_t batch_ = 1;
   int64_t height_ = kAny;
   int64_t width_ = kAny;

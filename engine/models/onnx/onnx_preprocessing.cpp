@@ -8,14 +8,7 @@
 namespace boxcar {
 namespace {
 
-enum class Fit { kNone, kStretch, kLetterbox, kShortestEdge };
-
-/// What the graph does to the image before its first layer.
-struct InnerSteps {
-  bool normalises = false;
-  bool resizes = false;
-  bool expects_255 = false;  ///< It shifts or scales by numbers that suit only such pixels.
-};
+enum class Fit { kNone, kStretch, kLetterbox, kLetterboxTopLeft, kShortestEdge, kKeepRatio };
 
 bool expects_255(const Graph& graph, const Node& node) {
   const auto* binary = std::get_if<Binary>(&node.op);
@@ -92,42 +85,89 @@ void set_usual_steps(Form form, std::optional<Size> fixed, SettingsReader& setti
   }
 }
 
+/// For a graph of one size, where the steps do not pad to that size.
+void resize_to(Size fixed, SettingsReader& settings) {
+  const auto forget = [&](const char* key) {
+    if (!settings.is_given(key)) settings.replace(key, {}, Source::kFound);
+  };
+  const auto text = [](const Datum& value) { return value.as_string(); };
+  const std::string resize = settings.optional("resize", text).value_or("");
+  const bool keeps_ratio = resize == "shortest_edge" || resize == "keep_ratio";
+  require(!keeps_ratio || settings.is_given("resize") || settings.is_assumed("resize"),
+          "the config beside the graph resizes by `size` and keeps the aspect ratio, but the graph "
+          "takes only ",
+          fixed.width, 'x', fixed.height,
+          "; export it with a free height and width, or set `resize: stretch`");
+  if (keeps_ratio || resize == "none") forget("resize");
+  // A processor's sizes may lie beside an export that was made at another.
+  forget("fixed_size");
+  if (settings.has("pad_size")) forget("pad_size");
+  Defaults(settings, true).set_size(fixed);
+  require(settings.size("fixed_size") == fixed && !settings.has("pad_size"),
+          settings.has("pad_size") ? "pad_size" : "fixed_size", ": the graph takes only ",
+          fixed.width, 'x', fixed.height, "; leave it out, or export the model again");
+}
+
+void require_the_input_described(SettingsReader& settings) {
+  std::vector<std::string> missing;
+  for (const char* key : {"resize", "image_mean", "image_std"}) {
+    if (!settings.has(key)) missing.emplace_back(key);
+  }
+  if (missing.empty()) return;
+  // With this code, `boxcar serve` does not take it for a graph of plain tensors.
+  fail(Code::kUnsupported, "the file does not say how to prepare an image; set ", join(missing),
+       " in model.yaml or with --set (see docs/onnx.md)");
+}
+
+/// mmdetection's steps are detectron2's, with OpenCV's filter and perhaps a border.
+void keep_ratio(SettingsReader& settings, InputSpec& spec) {
+  require(spec.interpolation == "opencv-linear",
+          "interpolation: resize keep_ratio has only opencv-linear; leave it out");
+  spec.framework = InputSpec::Framework::kDetectron2;
+  for (float& value : spec.mean) value /= static_cast<float>(spec.rescale_factor);
+  for (float& value : spec.deviation) value /= static_cast<float>(spec.rescale_factor);
+  if (!settings.has("pad_value")) return;
+  require(spec.pad_size.has_value(), "pad_value: with resize keep_ratio, set pad_size too");
+  spec.pad_value = static_cast<float>(settings.integer("pad_value", 0, 0, 255));
+  spec.fit_size = spec.pad_size;
+}
+
 }  // namespace
 
-InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inputs, Form form,
-                                  SettingsReader& settings) {
+InnerSteps read_graphs_own_steps(const OnnxModel& model, const OnnxInputs& inputs,
+                                 SettingsReader& settings) {
   const std::optional<Size> fixed = inputs.fixed_size();
   Defaults found(settings, true);
-  if (fixed) {
-    // A processor's sizes may lie beside an export that was made at another.
-    if (!settings.is_given("fixed_size")) settings.replace("fixed_size", {}, Source::kAssumed);
-    if (!settings.is_given("resize")) settings.replace("resize", {}, Source::kAssumed);
-    found.set_size(*fixed);
-    require(settings.size("fixed_size") == fixed, "fixed_size: the graph takes only ", fixed->width,
-            'x', fixed->height, "; leave it out, or export the model again");
-  }
+  if (fixed && settings.size("pad_size") != fixed) resize_to(*fixed, settings);
+  if (fixed) found.set_size(*fixed);
   const InnerSteps inner = find_inner_steps(model.graph, model.graph.inputs[inputs.image_index()]);
   if (inner.normalises || inputs.takes_bytes()) found.leave_unnormalised();
   if (inputs.takes_bytes() || inner.expects_255) found.set("rescale_factor", Datum::number(1));
   if (inner.resizes) found.set("resize", settings.has("fixed_size") ? "stretch" : "none");
+  return inner;
+}
 
+InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inputs,
+                                  const InnerSteps& inner, Form form, SettingsReader& settings) {
+  const std::optional<Size> fixed = inputs.fixed_size();
+  Defaults found(settings, true);
   // torchvision's detectors do both, and nothing else that is common does.
   Defaults usual(settings,
                  model.defaults_are_found || (inner.normalises && inner.resizes &&
                                               !inner.expects_255 && form == Form::kBoxes));
   set_usual_steps(form, fixed, settings, usual);
-  if (form == Form::kBoxes && fixed) usual.set("resize", "stretch");
-  std::vector<std::string> missing;
-  for (const char* key : {"resize", "image_mean", "image_std"}) {
-    if (form == Form::kBoxes && !settings.has(key)) missing.emplace_back(key);
+  if (form == Form::kBoxes || form == Form::kCustom) {
+    if (fixed) usual.set("resize", "stretch");
+    require_the_input_described(settings);
   }
-  require(missing.empty(), "the file does not say how to prepare an image; set ", join(missing),
-          " in model.yaml or with --set (see docs/onnx.md)");
 
-  const auto fit = static_cast<Fit>(
-      settings.choice("resize", {"none", "stretch", "letterbox", "shortest_edge"}));
-  const bool takes_size = fit == Fit::kStretch || fit == Fit::kLetterbox;
-  require(takes_size || !fixed, "resize: the graph takes one size only; use stretch or letterbox");
+  const auto fit = static_cast<Fit>(settings.choice(
+      "resize",
+      {"none", "stretch", "letterbox", "letterbox_top_left", "shortest_edge", "keep_ratio"}));
+  const bool boxed = fit == Fit::kLetterbox || fit == Fit::kLetterboxTopLeft;
+  const bool takes_size = fit == Fit::kStretch || boxed;
+  require(takes_size || !fixed || settings.has("pad_size"),
+          "resize: the graph takes one size only; use stretch or letterbox, or set pad_size");
   require(!takes_size || settings.has("fixed_size"),
           "resize: set fixed_size too, as [width, height]");
   if (!takes_size) settings.replace("fixed_size", {}, Source::kFound);
@@ -139,22 +179,31 @@ InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inpu
   spec.rescale_factor = settings.read(
       "rescale_factor", {}, [](const Datum& value) { return value.as_number(1e-9, 1e9); });
   if (spec.do_resize) {
-    usual.set("interpolation", fit == Fit::kLetterbox ? "opencv-linear" : "bilinear");
+    usual.set("interpolation", boxed || fit == Fit::kKeepRatio ? "opencv-linear" : "bilinear");
     spec.interpolation =
         settings.read("interpolation", {}, [](const Datum& value) { return value.as_string(); });
   }
-  if (fit == Fit::kLetterbox) {
+  if (boxed) {
     spec.framework = InputSpec::Framework::kLetterbox;
+    // A grid is laid out for one size.
+    const bool whole = fixed || fit == Fit::kLetterboxTopLeft || settings.has("grid_coding");
     usual.set("pad_value", Datum::number(spec.pad_value));
-    (fixed ? found : usual).set("size_divisible", Datum::number(fixed ? 1 : model.stride));
+    (whole ? found : usual).set("size_divisible", Datum::number(whole ? 1 : model.stride));
     spec.pad_value = static_cast<float>(settings.integer("pad_value", 0, 0, 255));
-    spec.size_divisible = settings.integer("size_divisible", 1, 1, fixed ? 1 : 1024);
-  }
-  if (fit == Fit::kShortestEdge) {
-    spec.fit_size = settings.size("fit_size");
+    spec.size_divisible = settings.integer("size_divisible", 1, 1, whole ? 1 : 1024);
+  } else {
     spec.pad_size = settings.size("pad_size");
   }
+  if (fit == Fit::kShortestEdge) spec.fit_size = settings.size("fit_size");
+  if (fit == Fit::kKeepRatio) spec.size_divisible = 1;
+  if (settings.has("size_divisible") && (fit == Fit::kKeepRatio || fit == Fit::kShortestEdge)) {
+    spec.size_divisible = settings.integer("size_divisible", 1, 1, 1024);
+    require(fit == Fit::kKeepRatio || spec.size_divisible == 1 || spec.size_divisible == 16,
+            "size_divisible: with resize shortest_edge, expected 1, or 16 as for YOLOS");
+  }
   read_input(settings, spec);
+  if (fit == Fit::kLetterboxTopLeft) spec.fit_size = spec.fixed_size;
+  if (fit == Fit::kKeepRatio) keep_ratio(settings, spec);
   return spec;
 }
 

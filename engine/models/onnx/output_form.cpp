@@ -2,139 +2,105 @@
 
 #include <algorithm>
 
+#include "engine/models/onnx/candidates.h"
+#include "engine/models/onnx/exporters/exporters.h"
+
 namespace boxcar {
 namespace {
 
-class Outputs {
- public:
-  Outputs(const OnnxModel& model, const std::vector<Known>& example) : ports_(model.outputs) {
-    for (size_t i = 0; i < ports_.size(); ++i) {
-      const std::optional<TensorType>& type = example[model.graph.outputs[i]].type;
-      if (type) ports_[i].shape = type->shape;
-    }
+using Output = Export::Output;
+
+/// Appends the first output left that fits, or the first of those with a word in its name.
+template <class Fits>
+bool take(const Export& file, std::vector<size_t>& found, const std::vector<std::string>& words,
+          const Fits& fits) {
+  const std::vector<Output>& outputs = file.outputs();
+  std::vector<size_t> fitting;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (std::ranges::count(found, i) == 0 && fits(outputs[i])) fitting.push_back(i);
   }
-
-  const std::vector<Port>& ports() const { return ports_; }
-  Shape shape(size_t index) const { return ports_[index].shape.value_or(Shape()); }
-
-  /// The outputs of a form, or none if they are not all there.
-  std::vector<size_t> find(Form form) const {
-    std::vector<size_t> found;
-    const auto is_float = [&](size_t i) { return ports_[i].dtype == DType::kF32; };
-    const auto is_boxes = [&](size_t i) {
-      return is_float(i) && shape(i).size() >= 2 && shape(i).back() == 4;
-    };
-    if (form == Form::kBoxes) {
-      const auto is_list = [&](size_t i) { return shape(i).size() + 1 == shape(found[0]).size(); };
-      const bool whole =
-          take(found, {"box"}, is_boxes) &&
-          take(found, {"score", "conf"}, [&](size_t i) { return is_list(i) && is_float(i); }) &&
-          take(found, {"label", "class"}, is_list);
-      return whole ? found : std::vector<size_t>();
-    }
-    if (form == Form::kDetr || form == Form::kRtDetr) {
-      const auto is_table = [&](size_t i) { return is_float(i) && shape(i).size() == 3; };
-      const bool whole = take(found, {"logit", "score"}, is_table) &&
-                         take(found, {"box"}, [&](size_t i) { return is_table(i) && is_boxes(i); });
-      return whole ? found : std::vector<size_t>();
-    }
-    const size_t rank = form == Form::kClassifier ? 2 : 3;
-    if (is_float(0) && shape(0).size() == rank) found = {0};
-    return found;
-  }
-
- private:
-  /// Appends the first output left that fits, or the first of those with a word in its name.
-  template <class Fits>
-  bool take(std::vector<size_t>& found, const std::vector<std::string>& words,
-            const Fits& fits) const {
-    std::vector<size_t> fitting;
-    for (size_t i = 0; i < ports_.size(); ++i) {
-      if (std::ranges::count(found, i) == 0 && fits(i)) fitting.push_back(i);
-    }
-    std::stable_partition(fitting.begin(), fitting.end(), [&](size_t i) {
-      return std::ranges::any_of(words, [&](const std::string& word) {
-        return ports_[i].name.find(word) != std::string::npos;
-      });
+  std::stable_partition(fitting.begin(), fitting.end(), [&](size_t i) {
+    return std::ranges::any_of(words, [&](const std::string& word) {
+      return outputs[i].name.find(word) != std::string::npos;
     });
-    if (!fitting.empty()) found.push_back(fitting[0]);
-    return !fitting.empty();
-  }
-
-  std::vector<Port> ports_;
-};
-
-std::optional<Form> guess_form(const Graph& graph, const Outputs& outputs, int64_t batch) {
-  if (!outputs.find(Form::kBoxes).empty()) return Form::kBoxes;
-  if (!outputs.find(Form::kDetr).empty()) {
-    // The models with deformable attention score each class on its own.
-    const auto deforms = [](const Node& node) { return is_any_of<GridSample>(node.op); };
-    return std::ranges::any_of(graph.nodes, deforms) ? Form::kRtDetr : Form::kDetr;
-  }
-  const Shape shape = outputs.shape(0);
-  const bool selects = std::ranges::any_of(
-      graph.nodes, [](const Node& node) { return is_any_of<NonMaxSuppression, TopK>(node.op); });
-  if (!outputs.find(Form::kClassifier).empty() && shape[0] == batch && !selects)
-    return Form::kClassifier;
-  if (outputs.find(Form::kYolo).empty()) return std::nullopt;
-  if (selects) return shape[2] == 6 ? std::optional(Form::kYoloEndToEnd) : std::nullopt;
-  if (shape[1] < shape[2]) return shape[1] > 4 ? std::optional(Form::kYolo) : std::nullopt;
-  return shape[2] > 5 ? std::optional(Form::kYoloV5) : std::nullopt;
+  });
+  if (!fitting.empty()) found.push_back(fitting[0]);
+  return !fitting.empty();
 }
 
-std::vector<size_t> parse_names(const Datum& names, const Outputs& outputs, Form form) {
-  const size_t count = form == Form::kBoxes                           ? 3
-                       : form == Form::kDetr || form == Form::kRtDetr ? 2
-                                                                      : 1;
-  require(names.as_list().size() == count, "expected ",
-          count == 3   ? "the names of the boxes, the scores and the labels"
-          : count == 2 ? "the names of the logits and the boxes"
-                       : "one name");
-  std::vector<size_t> found;
-  for (const Datum& name : names.as_list()) {
-    const auto port = std::ranges::find(outputs.ports(), name.as_string(), &Port::name);
-    require(port != outputs.ports().end(), "there is no output ", quote(name.as_string()),
-            "; the graph has ", to_string(outputs.ports()));
-    found.push_back(port - outputs.ports().begin());
-  }
-  return found;
+bool is_float(const Output& output) { return output.dtype == DType::kF32; }
+bool is_table(const Output& output) { return is_float(output) && output.shape.size() == 3; }
+bool is_boxes(const Output& output) {
+  return is_float(output) && output.shape.size() >= 2 && output.shape.back() == 4;
+}
+
+/// The form that the other settings leave no doubt of, or null.
+const char* implied_form(SettingsReader& settings) {
+  if (settings.has("output_columns")) return "custom";
+  const auto count = [](const Datum& names) { return names.as_list().size(); };
+  return settings.optional("output_names", count) == size_t{3} ? "boxes" : nullptr;
 }
 
 }  // namespace
 
 const std::vector<std::string>& form_names() {
-  static const std::vector<std::string> names = {"boxes",  "detr",         "rt_detr",   "yolo",
-                                                 "yolov5", "yolo_end2end", "classifier"};
+  static const std::vector<std::string> names = {"boxes",  "detr",         "rt_detr",    "yolo",
+                                                 "yolov5", "yolo_end2end", "classifier", "custom"};
   return names;
 }
 
-OutputForm recognise_outputs(const OnnxModel& model, const std::vector<Known>& example,
-                             int64_t batch, SettingsReader& settings) {
-  const Outputs outputs(model, example);
-  if (!settings.has("output_form")) {
-    const std::optional<Form> form = guess_form(model.graph, outputs, batch);
-    require(form.has_value(), "Boxcar cannot tell what the outputs (", to_string(outputs.ports()),
-            ") mean; set output_form (", join(form_names()),
-            ") and output_names in model.yaml, or for plain tensors use `boxcar run`, "
-            "or serve it with `output_form: tensors`");
-    const bool sure = model.defaults_are_found || form == Form::kBoxes || form == Form::kClassifier;
-    settings.replace("output_form", Datum::string(form_names()[static_cast<size_t>(*form)]),
-                     sure ? Source::kFound : Source::kAssumed);
+std::vector<size_t> find_outputs(const Export& file, Form form) {
+  std::vector<size_t> found;
+  const std::vector<Output>& outputs = file.outputs();
+  if (form == Form::kBoxes) {
+    const auto is_list = [&](const Output& output) {
+      return output.shape.size() + 1 == outputs[found[0]].shape.size();
+    };
+    const auto is_scores = [&](const Output& output) {
+      return is_list(output) && is_float(output);
+    };
+    const bool whole = take(file, found, {"box"}, is_boxes) &&
+                       take(file, found, {"score", "conf"}, is_scores) &&
+                       take(file, found, {"label", "class"}, is_list);
+    return whole ? found : std::vector<size_t>();
   }
-  OutputForm result{static_cast<Form>(settings.choice("output_form", form_names()))};
-  const auto named = settings.optional(
-      "output_names", [&](const Datum& names) { return parse_names(names, outputs, result.form); });
-  result.outputs = named ? *named : outputs.find(result.form);
-  require(!result.outputs.empty(), "the outputs (", to_string(outputs.ports()),
-          ") are not those of output_form ", form_names()[static_cast<size_t>(result.form)],
-          "; correct it, or set output_names");
-  std::vector<std::string> names;
-  for (const size_t index : result.outputs) {
-    names.push_back(outputs.ports()[index].name);
-    result.shapes.push_back(outputs.shape(index));
+  if (form == Form::kDetr || form == Form::kRtDetr) {
+    const auto is_box_table = [](const Output& output) {
+      return is_table(output) && is_boxes(output);
+    };
+    // The boxes go first, since they are a table too.
+    const bool whole =
+        take(file, found, {"box"}, is_box_table) && take(file, found, {"logit", "score"}, is_table);
+    if (!whole) return {};
+    // With four classes and no telling names, the logits come first, as transformers has them.
+    const bool alike = is_boxes(outputs[found[1]]) && found[0] < found[1] &&
+                       outputs[found[0]].name.find("box") == std::string::npos;
+    return alike ? found : std::vector{found[1], found[0]};
   }
-  settings.record("output_names", Datum::strings(names), Source::kFound);
-  return result;
+  const size_t rank = form == Form::kClassifier ? 2 : 3;
+  if (is_float(outputs[0]) && outputs[0].shape.size() == rank) found = {0};
+  return found;
+}
+
+ChosenForm choose_form(const Export& file, SettingsReader& settings, Source stock) {
+  const auto fill_in = [&](const Line& line, Source source) {
+    if (!settings.has(line.key)) settings.replace(line.key, line.value, source);
+  };
+  if (const char* implied = implied_form(settings))
+    fill_in({"output_form", implied}, Source::kFound);
+  // Whoever describes the columns knows better than the evidence.
+  std::optional<Finding> finding;
+  if (!settings.has("output_columns")) finding = recognise_exporter(file);
+  if (finding) fill_in({"output_form", finding->form.c_str()}, Source::kFound);
+  if (!settings.has("output_form")) refuse_to_guess(file);
+
+  const size_t index = settings.choice("output_form", form_names());
+  ChosenForm chosen{static_cast<Form>(index), form_names()[index]};
+  if (!finding || finding->form != chosen.name) return chosen;
+  for (const Line& line : finding->found) fill_in(line, Source::kFound);
+  for (const Line& line : finding->assumed) fill_in(line, stock);
+  if (chosen.form == Form::kCustom) chosen.name = finding->exporter;
+  return chosen;
 }
 
 }  // namespace boxcar

@@ -243,3 +243,19 @@ def test_a_transposed_convolution(options, tmp_path):
     layer = nn.ConvTranspose2d(8, 6, **options)
     path = export(layer, {"x": torch.zeros(1, 8, 4, 4)}, tmp_path / "a.onnx", {"x": [0, 2, 3]})
     assert_agrees(path, {"x": noise(2, 8, 3, 7)})
+
+
+@pytest.mark.parametrize("opset", [9, 10])
+def test_operators_as_old_opsets_have_them(opset, tmp_path):
+    class Old(nn.Module):
+        def forward(self, x):
+            sizes = [(2, "nearest"), (1.5, "nearest"), (2, "bilinear")]
+            sizes += [(0.6, "nearest")] * (opset == 10)
+            maps = [nn.functional.interpolate(x, scale_factor=s, mode=mode) for s, mode in sizes]
+            best, index = x.topk(3)
+            padded = nn.functional.pad(x[..., 1:4].clamp(0.2, 0.7), (1, 2))
+            return *maps, padded, x.scatter(3, index, -best)
+
+    x = torch.rand(1, 2, 10, 10, generator=torch.Generator().manual_seed(0))
+    path = export(Old(), {"x": x}, tmp_path / "a.onnx", opset_version=opset)
+    assert_agrees(path, {"x": x.numpy()})

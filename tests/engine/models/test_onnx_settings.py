@@ -16,7 +16,9 @@ from support.seeded import seed_weights
 from torch import nn
 from torchvision.transforms import v2
 
-STRETCH = ["--set", "resize=stretch", "--set", "image_mean=0", "--set", "image_std=1"]
+BOXES = "--set=output_form=boxes"
+CLASSIFIER = "--set=output_form=classifier"
+STRETCH = [BOXES, "--set=resize=stretch", "--set=image_mean=0", "--set=image_std=1"]
 
 
 @pytest.fixture
@@ -58,7 +60,7 @@ def scores_by_id(found):
 
 def test_a_graph_that_says_nothing_names_what_is_missing(tmp_path):
     path = by_colour(tmp_path / "a.onnx", [1, 3, "h", "w"])
-    assert "set resize, image_mean, image_std" in boxcar("inspect", path, status=1).stderr
+    assert "set resize, image_mean, image_std" in boxcar("inspect", path, BOXES, status=1).stderr
     assert "set fixed_size too" in boxcar("inspect", path, *STRETCH, status=1).stderr
 
 
@@ -81,7 +83,7 @@ def test_the_layout_and_type_are_the_graphs_own(shape, dtype, colour, tmp_path):
 def test_a_letterbox_with_its_own_border_and_normalisation(colour, tmp_path):
     path = by_colour(tmp_path / "a.onnx", [1, 3, 80, 80])
     settings = ["resize=letterbox", "pad_value=255", "image_mean=0.5", "image_std=[1, 2, 4]"]
-    settings += ["box_format=xywh", "normalized_boxes=true"]
+    settings += ["box_format=xywh", "normalized_boxes=true", "output_form=boxes"]
     (found,) = detect(path, [colour], *(f"--set={setting}" for setting in settings))
     assert scores_by_id(found) == pytest.approx([0.1, 0.1, 0.1], abs=1e-5)
     assert found[0]["box"] == pytest.approx([20, 0, 120, 100])
@@ -140,10 +142,10 @@ def test_what_an_old_opset_spells_out_is_not_done_twice(colour, tmp_path):
         return export(Picking(form), example, tmp_path / f"{form}.onnx", opset_version=11)
 
     logits = torch.tensor([-0.3, -0.1, 0.3])
-    (found,) = detect(exported("classifier"), [colour])
+    (found,) = detect(exported("classifier"), [colour], CLASSIFIER)
     assert scores_by_id(found) == pytest.approx(logits.softmax(0).tolist(), abs=1e-5)
-    assert len(detect(exported("boxes"), [colour])[0]) == 1
-    (found,) = detect(exported("boxes"), [colour], "--threshold", 0.1)
+    assert len(detect(exported("boxes"), [colour], BOXES)[0]) == 1
+    (found,) = detect(exported("boxes"), [colour], BOXES, "--threshold", 0.1)
     assert scores_by_id(found) == pytest.approx(logits.sigmoid().tolist(), abs=1e-5)
     assert "cannot tell what the outputs" in boxcar("inspect", exported("rows"), status=1).stderr
 
@@ -175,7 +177,7 @@ def test_rows_with_objectness(coco_photos, tmp_path):
         kept = torchvision.ops.batched_nms(boxes, scores, labels, 0.45)
         found = {"boxes": boxes.clamp(0, 96), "scores": scores, "labels": labels}
         expected.append(records({key: value[kept] for key, value in found.items()}))
-    assert_parity(detect(path, photos), expected, 0.25)
+    assert_parity(detect(path, photos, "--set=output_form=yolov5"), expected, 0.25)
 
 
 def test_a_classifier_answers_with_its_top_labels(coco_photos, tmp_path):
@@ -187,7 +189,7 @@ def test_a_classifier_answers_with_its_top_labels(coco_photos, tmp_path):
     model = seed_weights(torchvision.models.resnet18(num_classes=12), lambda model: model(batch))
     path = export(model, {"x": batch}, tmp_path / "a.onnx", {"x": [0]})
     expected = torch.from_numpy(session(path).run(None, {"x": batch.numpy()})[0]).softmax(1).topk(5)
-    found = detect(path, photos, "--set", f"labels={json.dumps(list('abcdefghijkl'))}")
+    found = detect(path, photos, CLASSIFIER, "--set", f"labels={json.dumps(list('abcdefghijkl'))}")
     for image, scores, ids in zip(found, *expected, strict=True):
         assert [d["label"] for d in image] == ["abcdefghijkl"[i] for i in ids]
         assert [d["score"] for d in image] == pytest.approx(scores.tolist(), abs=1e-4)

@@ -1,5 +1,6 @@
 """torchvision's exports, which resize, normalise and threshold in the graph."""
 
+import copy
 import json
 from concurrent.futures import ThreadPoolExecutor
 
@@ -160,3 +161,22 @@ def test_a_list_of_two_images_serves_concurrent_clients(trained, bccd_photos, tm
         assert_parity(
             [as_dicts(reply) for reply in pool.map(server.detect, photos)], expected, 0.05
         )
+
+
+def test_a_stem_of_one_channel(trained, cells, tmp_path):
+    model = copy.deepcopy(trained("mobilenet", **QUICK))
+    stem = model.backbone.body["0"][0]
+    stem.weight = nn.Parameter(stem.weight.sum(dim=1, keepdim=True))
+    model.transform.image_mean, model.transform.image_std = [0.45], [0.225]
+    photos = [tmp_path / f"{i}.png" for i in range(len(cells))]
+    for photo, source in zip(photos, cells, strict=True):
+        upright(source).convert("L").save(photo)
+    greys = [as_floats(photo)[:1] for photo in photos]
+    names = ["boxes", "scores", "labels"]
+    path = export(
+        OneImage(model), {"image": greys[0]}, tmp_path / "a.onnx", FREE, output_names=names
+    )
+    runtime = session(path)
+    arrays = (runtime.run(None, {"image": grey.numpy()}) for grey in greys)
+    expected = [records(dict(zip(names, found, strict=True))) for found in arrays]
+    assert_parity(detect(path, photos, "--strict"), expected, 0.05)

@@ -1,11 +1,13 @@
 """Exports of transformers' DETR and RT-DETR, against its processors around ONNX Runtime."""
 
+import json
 from types import SimpleNamespace
 
 import pytest
 import torch
 import transformers
-from support.command import detect
+from support import heads
+from support.command import boxcar, detect
 from support.gpu import detect_on_gpu
 from support.onnx_files import export, session
 from support.oracles import upright
@@ -63,6 +65,12 @@ def test_the_hubs_detr(coco_photos, long_run, tmp_path):
     assert all(d["label"] == model.config.id2label[d["label_id"]] for f in found for d in f)
 
 
+def form_without_configs(folder):
+    for config in folder.glob("*.json"):
+        config.unlink()
+    return json.loads(boxcar("inspect", folder, "--json").stdout)["architecture"]
+
+
 def seeded(model, processor, photo, **options):
     inputs = processor(images=upright(photo), return_tensors="pt")
     return seed_weights(model, lambda model: model(**inputs), **options)
@@ -84,6 +92,7 @@ def test_a_detr_with_its_mask(dynamo, mixed_photos, tmp_path):
     expected = onnx_runtime_detections(folder, processor, mixed_photos, 0.1)
     assert_parity(found, expected, 0.1)
     assert_parity(detect_on_gpu(folder, mixed_photos, "--threshold", 0.1), expected, 0.1)
+    assert form_without_configs(folder) == "onnx:detr"
 
 
 @pytest.mark.parametrize(
@@ -127,3 +136,52 @@ def test_an_rt_detr(family, dynamo, mixed_photos, tmp_path):
     assert_parity(found, expected, 0.5)
     assert_parity(detect_on_gpu(folder, mixed_photos), expected, 0.5)
     assert {(d["label_id"], d["label"]) for f in found for d in f} <= set(LABELS.items())
+    assert form_without_configs(folder) == "onnx:rt_detr"
+
+
+def stand_in(config, processor, folder, free):
+    """Those configs, beside a small network whose every query depends on the input's exact size."""
+
+    def ending(net, pixel_values):
+        table = heads.rows(net.cells(pixel_values))
+        return table[..., 4:] * 2 - 2, table[..., :4].sigmoid()
+
+    torch.manual_seed(0)
+    network = heads.Network(ending, cells=heads.layer(9, 8, gain=0.3))
+    example = {"pixel_values": torch.rand(1, 3, 96, 96)}
+    axes = {"pixel_values": [2, 3]} if free else None
+    export(network, example, folder / "model.onnx", axes, output_names=["logits", "pred_boxes"])
+    (folder / "config.json").write_text(json.dumps(config))
+    processor.save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("model_type", "family"),
+    [
+        ("table-transformer", "Detr"),
+        ("deformable_detr", "DeformableDetr"),
+        ("conditional_detr", "ConditionalDetr"),
+        ("yolos", "Yolos"),
+    ],
+)
+def test_each_detectors_own_processor(model_type, family, coco_photos, tmp_path):
+    size = {"shortest_edge": 72, "longest_edge": 100}
+    processor = getattr(transformers, f"{family}ImageProcessor")(size=size, image_mean=[0.3] * 3)
+    folder = stand_in({"model_type": model_type}, processor, tmp_path, free=True)
+    photos = coco_photos[:4]
+    expected = onnx_runtime_detections(folder, processor, photos, 0.1)
+    flags = ["--set=box_detections_per_img=200"] * (family in ("Detr", "Yolos"))
+    assert_parity(detect(folder, photos, "--threshold", 0.1, "--strict", *flags), expected, 0.1)
+
+
+def test_a_graph_of_one_size_is_fitted_and_padded_as_its_processor_says(coco_photos, tmp_path):
+    size = {"max_height": 96, "max_width": 96}
+    processor = transformers.DetrImageProcessor(size=size, pad_size={"height": 96, "width": 96})
+    folder = stand_in({"model_type": "detr"}, processor, tmp_path, free=False)
+    expected = onnx_runtime_detections(folder, processor, coco_photos[:4], 0.5)
+    assert_parity(detect(folder, coco_photos[:4], "--strict"), expected, 0.5)
+
+    transformers.DetrImageProcessor(size=size).save_pretrained(folder)
+    assert "or set `resize: stretch`" in boxcar("inspect", folder, status=1).stderr
+    boxcar("inspect", folder, "--set=resize=stretch", "--strict")

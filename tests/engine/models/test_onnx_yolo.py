@@ -1,15 +1,21 @@
 """Ultralytics' exports, against its own code around ONNX Runtime."""
 
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
 from support.command import boxcar, detect
 from support.gpu import detect_on_gpu
-from support.parity import assert_parity
+from support.oracles import as_floats, upright
+from support.parity import assert_parity, records
+from support.seeded import seed_weights
 from support.server import as_dicts, serve
-from support.yolo import export_yolo, ultralytics_detections
+from support.yolo import export_yolo, import_ultralytics, ultralytics_detections
+from torchvision.transforms.v2 import functional
 
 LONG = pytest.mark.long
 
@@ -60,12 +66,34 @@ def test_an_export_with_its_nms_inside(mixed_photos, tmp_path):
     assert_parity(detect(path, mixed_photos, "--threshold", 0.1), expected, 0.1)
 
 
+@LONG
+def test_its_rt_detr_from_a_config_of_any_name(coco_photos, tmp_path):
+    ultralytics, photos = import_ultralytics(), coco_photos[:3]
+    stock = Path(ultralytics.__file__).parent / "cfg/models/v8/yolov8-rtdetr.yaml"
+    model = ultralytics.RTDETR(shutil.copy(stock, tmp_path / "mine.yaml"))
+    images = [np.ascontiguousarray(np.asarray(upright(photo))[..., ::-1]) for photo in photos]
+    example = functional.resize(as_floats(photos[0]), [160, 160])[None]
+    # Each layer samples where the last put its boxes, so large moves would amplify rounding.
+    small_moves = {"sampling_offsets": 0.3, "layers.2": 0.1}
+    seed_weights(model.model, lambda net: net(example), small_moves, spare_layers=True, shift=1)
+    model.model.pt_path = str(tmp_path / "mine.pt")
+    path = model.export(format="onnx", imgsz=160, simplify=False)
+    # Its class for RT-DETR opens no export, so its predictor is named.
+    predictor = ultralytics.models.rtdetr.RTDETRPredictor
+    found = ultralytics.YOLO(path)
+    results = (found.predict(x, imgsz=160, predictor=predictor)[0].boxes for x in images)
+    expected = [
+        records({"boxes": b.xyxy, "scores": b.conf, "labels": b.cls.int()}) for b in results
+    ]
+    assert_parity(detect(path, photos, "--strict"), expected, 0.25)
+
+
 def test_without_its_metadata_the_usual_steps_are_assumed(yolo11, mixed_photos, tmp_path):
     model = onnx.load(yolo11)
     del model.metadata_props[:]
     onnx.save(model, tmp_path / "bare.onnx")
     error = boxcar("inspect", tmp_path, "--strict", status=1).stderr
-    assert all(key in error for key in ["output_form", "resize", "image_mean", "labels"])
+    assert all(key in error for key in ["resize", "image_mean"])
     found, expected = detect(tmp_path, mixed_photos), detect(yolo11, mixed_photos)
     assert [[d["box"] for d in image] for image in found] == [
         [d["box"] for d in i] for i in expected

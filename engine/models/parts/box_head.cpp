@@ -1,0 +1,67 @@
+#include "engine/models/parts/box_head.h"
+
+namespace boxcar {
+namespace {
+
+void transpose(GraphTail& tail, BoxTables& tables) {
+  const auto turned = [&](ValueId table) { return tail.node(Transpose{{0, 2, 1}}, {table}); };
+  tables.boxes = turned(tables.boxes);
+  tables.scores = turned(tables.scores);
+  if (tables.objectness) tables.objectness = turned(*tables.objectness);
+  if (tables.labels) tables.labels = turned(*tables.labels);
+}
+
+/// The first class keeps its column, so that the others keep their ids.
+ValueId without_first_class(GraphTail& tail, ValueId scores, int classes, bool transposed) {
+  std::vector<float> shifts(classes);
+  shifts[0] = -2;  // Below every threshold.
+  return tail.node(Add{},
+                   {scores, tail.floats(transposed ? Shape{classes, 1} : Shape{classes}, shifts)});
+}
+
+}  // namespace
+
+ValueIds BoxHead::append(GraphTail& tail, BoxTables tables, int64_t images) const {
+  using enum SelectBoxes::Scoring;
+  SelectBoxes select{.scoring = each_class ? kEachClass : kBestClass,
+                     .classes = classes,
+                     .transposed = transposed && !grid,
+                     .format = grid ? grid->format() : box_format,
+                     .fractions = normalized_boxes && !grid,
+                     .nms_threshold = nms_threshold,
+                     .capacity = most};
+  if (grid) {
+    if (transposed) transpose(tail, tables);
+    tables.boxes = grid->decode(tail, tables.boxes);
+  }
+  if (scores != Scores::kAsTheyAre) {
+    const Op sigmoid = Activate{Activation::kSigmoid};
+    const Op softmax = Softmax{select.transposed ? 1 : -1};
+    tables.scores = tail.node(scores == Scores::kSigmoid ? sigmoid : softmax, {tables.scores});
+    if (tables.objectness) tables.objectness = tail.node(sigmoid, {*tables.objectness});
+  }
+  if (background == Background::kFirst && !tables.labels) {
+    tables.scores = without_first_class(tail, tables.scores, classes, select.transposed);
+  }
+
+  const ValueId sizes = tail.input("sizes", i32({images, 2}));
+  const ValueId thresholds = tail.input("thresholds", f32({images, 1}));
+  ValueIds inputs = {sizes, thresholds, tables.boxes, tables.scores};
+  if (tables.objectness && (tables.labels || each_class)) {
+    inputs.back() = tail.node(Mul{}, {tables.scores, *tables.objectness});
+  } else if (tables.objectness) {
+    select.scoring = kObjectness;
+    inputs.push_back(*tables.objectness);
+  }
+  if (tables.labels) {
+    select.scoring = kLabelled;
+    select.classes = 1;
+    inputs.push_back(*tables.labels);
+  }
+  ValueIds found = tail.nodes(select, inputs, 4);
+  if (agnostic_nms_threshold)
+    found = tail.nodes(NmsAcrossClasses{*agnostic_nms_threshold}, found, 4);
+  return found;
+}
+
+}  // namespace boxcar

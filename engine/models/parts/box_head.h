@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+
+#include "engine/models/parts/box_grid.h"
+
+namespace boxcar {
+
+/// What a network says of each box. Each is [images, boxes, columns].
+struct BoxTables {
+  ValueId boxes = 0;
+  ValueId scores = 0;  ///< One column if there are labels, and otherwise one for each class.
+  std::optional<ValueId> objectness;
+  std::optional<ValueId> labels;  ///< A negative one marks padding.
+};
+
+/// The end of a detector that scores a list of boxes: decoding, the threshold and NMS.
+struct BoxHead {
+  enum class Scores { kAsTheyAre, kSigmoid, kSoftmax };
+  enum class Background { kNone, kFirst, kLast };
+
+  /// Gives the detections. The graph gains the inputs `sizes` and `thresholds`, whose example is of
+  /// that many `images`.
+  ValueIds append(GraphTail& tail, BoxTables tables, int64_t images) const;
+
+  /// The label ids, which count a background that comes first, but not one that comes last.
+  int classes = 0;
+  bool transposed = false;  ///< The tables are [images, columns, boxes].
+  /// With either activation, the objectness gets a sigmoid.
+  Scores scores = Scores::kAsTheyAre;
+  Background background = Background::kNone;
+  bool each_class = false;  ///< A box is a candidate for every class, and not only for its best.
+  std::optional<BoxGrid> grid;
+  BoxFormat box_format = BoxFormat::kXyxy;
+  bool normalized_boxes = false;
+  std::optional<float> nms_threshold;           ///< Within each class.
+  std::optional<float> agnostic_nms_threshold;  ///< Then across classes.
+  int most = 0;
+};
+
+}  // namespace boxcar
