@@ -48,12 +48,19 @@ void declare(CLI::App& parser, const std::string& title, const Flag& flag) {
   option->group(title)->required(flag.required);
 }
 
+/// An unset shell variable gives an empty name, which must not pass for "no keys" or "no TLS".
+void check_names_a_file(const Flag& flag, const std::string& value, const char* cure) {
+  require(flag.value_name != "FILE" || !value.empty(), "it is empty; name a file, or ", cure);
+}
+
 void read_variable(const Flag& flag) {
   const std::string variable = variable_of(flag);
   const char* found = std::getenv(variable.c_str());
-  const std::string value = found == nullptr ? "" : found;
-  if (value.empty() || value.starts_with("tcp://")) return;
+  if (found == nullptr) return;
+  const std::string value = found;
   with_context(variable, [&] {
+    check_names_a_file(flag, value, "unset the variable");
+    if (value.empty() || value.starts_with("tcp://")) return;
     if (!flag.repeats) return flag.set(value);
     std::istringstream lines(value);
     for (std::string line; std::getline(lines, line);) {
@@ -83,7 +90,12 @@ void set_flags(const Command& command, const CLI::App& parser) {
     for (const Flag& flag : group.flags) {
       const std::vector<std::string>& values = parser.get_option(flag.name)->results();
       if (values.empty() && command.reads_environment) read_variable(flag);
-      for (const std::string& value : values) with_context(flag.name, [&] { flag.set(value); });
+      for (const std::string& value : values) {
+        with_context(flag.name, [&] {
+          check_names_a_file(flag, value, "leave the flag out");
+          flag.set(value);
+        });
+      }
     }
   }
 }

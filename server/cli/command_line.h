@@ -23,8 +23,8 @@ struct Command {
   std::vector<FlagGroup> groups;
   /// Whether a flag that is not given is read from its variable: --grpc-port from
   /// BOXCAR_GRPC_PORT, and MODEL from BOXCAR_MODEL. Where a flag repeats, each line of the variable
-  /// is one value. An empty variable is ignored, and so is the tcp://... that Kubernetes injects
-  /// for a Service whose name happens to match.
+  /// is one value. An empty variable is ignored unless it is for a FILE, and so is the tcp://...
+  /// that Kubernetes injects for a Service whose name happens to match.
   bool reads_environment = false;
   /// Returns the exit status, or throws.
   std::function<int()> run;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "server/security/watched_files.h"
 
@@ -37,10 +38,13 @@ class ApiKeys {
   /// By SHA-256, so that the time which a look-up takes says nothing about a key.
   using Holders = std::map<std::string, Holder>;
 
-  static Holders parse(std::string_view text);
+  static void read_line(std::string_view line, const std::string& place, Holders& holders);
+  /// Makes the well-formed lines the only keys. Returns what is wrong with the others.
+  std::vector<std::string> replace_with(std::string_view text);
 
   mutable std::mutex mutex_;
   Holders holders_;
+  bool read_once_ = false;
   std::optional<WatchedFiles> file_;
 };
 

@@ -16,8 +16,12 @@ constexpr std::chrono::milliseconds kBetweenReads{500};
 
 }  // namespace
 
-WatchedFiles::WatchedFiles(std::string what, std::vector<std::string> paths, Apply apply)
-    : what_(std::move(what)), paths_(std::move(paths)), apply_(std::move(apply)) {
+WatchedFiles::WatchedFiles(std::string what, std::vector<std::string> paths, Apply apply,
+                           std::function<void()> on_unreadable)
+    : what_(std::move(what)),
+      paths_(std::move(paths)),
+      apply_(std::move(apply)),
+      on_unreadable_(std::move(on_unreadable)) {
   const Reading first = read();
   require(first.failure.empty(), "cannot read ", what_, ": ", first.failure);
   apply_(first.contents);
@@ -44,12 +48,13 @@ void WatchedFiles::watch(Reading tried, const std::stop_token& stop) const {
   while (!never.wait_for(lock, stop, kBetweenReads, [&] { return stop.stop_requested(); })) {
     const Reading now = read();
     if (std::exchange(last, now) != now || std::exchange(tried, now) == now) continue;
+    if (!now.failure.empty() && on_unreadable_) on_unreadable_();
     const auto error = error_of([&] {
       require(now.failure.empty(), now.failure);
       apply_(now.contents);
     });
     if (error) {
-      log_warning(cat("Did not reload ", what_, ", so nothing changes: ", error->what()));
+      log_warning(cat("Did not reload ", what_, ": ", error->what()));
     } else {
       log_info("Reloaded " + what_);
     }

@@ -100,17 +100,43 @@ def test_a_key_that_leaves_the_file_stops_working_even_in_an_open_stream(
     with serve(served_models / "quick", "--api-keys", keys) as server:
         frames = queue.Queue()
         stream = server.stub.DetectStream(iter(frames.get, None), metadata=[*bearer(USER).items()])
-        keys.write_text("short")
-        server.wait_for_log("Did not reload the API keys.*line 1")
+        keys.write_text(f"short\n{USER}")
+        server.wait_for_log("Left out the malformed lines.*line 1")
         frames.put(pb.DetectRequest(image=cells))
         assert next(stream).detections
 
         keys.write_text(ADMIN)
-        server.wait_for_log("Reloaded the API keys")
+        wait_until(lambda: server.http("GET", "/metrics", None, bearer(ADMIN)).status == 200)
         frames.put(pb.DetectRequest(image=cells))
         assert failure(next, stream)[0] == grpc.StatusCode.UNAUTHENTICATED
         frames.put(None)
-        assert server.http("GET", "/metrics", None, bearer(ADMIN)).status == 200
+
+
+def test_a_removed_key_stops_working_whatever_else_is_wrong_with_the_file(tmp_path):
+    keys = tmp_path / "keys.txt"
+    keys.write_text(f"{USER}\n{ADMIN}\n")
+    with serve("--repository", tmp_path, "--api-keys", keys) as server:
+
+        def statuses():
+            return [server.http("GET", "/v2", None, bearer(key)).status for key in (USER, ADMIN)]
+
+        assert statuses() == [200, 200]
+        keys.write_text(f"short\n{ADMIN}\n")
+        wait_until(lambda: statuses() == [401, 200])
+        keys.unlink()
+        wait_until(lambda: statuses() == [401, 401])
+        keys.write_text(f"{USER}\n{ADMIN} misspelt\n")
+        wait_until(lambda: statuses() == [200, 401])
+
+
+@pytest.mark.parametrize("flag", ["--api-keys", "--tls-cert", "--tls-key", "--tls-client-ca"])
+def test_an_empty_setting_stops_the_start(flag, tmp_path):
+    command = ["serve", "--repository", tmp_path, "--grpc-port", 0, "--http-port", 0]
+    variable = "BOXCAR" + flag[1:].upper().replace("-", "_")
+    assert f"{flag}: it is empty" in boxcar(*command, flag, "", status=2, timeout=60).stderr
+    assert flag in boxcar(*command, f"{flag}=", status=2, timeout=60).stderr
+    refused = boxcar(*command, env={variable: ""}, status=2, timeout=60)
+    assert f"{variable}: it is empty" in refused.stderr
 
 
 @pytest.mark.parametrize(
