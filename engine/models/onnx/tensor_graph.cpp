@@ -4,7 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "engine/base/error.h"
+#include "engine/base/error_of.h"
+#include "engine/models/onnx/separate_rows.h"
 #include "engine/runtime/executor.h"
 #include "engine/tensor/visit_dtype.h"
 
@@ -14,8 +15,25 @@ namespace {
 /// Of an output's largest value. Kernels sum in another order when the batch differs.
 constexpr double kRowTolerance = 1e-3;
 constexpr size_t kMostProbeBytes = size_t{1} << 30U;
+constexpr const char* kIndependentRows = "independent_rows";
 
 bool has_free_rows(const Port& port) { return !port.shape->empty() && port.shape->front() == kAny; }
+
+/// Takes `independent_rows` out of `batching`, whose other keys are for the scheduler.
+bool take_promise_of_independent_rows(Settings& settings) {
+  const Datum* batching = settings.find("batching");
+  const Datum* promise =
+      batching != nullptr && batching->is_map() ? batching->find(kIndependentRows) : nullptr;
+  if (promise == nullptr) return false;
+  const bool promised = with_context(kIndependentRows, [&] { return promise->as_bool(); });
+  std::vector<std::string> keys = batching->keys();
+  std::erase(keys, kIndependentRows);
+  std::vector<Datum> values;
+  values.reserve(keys.size());
+  for (const std::string& key : keys) values.push_back(*batching->find(key));
+  settings.set("batching", Datum::map(std::move(keys), std::move(values)), Source::kGiven);
+  return promised;
+}
 
 std::vector<Shape> shapes_of(const TensorGraph::Tensors& tensors) {
   std::vector<Shape> shapes;
@@ -72,15 +90,23 @@ TensorGraph::TensorGraph(OnnxModel model, Settings settings, std::shared_ptr<con
   require(foreign.empty(), "a graph of plain tensors has no ", join(foreign), "; remove that");
   const Datum* given = settings.find("example_shapes");
   example_ = choose_example(model, given != nullptr && !given->is_null() ? given : nullptr);
+  const bool promised = take_promise_of_independent_rows(settings);
   info_ = {.architecture = "onnx:tensors",
            .parameters = model.parameters,
            .settings = std::move(settings)};
   inputs_ = std::move(model.inputs);
   outputs_ = std::move(model.outputs);
-  model_ = std::make_unique<CompiledModel>(std::move(model.graph), std::move(backend), threads);
   batches_ = !inputs_.empty() && std::ranges::all_of(inputs_, has_free_rows) &&
              std::ranges::all_of(outputs_, has_free_rows);
+  batches_ = batches_ && (promised || keeps_rows_separate(model.graph, example_));
+  model_ = std::make_unique<CompiledModel>(std::move(model.graph), std::move(backend), threads);
+  if (batches_ && !promised && error_of([&] { batches_ = grows_with_rows(threads); })) {
+    batches_ = false;
+  }
   batches_ = batches_ && rows_are_independent(threads);  // Which runs a batch.
+  require(batches_ || !promised, "batching: ", kIndependentRows,
+          " needs a free first axis in every input and output, and rows that get the same together "
+          "as alone, which this graph does not have; remove it");
 }
 
 TensorGraph::~TensorGraph() = default;
@@ -118,12 +144,11 @@ bool TensorGraph::gives_rows_what_they_get_alone(Spread spread, int threads) con
   return true;
 }
 
-/// A free first axis is not enough: a graph may sum over it, or have been traced for one size.
+/// A trial, which can show that rows mix but never that they do not.
 bool TensorGraph::rows_are_independent(int threads) const {
   bool narrow_passes = false;
   try {
-    narrow_passes =
-        grows_with_rows(threads) && gives_rows_what_they_get_alone(Spread::kNarrow, threads);
+    narrow_passes = gives_rows_what_they_get_alone(Spread::kNarrow, threads);
     return narrow_passes && gives_rows_what_they_get_alone(Spread::kWide, threads);
   } catch (const Error&) {
     return narrow_passes;  // Wide values may be past the end of a table.
