@@ -92,6 +92,8 @@ Routed infer(const Services& services, SideThread& json_thread, const Match& mat
     call.names.set_model_version(match.part("version"));
     takes_images = model->detector != nullptr;
     check_body_is_bare(match.head);
+    require(match.query.empty(), "this route reads no query, and got ", quote(match.query),
+            "; put options in the body's \"parameters\"");
     if (!match.head.has("inference-header-content-length")) return;
     call.json_bytes = with_context("Inference-Header-Content-Length", [&] {
       return parse_integer(match.head.header("inference-header-content-length"), 0,

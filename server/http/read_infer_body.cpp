@@ -40,6 +40,18 @@ const json& need(const json& object, const char* key, json::value_t kind) {
   return *found;
 }
 
+/// A misspelt "parameters", or an option beside it, would be lost.
+void check_request_keys(const json& request) {
+  for (const auto& item : request.items()) {
+    const std::string& key = item.key();
+    // KServe's client repeats what the path says.
+    require(key == "id" || key == "parameters" || key == "inputs" || key == "outputs" ||
+                key == "model_name" || key == "model_version",
+            "a request has no ", quote(key),
+            "; it has id, inputs, outputs and parameters, which holds the options");
+  }
+}
+
 void read_parameter_map(const json& owner, Parameters& parameters) {
   if (find(owner, "parameters", json::value_t::object) == nullptr) return;
   for (const auto& [name, value] : need(owner, "parameters", json::value_t::object).items()) {
@@ -174,6 +186,7 @@ InferBody read_infer_body(std::string bytes, std::optional<size_t> json_bytes, c
     body.message.add_raw_input_contents(with_context(
         "input " + quote(input.name()), [&] { return read_input(described, binary, input); }));
   }
+  check_request_keys(request);
   require(binary.empty(), "the body has ", binary.size(),
           " bytes that no input's binary_data_size takes");
   with_context("outputs", [&] { read_outputs(request, body); });

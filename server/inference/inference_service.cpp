@@ -121,6 +121,7 @@ void InferenceService::infer(inference::ModelInferRequest message, const Caller&
     check_id(message.id());
     common.id = message.id();
     common.pinned = pipeline_.find_model(message.model_name(), message.model_version());
+    check_parameter_names(message, common.pinned->detector != nullptr);
     read_parameters(message.parameters(), common);
     common.belongs_to(caller);
     wanted = wanted_outputs(message, *common.pinned);

@@ -1,5 +1,6 @@
 #include "server/inference/parameters.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <limits>
@@ -7,6 +8,40 @@
 #include "server/base/parsing.h"
 
 namespace boxcar {
+namespace {
+
+/// What other servers' clients add by themselves, and what is refused elsewhere with its own cure.
+bool is_conventional(const std::string& name) {
+  return name.starts_with("triton_") || name.starts_with("shared_memory_") ||
+         name == "sequence_id" || name == "sequence_start" || name == "sequence_end" ||
+         name == "content_type" || name == "headers";
+}
+
+void check_names(const Parameters& parameters, const std::vector<std::string>& known,
+                 std::string_view owner) {
+  for (const auto& [name, value] : parameters) {
+    if (is_conventional(name) || std::ranges::count(known, name) > 0) continue;
+    fail(Code::kInvalidArgument, owner, " has no parameter ", quote(name), "; it takes ",
+         join(known));
+  }
+}
+
+}  // namespace
+
+void check_parameter_names(const inference::ModelInferRequest& message, bool is_detector) {
+  std::vector<std::string> known = {"priority", "timeout", "latest_only", "binary_data_output"};
+  if (is_detector) {
+    known.insert(known.begin(), {"threshold", "max_detections", "labels", "pixel_format"});
+  }
+  check_names(message.parameters(), known, "a request to this model");
+  for (const auto& input : message.inputs()) {
+    check_names(input.parameters(), {"binary_data_size"}, "an input");
+  }
+  for (const auto& output : message.outputs()) {
+    if (output.parameters().count("classification") > 0) continue;  // Refused as unsupported.
+    check_names(output.parameters(), {"binary_data"}, "an output");
+  }
+}
 
 std::optional<std::string> find_parameter(const Parameters& parameters, const std::string& name) {
   const auto found = parameters.find(name);

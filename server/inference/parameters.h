@@ -13,7 +13,11 @@ std::optional<std::string> find_parameter(const Parameters& parameters, const st
 /// False if it is missing.
 bool is_switched_on(const Parameters& parameters, const std::string& name);
 
-/// Sets the options that the parameters name. The protocol lets a client add any others.
+/// Fails on a parameter that would have no effect: one that is misspelt, is on a tensor when it
+/// belongs to the request, or is a detector's when the model is none.
+void check_parameter_names(const inference::ModelInferRequest& message, bool is_detector);
+
+/// Sets the options that the parameters name.
 void read_parameters(const Parameters& parameters, Request& request);
 
 }  // namespace boxcar

@@ -64,7 +64,7 @@ def test_pixels_get_them_too(triton, mixed_server, photos):
 
 
 def test_parameters_are_the_requests_options(triton, mixed_server, cells):
-    parameters = {"threshold": 0.01, "labels": "red cell,3", "max_detections": "7", "other": True}
+    parameters = {"threshold": 0.01, "labels": "red cell,3", "max_detections": "7"}
     result = triton.run("quick", files(cells), parameters=parameters, priority=1, timeout=10**9)
     expected = native(mixed_server, cells, threshold=0.01, labels=["1", "3"], max_detections=7)
     assert detections(result) == [expected] and len(expected) == 7
@@ -92,6 +92,7 @@ def test_a_wrong_request_names_its_cause(triton, cells):
     refused("output_form: tensors", {"image": np.zeros((1, 3, 8, 8), np.float32)})
     refused("image 1: .*JPEG", files(cells, cells[:5000], cells))
     refused("max-request-images", files(*[cells] * 7))
+    refused("no parameter 'treshold'; it takes threshold", parameters={"treshold": 0.5})
     refused("threshold: expected a number from 0 to 1", parameters={"threshold": 2})
     refused("no output 'masks'", outputs=[triton.api.InferRequestedOutput("masks")])
     refused("classification", outputs=[triton.api.InferRequestedOutput("scores", class_count=2)])
