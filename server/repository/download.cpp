@@ -16,6 +16,8 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto kPoll = 100ms;
+/// Twice the window of the hub's rate limits.
+constexpr uint64_t kLongestWaitSeconds = 600;
 constexpr uint64_t kMaxUnannouncedBytes = uint64_t{4} << 30U;
 
 void notify(const DownloadObserver& observer, const std::string& text) {
@@ -108,7 +110,7 @@ class Downloader {
                furthest > 0 ? "; run the command again to resume" : "");
         }
         notify(observer_, cat("downloading ", quote(job_.name), ": ", error.what(), "; retrying"));
-        back_off(failures, observer_);
+        back_off(failures, std::exchange(asked_seconds_, 0), observer_);
       }
     }
   }
@@ -135,6 +137,7 @@ class Downloader {
     const HttpReply reply = http_.send(request);
     if (reply.status == 416) return;  // We have it all or too much; the checksum says which.
     if (!reply.is_success()) {
+      asked_seconds_ = reply.seconds_to_wait();
       fail(reply.is_temporary_failure() ? Code::kUnavailable : Code::kNotFound, origin_of(job_.url),
            " answers HTTP ", reply.status, " for ", quote(job_.name));
     }
@@ -159,6 +162,7 @@ class Downloader {
   const std::filesystem::path path_;
   CacheFile partial_;
   Meter meter_;
+  uint64_t asked_seconds_ = 0;  ///< The wait that the last refusal asked for.
 };
 
 }  // namespace
@@ -179,8 +183,14 @@ void check_cancelled(const DownloadObserver& observer) {
   }
 }
 
-void back_off(int failures, const DownloadObserver& observer) {
-  const Clock::time_point until = Clock::now() + kPoll * (1 << failures);
+void back_off(int failures, uint64_t asked_seconds, const DownloadObserver& observer) {
+  if (asked_seconds > kLongestWaitSeconds) {
+    fail(Code::kUnavailable, "the server takes no more requests for ", asked_seconds,
+         " s; run the command again then");
+  }
+  if (asked_seconds > 0) notify(observer, cat("waiting ", asked_seconds, " s, as the server asks"));
+  const Clock::time_point until =
+      Clock::now() + std::chrono::seconds(asked_seconds) + kPoll * (1 << failures);
   while (Clock::now() < until) {
     check_cancelled(observer);
     std::this_thread::sleep_for(kPoll);

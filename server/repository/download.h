@@ -31,8 +31,9 @@ void download(const Download& job, HttpClient& http, const DownloadObserver& obs
 /// Fails with kCancelled if the observer asks for that.
 void check_cancelled(const DownloadObserver& observer);
 
-/// Waits before attempt number `failures` + 1, longer each time.
-void back_off(int failures, const DownloadObserver& observer);
+/// Waits before attempt number `failures` + 1, longer each time, and at least as long as the
+/// server asked. Fails if that is too long to wait for.
+void back_off(int failures, uint64_t asked_seconds, const DownloadObserver& observer);
 
 inline constexpr int kMaxAttempts = 4;
 

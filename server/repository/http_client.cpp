@@ -7,6 +7,7 @@
 #include <cctype>
 #include <charconv>
 #include <chrono>
+#include <ctime>
 #include <exception>
 
 #include "engine/base/ascii.h"
@@ -129,6 +130,21 @@ std::optional<uint64_t> HttpReply::number(std::string_view name) const {
   const bool valid =
       std::from_chars(text.data(), text.data() + text.size(), value).ec == std::errc();
   return valid ? std::optional(value) : std::nullopt;
+}
+
+uint64_t HttpReply::seconds_to_wait() const {
+  if (const std::optional<uint64_t> seconds = number("retry-after")) return *seconds;
+  if (const time_t date = curl_getdate(header("retry-after").c_str(), nullptr); date > 0) {
+    return static_cast<uint64_t>(std::max<time_t>(date - std::time(nullptr), 0));
+  }
+  // The hub's own form is `RateLimit: "resolvers";r=0;t=55`.
+  const std::string limit = header("ratelimit");
+  const size_t reset = limit.rfind("t=");
+  uint64_t seconds = 0;
+  if (status == 429 && reset != std::string::npos) {
+    std::from_chars(limit.data() + reset + 2, limit.data() + limit.size(), seconds);
+  }
+  return seconds;
 }
 
 HttpClient::HttpClient() : curl_(nullptr, curl_easy_cleanup) {}

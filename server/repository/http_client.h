@@ -18,6 +18,9 @@ struct HttpReply {
   std::string header(std::string_view name) const;
   std::optional<uint64_t> number(std::string_view name) const;
 
+  /// How many seconds the server wants left before the next attempt; 0 if it does not say.
+  uint64_t seconds_to_wait() const;
+
   bool is_success() const { return status == 200 || status == 206; }
   /// Whether asking again later may help.
   bool is_temporary_failure() const { return status >= 500 || status == 429 || status == 408; }

@@ -103,11 +103,29 @@ std::string HubFolder::url_of(const std::string& name) const {
              url_encode(commit_.empty() ? source_.revision : commit_), '/', url_encode(name, "/"));
 }
 
+// The hub refuses an expired token even for a model that needs none.
+HttpReply HubFolder::send(HttpRequest request) {
+  request.token = token_;
+  HttpReply reply = http_.send(request);
+  if (reply.status != 401 || token_.empty()) return reply;
+  request.token.clear();
+  HttpReply anonymous = http_.send(request);
+  if (anonymous.is_temporary_failure()) return anonymous;
+  if (anonymous.status == 401 || anonymous.status == 403 ||
+      anonymous.header("x-error-code") == "RepoNotFound") {
+    return reply;
+  }
+  token_.clear();
+  if (observer_.notice) observer_.notice("the hub refuses your token; going on without it");
+  return anonymous;
+}
+
 // The hub describes a large file in its redirect to the storage host, whose own headers say
 // nothing of use. Other redirects lead to a repository's new name, or from a mirror.
 HttpReply HubFolder::ask(const std::string& name) {
   std::string commit;
-  HttpRequest request{url_of(name), environment_.token, environment_.metadata_timeout_seconds};
+  HttpRequest request{.url = url_of(name),
+                      .timeout_seconds = environment_.metadata_timeout_seconds};
   request.on_tick = [&] { check_cancelled(observer_); };
   request.on_redirect = [&](const HttpReply& reply) {
     if (commit.empty()) commit = reply.header("x-repo-commit");
@@ -116,14 +134,16 @@ HttpReply HubFolder::ask(const std::string& name) {
   // With a copy to fall back on, starting quickly matters more than trying hard.
   const int attempts = has_cached_copy() ? 1 : kMaxAttempts;
   for (int failures = 1;; ++failures) {
+    uint64_t asked_seconds = 0;
     try {
-      HttpReply reply = http_.send(request);
+      HttpReply reply = send(request);
+      asked_seconds = reply.seconds_to_wait();
       if (reply.is_temporary_failure()) refuse(reply);
       reply.headers.emplace("x-repo-commit", commit);
       return reply;
     } catch (const Error& error) {
       if (error.code() != Code::kUnavailable || failures == attempts) throw;
-      back_off(failures, observer_);
+      back_off(failures, asked_seconds, observer_);
     }
   }
 }
@@ -157,7 +177,7 @@ void HubFolder::fetch(const std::string& name, const RemoteFile& remote) {
   }
   download({.name = name,
             .url = url_of(name),
-            .token = environment_.token,
+            .token = token_,
             .timeout_seconds = environment_.download_timeout_seconds,
             .destination = cache_.blob(etag),
             .lock = cache_.lock(etag),

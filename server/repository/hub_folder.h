@@ -42,6 +42,7 @@ class HubFolder final : public ModelFolder {
 
   std::optional<std::filesystem::path> obtain(const std::string& name);
   std::string url_of(const std::string& name) const;
+  HttpReply send(HttpRequest request);
   HttpReply ask(const std::string& name);
   std::optional<RemoteFile> look_up(const std::string& name);
   void fetch(const std::string& name, const RemoteFile& remote);
@@ -52,6 +53,7 @@ class HubFolder final : public ModelFolder {
   const DownloadObserver& observer_;
   const HubCache cache_;
   HttpClient http_;
+  std::string token_ = environment_.token;  ///< Empty once it has turned out to be in the way.
   std::string commit_;
   std::set<std::filesystem::path> found_;
 };

@@ -24,6 +24,8 @@ class Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, headers["Range"], headers["Authorization"])
         self.server.requests.append(request)
         with suppress(ConnectionError):
+            if time.time() < self.server.limited_until:
+                return self.start(429, self.server.limit_headers)
             self.server.answer(self)
 
     do_HEAD = do_GET
@@ -45,6 +47,7 @@ class Site(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.files, self.requests, self.faults = {}, [], []
+        self.limited_until, self.limit_headers = 0, {}  # Until then, every answer is a 429.
         self.proceed = threading.Event()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
@@ -102,6 +105,7 @@ class Hub(Site):
         self.storage, self.commits, self.refs = storage, {}, {}
         self.refusal = None  # A status and an X-Error-Code, for every request.
         self.silent = False
+        self.expired_token = None
         super().__init__()
 
     def publish(self, files, revision="main"):
@@ -118,6 +122,8 @@ class Hub(Site):
             return self.proceed.wait(30)
         if self.refusal:
             return handler.start(self.refusal[0], {"X-Error-Code": self.refusal[1]})
+        if handler.headers["Authorization"] == f"Bearer {self.expired_token}":
+            return handler.start(401)
         repository, _, rest = handler.path[1:].partition("/resolve/")
         if repository == "acme/former-name":
             return handler.start(307, {"Location": f"/{self.repository}/resolve/{rest}"})

@@ -5,13 +5,19 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import formatdate
 from functools import partial
+from pathlib import Path
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
 from filelock import FileLock
 from huggingface_hub import hf_hub_download, scan_cache_dir
+from huggingface_hub.utils._shared_blobs import publish_blob_to_shared_store
+from onnx.helper import make_node
+from support import onnx_files
 from support.loading import PROBE, assert_same_weights, environment, load, refusal
 from support.paths import BOXCAR
 
@@ -96,8 +102,9 @@ def test_the_cache_is_laid_out_as_huggingface_hub_lays_it_out(
     load(hub.model, env=env)
     for name in ("config.json", "preprocessor_config.json", "model.safetensors"):
         python_download(name, cache_dir=tmp_path / "theirs")
-    with pytest.raises(Exception, match="404"):
-        python_download("model.yaml", cache_dir=tmp_path / "theirs")
+    for name in ("model.yaml", "adapter_config.json", "labels.txt"):
+        with pytest.raises(Exception, match="404"):
+            python_download(name, cache_dir=tmp_path / "theirs")
     assert contents(cache) == contents(tmp_path / "theirs")
     scanned = scan_cache_dir(cache)
     assert [repo.repo_id for repo in scanned.repos] == [hub.repository]
@@ -234,6 +241,58 @@ def test_a_download_outlasts(faults, hub, storage, env):
     storage.faults = list(faults)
     assert_same_weights(load(hub.model, env=env | {"HF_HUB_DOWNLOAD_TIMEOUT": 1}), WEIGHTS)
     assert len(storage.downloads()) == len(faults)
+
+
+@pytest.mark.parametrize("form", ["seconds", "date", "ratelimit", "storage"])
+def test_a_rate_limit_is_waited_out(form, hub, storage, env):
+    site = storage if form == "storage" else hub
+    site.limited_until = time.time() + 3
+    site.limit_headers = {
+        "date": {"Retry-After": formatdate(site.limited_until + 1, usegmt=True)},
+        "ratelimit": {"RateLimit": '"resolvers";r=0;t=3'},
+    }.get(form, {"Retry-After": 3})
+    loaded = load(hub.model, env=env)
+    assert_same_weights(loaded, WEIGHTS)
+    assert site.requests.count(site.requests[0]) <= 2
+
+
+def test_a_rate_limit_too_long_to_wait_out_says_when_it_ends(hub, env):
+    hub.limited_until, hub.limit_headers = time.time() + 3600, {"Retry-After": 3600}
+    assert "no more requests for 3600 s" in refusal(hub.model, env=env)
+    assert len(hub.requests) == 1
+
+
+def test_an_expired_token_is_no_bar_to_a_public_model(hub, env):
+    hub.expired_token = "old"
+    loaded = load(hub.model, env=env | {"HF_TOKEN": "old"})
+    assert_same_weights(loaded, WEIGHTS)
+    assert "refuses your token" in str(loaded.notices)
+    assert "token is valid" in refusal("hf:acme/private", env=env | {"HF_TOKEN": "old"})
+
+
+@pytest.mark.parametrize("shared", [["data"], ["model.onnx"], ["data", "model.onnx"]], ids=str)
+def test_external_data_is_found_among_shared_blobs(shared, hub, cache, python_download, tmp_path):
+    x = np.arange(1000, dtype=np.float32)
+    ports = [onnx_files.port("x", [1000])], [onnx_files.port("y", [1000])]
+    graph = onnx_files.graph([make_node("Add", ["x", "w"], ["y"])], *ports, w=x)
+    onnx_files.save(tmp_path / "model.onnx", graph, save_as_external_data=True, location="data")
+    names = ["data", "model.onnx"]
+    hub.publish({f"onnx/{name}": (tmp_path / name).read_bytes() for name in names})
+    paths = {name: Path(python_download(f"onnx/{name}")) for name in names}
+    for name in shared:
+        blob = paths[name].resolve()
+        publish_blob_to_shared_store(
+            blob_path=str(blob),
+            xet_hash=blob.name,
+            cache_dir=cache,
+            expected_size=blob.stat().st_size,
+        )
+        assert paths[name].resolve().is_relative_to(cache / "blobs")
+    np.testing.assert_array_equal(onnx_files.run(paths["model.onnx"], {"x": x})[0], 2 * x)
+
+    paths["data"].unlink()
+    paths["data"].symlink_to(tmp_path / "data")
+    assert "outside the model's folder" in onnx_files.refusal(paths["model.onnx"], {"x": x})
 
 
 def test_a_killed_download_is_resumed_by_the_next_process(hub, storage, env, cache):
