@@ -20,7 +20,8 @@ Server::Server(const ServeOptions& options)
       pipeline_(options.pipeline, observer()),
       repository_(
           options.repository, pipeline_,
-          {std::bind_front(&Server::load, this), std::bind_front(&Metrics::count_load, &metrics_)}),
+          {std::bind_front(&Server::load, this), std::bind_front(&Metrics::count_load, &metrics_),
+           [this] { announce_readiness(); }}),
       inference_(pipeline_, repository_, statistics_, {version(), options.max_request_images}),
       services_{pipeline_,
                 inference_,
@@ -29,7 +30,7 @@ Server::Server(const ServeOptions& options)
                 certificates_,
                 grpc_port_.port(),
                 [this] { return failure(); },
-                [this] { return !leaving_ && pipeline_.ready(); }},
+                [this] { return ready(); }},
       router_(services_, http_port_.is_loopback()),
       grpc_(grpc_port_, services_, options.grpc),
       http_(http_port_, router_, options.http) {
@@ -78,10 +79,22 @@ void Server::run(const std::vector<ModelSource>& sources) {
   repository_.scan(true);
   pipeline_.open();
   if (!pipeline_.ready()) return;
-  grpc_.announce_readiness();
-  log_info(ready_message());
+  announce_readiness();
   stop_waiting_for_log();
   repository_.run();
+}
+
+bool Server::ready() const {
+  return !leaving_ && pipeline_.ready() && !repository_.serves_nothing_it_should();
+}
+
+void Server::announce_readiness() {
+  if (leaving_ || !pipeline_.ready()) return;
+  const bool is_ready = ready();
+  if (std::exchange(announced_, is_ready) == is_ready) return;
+  grpc_.announce_readiness();
+  if (is_ready) return log_info(ready_message());
+  log_warning("Not ready until one of the repository's models has loaded");
 }
 
 void Server::leave(Seconds delay) {

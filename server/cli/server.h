@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -46,6 +47,9 @@ class Server {
  private:
   PipelineObserver observer();
   ModelHandle load(const ModelSource& source);
+  bool ready() const;
+  /// Tells the log and the clients that watch, if readiness has changed since it last did.
+  void announce_readiness();
   std::string failure() const;
   void log_exposure() const;
   std::string ready_message() const;
@@ -53,6 +57,7 @@ class Server {
   const ServeOptions& options_;
   std::atomic<bool> stopping_ = false;
   std::atomic<bool> leaving_ = false;
+  std::optional<bool> announced_;  ///< For the thread in run().
   const ApiKeys keys_;
   const Certificates certificates_;
   Listener grpc_port_;

@@ -46,7 +46,8 @@ Route health(const Services& services, const char* path, bool needs_ready, const
             const std::string failure = services.failure();
             if (!failure.empty()) fail(Code::kUnavailable, failure);
             if (needs_ready && !services.ready()) {
-              fail(Code::kUnavailable, "the server is loading its models, or stopping");
+              fail(Code::kUnavailable,
+                   "the server is loading its models, has none that loads, or is stopping");
             }
             return HttpResponse{.body = cat(body, '\n')};
           }};

@@ -18,15 +18,6 @@ constexpr const char* kUnsettled = "its files are still changing";
 constexpr Seconds kBetweenRetirements{0.05};
 constexpr Seconds kRetryWithoutRoom{30};
 
-fs::path real_root(const std::string& root) {
-  if (root.empty()) return {};
-  std::error_code error;
-  fs::path real = fs::canonical(root, error);
-  require(!error && fs::is_directory(real, error), "--repository ", quote_path(root),
-          " is not a folder; give one that holds NAME/1/model.yaml and the weights");
-  return real;
-}
-
 /// A load that the kernel would end takes the versions that are being served with it.
 void check_room(const VersionFiles& files) {
   const size_t needed = 2 * files.largest_bytes;  // As read, and as packed.
@@ -40,14 +31,20 @@ void check_room(const VersionFiles& files) {
 
 Repository::Repository(const RepositoryOptions& options, Pipeline& pipeline, Hooks hooks)
     : options_(options),
-      root_(real_root(options.root)),
       pipeline_(pipeline),
-      hooks_(std::move(hooks)) {}
+      hooks_(std::move(hooks)),
+      root_(options.root.empty() ? fs::path() : real_root(options.root)) {}
+
+Repository::Listings Repository::list() {
+  const fs::path before = std::exchange(root_, real_root(options_.root));
+  if (root_ != before) log_info("The repository is now " + quote_path(root_));
+  return list_repository(root_);
+}
 
 void Repository::scan(bool at_once) {
   if (root_.empty()) return;
   Listings listings;
-  const auto error = error_of([&] { listings = list_repository(root_); });
+  const auto error = error_of([&] { listings = list(); });
   const std::string problem = error ? error->what() : "";
   if (std::exchange(root_problem_, problem) != problem && error) {
     log_warning("The models stay as they are: " + problem);
@@ -208,8 +205,10 @@ bool Repository::stopping() const {
 }
 
 void Repository::publish() {
-  const std::lock_guard lock(mutex_);
+  std::unique_lock lock(mutex_);
   published_ = entries_;
+  lock.unlock();
+  hooks_.on_change();
 }
 
 }  // namespace boxcar

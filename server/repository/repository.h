@@ -26,6 +26,8 @@ class Repository {
   struct Hooks {
     std::function<ModelHandle(const ModelSource&)> load;
     std::function<void(const std::string& name, bool succeeded)> on_load;
+    /// What serves_nothing_it_should() says may have changed.
+    std::function<void()> on_change;
   };
 
   enum class Change { kLoad, kUnload };
@@ -54,6 +56,9 @@ class Repository {
   /// Every version on disk or being served, and the pipeline's other models. It reads the disk.
   std::vector<Row> index() const;
 
+  /// Whether the pipeline has no model, though the folder has one that no call has unloaded.
+  bool serves_nothing_it_should() const;
+
  private:
   using Listings = std::map<std::string, ModelListing>;
 
@@ -78,6 +83,8 @@ class Repository {
     Done done;
   };
 
+  /// Follows the root to where it leads now, since it may be a link, and lists that.
+  Listings list();
   void update(const std::string& name, const ModelListing& listing, bool at_once);
   bool try_version(const ModelSource& source, const VersionFiles& files, Entry& entry);
   void note(const ModelSource& source, const std::string& problem, Entry& entry);
@@ -88,11 +95,11 @@ class Repository {
   bool stopping() const;
 
   const RepositoryOptions options_;
-  const std::filesystem::path root_;
   Pipeline& pipeline_;
   const Hooks hooks_;
 
   // For the one thread.
+  std::filesystem::path root_;
   std::map<std::string, Entry> entries_;
   std::vector<ModelHandle> retiring_;
   std::string root_problem_;

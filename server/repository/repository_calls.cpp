@@ -42,7 +42,7 @@ void Repository::carry_out(const Request& request) {
     known->second.unloaded = true;
     return unload(name);
   }
-  const Listings listings = list_repository(root_);
+  const Listings listings = list();
   const auto listing = listings.find(name);
   if (listing == listings.end()) {
     fail(Code::kNotFound, "the repository has no model ", quote(name),
@@ -62,9 +62,16 @@ void Repository::carry_out(const Request& request) {
           problem);
 }
 
+bool Repository::serves_nothing_it_should() const {
+  if (!pipeline_.models().empty()) return false;
+  const std::lock_guard lock(mutex_);
+  return std::ranges::any_of(published_, [](const auto& entry) { return !entry.second.unloaded; });
+}
+
 std::vector<Repository::Row> Repository::index() const {
   Listings listings;
-  if (!root_.empty()) error_of([&] { listings = list_repository(root_); });
+  if (!options_.root.empty())
+    error_of([&] { listings = list_repository(real_root(options_.root)); });
   std::map<std::string, int64_t> served;
   for (const ModelHandle& model : pipeline_.models()) {
     served[model->name] = model->version;

@@ -8,6 +8,7 @@
 #include "engine/base/error_of.h"
 #include "engine/formats/input_file.h"
 #include "server/repository/model_source.h"
+#include "server/repository/whole_file.h"
 
 namespace boxcar {
 namespace {
@@ -70,6 +71,14 @@ void describe_files(const fs::path& folder, const fs::path& root, int depth,
 
 }  // namespace
 
+fs::path real_root(const std::string& root) {
+  std::error_code error;
+  fs::path real = fs::canonical(root, error);
+  require(!error && fs::is_directory(real, error), "--repository ", quote_path(root),
+          " is not a folder; give one that holds NAME/1/model.yaml and the weights");
+  return real;
+}
+
 std::map<std::string, ModelListing> list_repository(const fs::path& root) {
   std::map<std::string, ModelListing> models;
   for (const fs::path& entry : list_folder(root)) {
@@ -98,7 +107,9 @@ VersionFiles look_at_version(const fs::path& folder, const fs::path& root) {
 
 std::optional<fs::path> ConfinedFolder::find(const std::string& name) {
   require(is_inside(path_ / name, root_), quote(name), kOutside);
-  return folder_.find(name);
+  std::optional<fs::path> path = folder_.find(name);
+  if (std::error_code error; path && fs::is_regular_file(*path, error)) check_is_whole(*path);
+  return path;
 }
 
 }  // namespace boxcar

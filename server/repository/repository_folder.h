@@ -16,6 +16,9 @@ struct ModelListing {
   std::string problem;                                                ///< Why there are none.
 };
 
+/// Where `root` leads now. Fails unless that is a folder.
+std::filesystem::path real_root(const std::string& root);
+
 /// By name. `root` is a real path. Fails only if the root itself cannot be listed.
 std::map<std::string, ModelListing> list_repository(const std::filesystem::path& root);
 
@@ -30,7 +33,8 @@ struct VersionFiles {
 VersionFiles look_at_version(const std::filesystem::path& folder,
                              const std::filesystem::path& root);
 
-/// A folder that fails on a file which `..`, a whole path or a link would take outside `root`.
+/// A folder that fails on a file which `..`, a whole path or a link would take outside `root`,
+/// and on one that is only partly copied.
 class ConfinedFolder final : public ModelFolder {
  public:
   ConfinedFolder(const std::filesystem::path& path, std::filesystem::path root)

@@ -1,3 +1,4 @@
+import hashlib
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -5,6 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import pytest
+import safetensors.torch
+import torch
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from onnx.helper import make_node
 from support.command import boxcar
 from support.onnx_files import graph, port, save
@@ -100,6 +104,71 @@ def test_a_half_copied_or_broken_version_leaves_the_old_one_and_says_why(reposit
         (folder / "weights.pth").write_bytes(b"junk")
         server.wait_for_log("version 2 is not loaded, and version 2 goes on serving")
         assert version_of(server, cells) == 2
+
+
+def test_a_preallocated_file_or_a_cut_off_config_waits_until_it_is_whole(repository, cells):
+    repository.add(1)
+    state = torch.load(repository.weights)
+    whole = safetensors.torch.save({name: value.contiguous() for name, value in state.items()})
+    half, gap = len(whole) // 2, 1 << 20
+    with repository.serve() as server:
+
+        def held_back(version, words):
+            server.wait_for_log(f"version {version} is not loaded, and version 1 .*{words}", 60)
+
+        def add(version, data, config="{}"):
+            folder = repository.add(version, weights=False, settings=False)
+            (folder / "weights.safetensors").write_bytes(data)
+            (folder / "config.json").write_text(config)
+            (folder / "model.yaml").write_text(repository.settings(version))
+            return folder
+
+        for version, data in {
+            2: whole[:half].ljust(len(whole), b"\0"),
+            3: whole[:-200] + bytes(200),
+            4: whole[:half] + bytes(gap) + whole[half + gap :],
+        }.items():
+            add(version, data)
+            held_back(version, "only zeros")
+        for version, config in {5: "", 6: '{"id2label": {"0": "}"}, "mod'}.items():
+            folder = add(version, whole, config)
+            held_back(version, "config.json.*cut off")
+        assert version_of(server, cells) == 1
+        (folder / "config.json").write_text("{}")
+        wait_until(lambda: version_of(server, cells) == 6)
+
+        # Zeros that are meant.
+        pruned = whole[:-200] + bytes(200)
+        checksum = add(7, pruned) / "weights.safetensors.sha256"
+        checksum.write_text(f"{hashlib.sha256(pruned).hexdigest()}  weights.safetensors\n")
+        server.wait_for_log("serving version 7", 60)
+
+
+def test_it_is_not_ready_until_a_model_loads(repository):
+    folder = repository.add(1, weights=False)
+    with serve("--repository", repository.root, "--watch-interval", "50ms", ready=False) as server:
+        server.wait_for_log("Not ready until", 60)
+        assert [server.http("GET", path).status for path in ("/healthz", "/readyz")] == [200, 503]
+        health = health_pb2_grpc.HealthStub(server.channel)
+        watch = health.Watch(health_pb2.HealthCheckRequest(), timeout=120)
+        assert next(watch).status == health_pb2.HealthCheckResponse.NOT_SERVING
+        os.link(repository.weights, folder / "weights.pth")
+        assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
+        assert server.http("GET", "/readyz").status == 200
+
+
+def test_a_root_that_is_a_link_is_followed_when_it_is_repointed(repository, cells, tmp_path):
+    repository.add(2)
+    other = Repository(tmp_path / "other", repository.weights)
+    other.add(1)
+    link = tmp_path / "current"
+    link.symlink_to(repository.root)
+    with serve("--repository", link, "--watch-interval", "50ms") as server:
+        assert version_of(server, cells) == 2
+        (tmp_path / "next").symlink_to(other.root)
+        (tmp_path / "next").replace(link)
+        wait_until(lambda: version_of(server, cells) == 1)
+        assert list(Triton(server, "grpc").index()) == [("cells", "1")]
 
 
 def test_a_graph_that_cannot_run_or_is_not_marked_replaces_nothing(repository):
