@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include <algorithm>
 #include <atomic>
 #include <csignal>
@@ -36,11 +38,19 @@ struct ServeFlags : ServeOptions {
   std::_Exit(0);
 }
 
+/// Left to itself, glibc learns to keep freed blocks of up to 32 MiB, in a heap for each thread.
+/// With large frames, those come to hundreds of MiB that no budget counts.
+void give_large_blocks_back() {
+  mallopt(M_MMAP_THRESHOLD, 8 << 20);
+  mallopt(M_TRIM_THRESHOLD, 16 << 20);
+}
+
 int serve(const ServeFlags& options) {
   StopSignals signals;
   // A closed pipe for the log must not end the server.
   std::signal(SIGPIPE, SIG_IGN);
   raise_descriptor_limit();
+  give_large_blocks_back();
 
   const std::vector<ModelSource> sources = resolve_models(options.models);
   Server server(options);

@@ -13,6 +13,7 @@
 #include "server/grpc/event_loop.h"
 #include "server/grpc/grpc_server.h"
 #include "server/grpc/method.h"
+#include "server/grpc/read_turns.h"
 
 namespace boxcar {
 
@@ -42,6 +43,7 @@ struct CallEnvironment {
   size_t most_unsent_bytes = 0;
   // For the loop's thread only.
   size_t unsent_bytes = 0;  ///< Of answers that clients have not taken.
+  ReadTurns read_turns{services.pipeline};
   int watches = 0;
   bool ending_streams = false;
 };

@@ -16,6 +16,7 @@
 #include "server/grpc/credentials.h"
 #include "server/grpc/handed_sockets.h"
 #include "server/grpc/library_log.h"
+#include "server/pipeline/machine.h"
 
 namespace boxcar {
 namespace {
@@ -29,6 +30,8 @@ constexpr size_t kMessageSlack = size_t{64} << 20U;
 constexpr size_t kTensorSlack = size_t{1} << 20U;
 /// What does bound memory is the quota: past it, gRPC resets the calls that are arriving.
 constexpr size_t kLargestMessagesInQuota = 4;
+constexpr size_t kRoomyBudget = size_t{2} << 30U;
+constexpr int kStreamWindowBytes = 1 << 20;
 constexpr size_t kLeastUnsentBytes = size_t{32} << 20U;
 /// For clients to acknowledge the goodbye. An idle client may never do so.
 constexpr std::chrono::milliseconds kGoodbyeTime{100};
@@ -48,6 +51,14 @@ void set_limits(grpc::ServerBuilder& builder, const PipelineOptions& limits) {
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_DEFLATE, false);
   builder.SetCompressionAlgorithmSupportStatus(GRPC_COMPRESS_GZIP, false);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+}
+
+/// By its estimate of the link, gRPC lets many MiB of each stream in before any read. That is
+/// quicker over long distances, so only a small budget does without it.
+void set_flow_control(grpc::ServerBuilder& builder, const PipelineOptions& limits) {
+  if ((limits.max_memory > 0 ? limits.max_memory : default_memory_budget()) >= kRoomyBudget) return;
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kStreamWindowBytes);
 }
 
 int milliseconds(Seconds time) {
@@ -122,6 +133,7 @@ GrpcServer::GrpcServer(Listener& listener, const Services& services, const GrpcO
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   set_limits(builder, services.pipeline.options());
+  set_flow_control(builder, services.pipeline.options());
   set_keepalive(builder, options);
   for (const auto methods_of : {detector_methods, inference_methods, health_methods}) {
     builder.RegisterService(&state_->services.emplace_back(methods_of(services)));
@@ -136,6 +148,7 @@ GrpcServer::GrpcServer(Listener& listener, const Services& services, const GrpcO
   state_->environment.loop = std::make_shared<EventLoop>(std::move(queue), [this] {
     const TimePoint now = steady_now();
     for (const auto& call : state_->environment.open_calls.snapshot()) call->check_time(now);
+    state_->environment.read_turns.check_time(now);
   });
   state_->environment.loop->post([this] {
     for (RawService& service : state_->services) service.serve(state_->environment);

@@ -10,6 +10,8 @@ namespace {
 
 /// Answers go in order, so those of dropped frames wait behind the frame that is running.
 constexpr size_t kMostDroppedWaiting = 1024;
+/// Until a stream has sent a frame, it is taken for one of raw 4K.
+constexpr size_t kFirstFrameBytes = size_t{3840} * 2160 * 3;
 
 /// Reads while fewer than a window of frames are unanswered. Once it stops reading, HTTP/2's flow
 /// control stops the sender, and that covers a client which does not read its answers too.
@@ -59,13 +61,25 @@ class StreamCall final : public Call {
 
   void read_frame() {
     reading_ = true;
+    environment_.read_turns.ask(this, frame_bytes_, [this, weak = weak_from_this()] {
+      if (weak.expired() || finished() || caller_.cancelled.stop_requested()) return false;
+      read_in_turn();
+      return true;
+    });
+  }
+
+  void end() override { environment_.read_turns.finish(this); }
+
+  void read_in_turn() {
     read([this](grpc::ByteBuffer* bytes) {
       reading_ = false;
+      environment_.read_turns.finish(this);
       read_all_ = bytes == nullptr;
       if (read_all_) return advance();
       if (const auto revoked = error_of([this] { check_key(); })) {
         ending_ = to_status(*revoked);
       } else {
+        frame_bytes_ = bytes->Length();
         take(method_.read(*bytes, caller_));
       }
       advance();
@@ -82,7 +96,7 @@ class StreamCall final : public Call {
     ++kept_;
     // A deque's elements stay in place as others come and go at its ends.
     held_ = {std::move(work), &slots_.emplace_back()};
-    if (!live_) start(*std::exchange(held_, {}));
+    if (!live_ || !environment_.read_turns.may_hold(frame_bytes_)) start(*std::exchange(held_, {}));
   }
 
   void start(const Held& frame) {
@@ -113,7 +127,8 @@ class StreamCall final : public Call {
   const size_t window_;
   /// Oldest first. Each is empty until it is answered, and leaves once that is written.
   std::deque<Slot> slots_;
-  size_t kept_ = 0;  ///< The slots that are not dropped.
+  size_t kept_ = 0;                        ///< The slots that are not dropped.
+  size_t frame_bytes_ = kFirstFrameBytes;  ///< The last frame's.
   int running_ = 0;
   std::optional<Held> held_;
   bool live_ = false;  ///< Whether the last frame was `latest_only`.

@@ -1,6 +1,8 @@
 import io
 import random
+from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from grpc import StatusCode
 from PIL import Image
 from support.server import pb, serve
@@ -54,3 +56,28 @@ def test_small_files_of_many_pixels_stay_within_the_budget(served_models, cells)
         assert "whole budget" in hopeless.details()
         assert dict(hopeless.trailing_metadata())["grpc-retry-pushback-ms"] == "-1"
         assert server.detect(cells).detections
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_many_streams_of_large_frames_stay_within_the_budget(served_models, live):
+    pixels = pb.Pixels(
+        width=3840, height=2160, format=pb.PIXEL_FORMAT_RGB, data=bytes(3840 * 2160 * 3)
+    )
+    frame = pb.DetectRequest(pixels=pixels, latest_only=live).SerializeToString()
+    budget = 600 << 20
+    with serve(served_models / "quick", "--max-memory", budget) as server:
+
+        def camera(_):
+            with server.new_channel() as channel:
+                stream = channel.stream_stream(
+                    "/boxcar.v1.Detector/DetectStream",
+                    response_deserializer=pb.DetectResponse.FromString,
+                )
+                return list(stream(iter([frame] * 3), timeout=600))
+
+        before = server.metric("boxcar_process_resident_memory_bytes")
+        with ThreadPoolExecutor(24) as pool:
+            streams = list(pool.map(camera, range(24)))
+        assert [len(replies) for replies in streams] == [3] * 24
+        assert any(reply.width == 3840 for replies in streams for reply in replies)
+        assert server.peak_memory() - before < budget
