@@ -56,7 +56,12 @@ class SocketTransport final : public Transport {
 
   std::string peer() const override {
     error_code error;
-    const tcp::endpoint endpoint = socket_.remote_endpoint(error);
+    tcp::endpoint endpoint = socket_.remote_endpoint(error);
+    // A port that takes both kinds of address shows an IPv4 client as ::ffff:A.B.C.D.
+    if (const auto address = endpoint.address();
+        address.is_v6() && address.to_v6().is_v4_mapped()) {
+      endpoint.address(make_address_v4(boost::asio::ip::v4_mapped, address.to_v6()));
+    }
     return error ? "" : cat(endpoint);
   }
 

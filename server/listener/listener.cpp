@@ -49,6 +49,26 @@ std::string cure_for(const error_code& error, const Listener::Options& options) 
              "0.0.0.0 for all of them");
 }
 
+void listen_on(const tcp::endpoint& endpoint, tcp::acceptor& acceptor) {
+  acceptor.open(endpoint.protocol());
+  // A restarted server can then bind while its old connections linger. It shares no live port.
+  acceptor.set_option(tcp::acceptor::reuse_address(true));
+  if (endpoint.address().is_v6()) acceptor.set_option(asio::ip::v6_only(false));
+  acceptor.bind(endpoint);
+  acceptor.listen();
+}
+
+/// One socket takes both kinds of address, unless the machine has no IPv6.
+void listen_on_all(uint16_t port, tcp::acceptor& acceptor) {
+  try {
+    listen_on({tcp::v6(), port}, acceptor);
+  } catch (const boost::system::system_error& failure) {
+    if (failure.code() == asio::error::address_in_use) throw;
+    acceptor.close();
+    listen_on({tcp::v4(), port}, acceptor);
+  }
+}
+
 }  // namespace
 
 struct Listener::State {
@@ -93,21 +113,16 @@ struct Listener::State {
 Listener::Listener(const Options& options) : state_(std::make_unique<State>()) {
   tcp::endpoint endpoint = resolve(state_->context, options);
   tcp::acceptor& acceptor = state_->acceptor;
-  const bool is_v6 = endpoint.address().is_v6();
   try {
-    acceptor.open(endpoint.protocol());
-    // A restarted server can then bind while its old connections linger. It shares no live port.
-    acceptor.set_option(tcp::acceptor::reuse_address(true));
-    if (is_v6) acceptor.set_option(asio::ip::v6_only(false));
-    acceptor.bind(endpoint);
-    acceptor.listen();
+    endpoint.address().is_unspecified() ? listen_on_all(endpoint.port(), acceptor)
+                                        : listen_on(endpoint, acceptor);
   } catch (const boost::system::system_error& failure) {
     fail(Code::kInvalidArgument, "cannot listen on ", endpoint, ": ",
          cure_for(failure.code(), options));
   }
 
-  endpoint = acceptor.local_endpoint();
-  state_->protocol = endpoint.protocol();
+  endpoint.port(acceptor.local_endpoint().port());
+  state_->protocol = acceptor.local_endpoint().protocol();
   state_->address = cat(endpoint);
   state_->port = endpoint.port();
   state_->is_loopback = endpoint.address().is_loopback();

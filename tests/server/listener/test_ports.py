@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.command import boxcar
-from support.server import connect, pb_grpc, serve, wait_until
+from support.server import connect, pb, pb_grpc, serve, wait_until
 
 
 @pytest.mark.parametrize("flag", ["--grpc-port", "--http-port"])
@@ -52,3 +52,19 @@ def test_the_descriptor_limit_is_raised_and_running_out_is_survived(served_model
         with server.new_channel() as channel:
             (call,) = server.start_detects(cells, 1, pb_grpc.DetectorStub(channel))
             assert call.result().detections
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "::"])
+def test_all_addresses_are_those_of_ipv4_and_ipv6(tmp_path, host):
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        pytest.skip("this machine has no IPv6")
+    with serve("--repository", tmp_path, "--host", host) as server:
+        ports = [address.rpartition(":")[2] for address in (server.address, server.http_address)]
+        for loopback in "127.0.0.1", "[::1]":
+            server.address, server.http_address = (f"{loopback}:{port}" for port in ports)
+            assert server.http("GET", "/readyz").status == 200
+            with server.new_channel() as channel:
+                stub = pb_grpc.DetectorStub(channel)
+                assert not stub.ListModels(pb.ListModelsRequest(), timeout=60).models
