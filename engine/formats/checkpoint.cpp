@@ -33,7 +33,8 @@ DetectorGraph build_graph(Checkpoint checkpoint, bool strict) {
       checkpoint.onnx
           ? adopt_onnx_graph(std::move(*checkpoint.onnx), std::move(checkpoint.settings), strict)
           : build_detector_graph(std::move(checkpoint.weights), std::move(checkpoint.settings),
-                                 strict, checkpoint.backbone.get());
+                                 strict, checkpoint.backbone.get(),
+                                 checkpoint.quantization != nullptr);
   built.graph.quantization = std::move(checkpoint.quantization);
   return built;
 }

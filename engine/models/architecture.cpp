@@ -19,7 +19,7 @@ auto builder_of(Family family) {
 }  // namespace
 
 DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool strict,
-                                   OnnxModel* backbone) {
+                                   OnnxModel* backbone, bool is_quantized) {
   drop_ignored_weights(tensors, settings);
   Weights weights(std::move(tensors));
   DetectorInfo info;
@@ -44,7 +44,7 @@ DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool
   const bool knows_epsilon = reader.has("batch_norm_eps");
   Layers nn(graph, weights, reader);
   Network network = builder_of(family)(nn, reader, inputs, info);
-  refuse_unused(weights);
+  if (!is_quantized) refuse_unused(weights);
   if (!knows_epsilon && info.architecture == "fasterrcnn_resnet50_fpn") {
     info.warnings.emplace_back(
         "a state dict does not hold batch norm's epsilon, and 1e-5 was assumed; for a model that "

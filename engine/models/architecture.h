@@ -11,7 +11,7 @@ namespace boxcar {
 struct DetectorInputs {
   ValueId images;      ///< f32 [N, 3, H, W], normalised and padded.
   ValueId sizes;       ///< i32 [N, 2]: height and width before padding.
-  ValueId thresholds;  ///< f32 [N].
+  ValueId thresholds;  ///< As graph/ops/detection.h defines them.
   /// What an imported backbone makes of the images; empty if the builder is to make its own.
   std::vector<Level> levels;
 };
@@ -51,7 +51,10 @@ struct DetectorGraph {
 
 /// Recognises the architecture and builds it. With `strict`, an assumed setting is an error. A
 /// `backbone` stands in for the one that the weights would have, and loses its graph.
+///
+/// Weights that it leaves over are an error, unless they come from a quantized folder. Earlier
+/// releases kept such weights there, and the folder was calibrated and measured without them.
 DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool strict,
-                                   OnnxModel* backbone = nullptr);
+                                   OnnxModel* backbone = nullptr, bool is_quantized = false);
 
 }  // namespace boxcar

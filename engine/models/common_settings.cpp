@@ -61,6 +61,7 @@ void read_input(SettingsReader& settings, InputSpec& input) {
       settings.optional("transforms", [](const Datum& steps) { return steps; }).value_or(Datum());
   input.apply_exif_orientation = !settings.has("exif_orientation") ||
                                  settings.choice("exif_orientation", {"apply", "ignore"}) == 0;
+  if (settings.has("image_bits")) settings.integer("image_bits", 16, 8, 16);
   input.bgr =
       settings.has("channel_order") && settings.choice("channel_order", {"rgb", "bgr"}) == 1;
 }

@@ -36,6 +36,20 @@ def test_pixels_that_it_was_not_calibrated_on_get_a_warning():
         assert "may be clipped" in boxcar("inspect", KEPT / name, "--set=rescale_factor=1").stderr
 
 
+def test_a_folder_that_kept_a_spare_weight_still_opens(tmp_path):
+    folder = shutil.copytree(KEPT / "native", tmp_path / "model")
+    with safe_open(KEPT / "native/model.safetensors", "np") as file:
+        tensors, metadata = (
+            {name: file.get_tensor(name) for name in file.offset_keys()},
+            file.metadata(),
+        )
+    bias = next(name for name in tensors if name.endswith("input_projection.bias"))
+    tensors[bias.replace("input_projection", "spare")] = tensors[bias]
+    save_file(tensors, folder / "model.safetensors", metadata)
+    pictures = write_pictures(tmp_path)
+    assert detect(folder, pictures) == detect(KEPT / "native", pictures)
+
+
 def test_its_stages_can_be_written(tmp_path):
     boxcar("stages", KEPT / "native", write_pictures(tmp_path)[0], "--output", tmp_path)
     assert np.load(tmp_path / "features.0.npy").std() > 0
