@@ -42,14 +42,14 @@ struct InputSpec {
   std::array<float, 3> mean = {0.485F, 0.456F, 0.406F};
   std::array<float, 3> deviation = {0.229F, 0.224F, 0.225F};
 
-  /// The input is padded to a multiple of this, except by transformers. A letterbox pads to all of
-  /// `fixed_size` if this is 1, and otherwise leaves out the whole multiples, like its `auto`.
+  /// The input is padded to a multiple of this; with 1, a letterbox pads to all of `fixed_size`.
+  /// transformers does not pad, but with 16 rounds the sides down, as YOLOS's processor does.
   int size_divisible = 32;
 
   bool do_resize = true;  ///< For transformers and detectron2.
 
-  // transformers only. The settings for these two sizes are [width, height] as well.
-  std::optional<Size> fit_size;  ///< size's max_height and max_width.
+  /// transformers' max_height and max_width. Otherwise, a frame with the image at its top left.
+  std::optional<Size> fit_size;
   std::optional<Size> pad_size;
 
   // transformers and the letterbox.

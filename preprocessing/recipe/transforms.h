@@ -20,7 +20,7 @@ struct ResizeTransform {
 };
 
 struct CenterCropTransform {
-  Size size;
+  Size size;  ///< 0 by 0 for the largest square.
 };
 
 /// A negative amount crops.

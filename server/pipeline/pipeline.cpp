@@ -19,32 +19,33 @@
 namespace boxcar {
 namespace {
 
-/// For each model and shape, the largest batch that its GPUs have been set up for.
-using BatchesSetUp = LruCache<std::pair<std::string, uint64_t>, std::shared_ptr<std::atomic<int>>>;
-constexpr size_t kMostShapesSetUp = 256;
+/// The requests of one model and shape on a GPU.
+struct ShapeUse {
+  std::atomic<int> requests = 0;  ///< From their preparation to their answer.
+  std::atomic<int> largest_set_up = 0;
+};
+using ShapeUses = LruCache<std::pair<std::string, uint64_t>, std::shared_ptr<ShapeUse>>;
+constexpr size_t kMostShapeUses = 256;
 
 /// A request as the scheduler sees it.
 struct RequestJob final : Job {
   void prepare() override {
-    if (task.model->device->memory > 0) {
-      // Once for each size, or plans that nothing runs would push the others out of their cache.
-      const auto done =
-          batches_set_up->get({spec.model, spec.shape}, std::make_shared<std::atomic<int>>);
-      const int largest = largest_batch();
-      set_up_gpus(task, largest > *done ? largest : 1);
-      *done = std::max<int>(*done, largest);
-    }
+    if (task.model->device->memory > 0) set_up_batches();
     if (task.model->detector) decode(task);
   }
 
-  /// Of those that it may be in. The last of a batch's jobs to be prepared finds them all queued.
-  int largest_batch() const {
-    const int most =
-        spec.batching.max_batch_size.value_or(pipeline->options().batching.max_batch_size);
-    return std::clamp(pipeline->gauges().queued, 1, most);
+  /// The last of a batch's jobs to be prepared counts them all. Each size is set up once, or plans
+  /// that nothing runs would push the others out of their cache.
+  void set_up_batches() {
+    use = uses->get({spec.model, spec.shape}, std::make_shared<ShapeUse>);
+    const int largest =
+        std::min(++use->requests, spec.batching.max_batch_size.value_or(usual_batch));
+    set_up_gpus(task, largest > use->largest_set_up ? largest : 1);
+    use->largest_set_up = std::max<int>(use->largest_set_up, largest);
   }
 
   void finish(std::optional<Error> error) noexcept override {
+    if (use) --use->requests;
     Reply reply = std::move(task.reply);
     if (error) {
       reply = {std::move(reply.model), std::move(reply.id), reply.version, std::move(reply.call),
@@ -64,8 +65,9 @@ struct RequestJob final : Job {
   const TimePoint arrival = steady_now();
   Task task;
   Pipeline::Callback done;
-  const Pipeline* pipeline = nullptr;
-  BatchesSetUp* batches_set_up = nullptr;
+  int usual_batch = 1;  ///< The largest, for a model that does not say.
+  ShapeUses* uses = nullptr;
+  std::shared_ptr<ShapeUse> use;
   const PipelineObserver* observer = nullptr;
 };
 
@@ -95,7 +97,7 @@ struct Pipeline::State {
 
   PipelineOptions options;
   PipelineObserver observer;
-  BatchesSetUp batches_set_up{kMostShapesSetUp};
+  ShapeUses shape_uses{kMostShapeUses};
 
   mutable std::mutex mutex;
   Phase phase = Phase::kStarting;
@@ -123,8 +125,8 @@ Pipeline::~Pipeline() { stop(); }
 void Pipeline::submit(Request request, Callback done) {
   const auto job = std::make_shared<RequestJob>();
   job->done = std::move(done);
-  job->pipeline = this;
-  job->batches_set_up = &state_->batches_set_up;
+  job->usual_batch = state_->options.batching.max_batch_size;
+  job->uses = &state_->shape_uses;
   job->observer = &state_->observer;
   Task& task = job->task;
   task.reply.id = std::move(request.id);

@@ -61,6 +61,8 @@ def test_a_gpu_that_will_not_do(model, machine, flags, words):
 
 def test_several_gpus_need_a_worker_each_and_a_command_that_can_use_them(model, tmp_path):
     two = {"env": emulated(gpus=2), "status": 1}
+    report = boxcar("inspect", model, "--device", "cuda:all", env=two["env"]).stdout
+    assert "cuda:0,1 (emulated GPU, f32)" in report
     Image.new("RGB", (64, 64)).save(photo := tmp_path / "photo.png")
     ports = ("--grpc-port", 0, "--http-port", 0)
     idle = boxcar("serve", model, *ports, "--device", "cuda:all", "--workers", 1, **two)

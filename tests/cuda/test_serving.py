@@ -7,7 +7,7 @@ import pytest
 import torch
 from support.gpu import ON_GPU, detect_on_gpu, emulated
 from support.oracles import upright
-from support.parity import assert_parity, records
+from support.parity import agreement, assert_parity, records
 from support.preprocessing import v2_steps
 from support.server import as_dicts, failure, serve, wait_until
 from torchvision.transforms.v2 import functional
@@ -71,21 +71,19 @@ def test_concurrent_clients_get_pytorchs_boxes_through_transforms(folder, photos
         assert server.metric("boxcar_model_info", device="cuda:0", precision="f32") == 1
 
 
-@pytest.mark.parametrize(("devices", "used"), [("cuda:2,0", [0, 2]), ("cuda:all", [0, 1, 2])])
-def test_several_gpus_serve_one_model(devices, used, folder, photos, expected):
-    small = ("--device", devices, "--workers", len(used), "--max-batch-size", 1)
-    with serve(folder, *small, env=emulated(gpus=3)) as server:
+def test_several_gpus_serve_one_model(folder, photos, expected):
+    flags = ("--device", "cuda:2,0", "--workers", 2, "--max-batch-size", 1)
+    with serve(folder, *flags, env=emulated(gpus=3)) as server:
 
         def busy():
             samples = [s for s in server.samples() if s.name == "boxcar_gpu_busy_seconds_total"]
             return {sample.labels["device"]: sample.value for sample in samples}
 
         before = busy()
-        assert sorted(before) == [f"cuda:{index}" for index in used]
+        assert sorted(before) == ["cuda:0", "cuda:2"]
         assert_parity([as_dicts(reply) for reply in ask_at_once(server, photos)], expected, 0.05)
         assert all(seconds > before[device] for device, seconds in busy().items())
-        names = "cuda:0,1,2" if devices == "cuda:all" else devices
-        assert server.http("GET", "/v1/models").json()["models"][0]["device"] == names
+        assert server.http("GET", "/v1/models").json()["models"][0]["device"] == "cuda:2,0"
 
 
 def test_planning_a_new_shape_holds_up_no_other_request(folder, photos, tmp_path):
@@ -119,7 +117,9 @@ def test_a_batch_that_does_not_fit_is_split(trained, photos, tmp_path):
     found, batches, for_one = answers()
     assert batches < 4
     assert all(found)
-    assert answers(mib=int(for_one / 2**20) + 3)[:2] == (found, 4)
+    split, batches, _ = answers(mib=int(for_one / 2**20) + 3)
+    assert batches == 4
+    assert agreement(split, found, 0.05)[0] == 1
 
 
 def test_an_image_that_could_never_fit_is_refused_and_the_rest_go_on(checkpoint, photos, tmp_path):

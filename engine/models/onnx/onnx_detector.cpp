@@ -51,7 +51,9 @@ std::vector<std::string> read_onnx_labels(SettingsReader& settings, std::optiona
                                           DetectorInfo& info) {
   if (!classes && settings.has("labels")) {
     classes = settings.read("labels", {}, [](const Datum& labels) {
-      require(!labels.as_list().empty(), "expected one for each id");
+      require(
+          labels.is_list() && !labels.as_list().empty(),
+          "this graph does not show its count of classes, so give a list with a name for each id");
       return std::ssize(labels.as_list());
     });
   }

@@ -10,7 +10,8 @@ std::vector<Shape> OnnxDriver::input_shapes(int64_t images, Size padded) const {
   std::vector<Shape> shapes;
   for (const TensorType& type : inputs_.types(slots(images), padded)) shapes.push_back(type.shape);
   if (options_.takes_threshold) shapes.emplace_back();
-  shapes.insert(shapes.end(), {{answered(images), 2}, {answered(images)}});
+  shapes.insert(shapes.end(), {{answered(images), 2},
+                               {answered(images), static_cast<int64_t>(options_.labels) + 1}});
   return shapes;
 }
 

@@ -31,7 +31,7 @@ class TensorGraph {
   const std::vector<Port>& outputs() const { return outputs_; }
 
   /// Whether requests may be joined along the first axis: it is free in every input and output, and
-  /// on made-up inputs, each row got the same among others as alone.
+  /// the operators keep rows separate, or the settings promise that they do.
   bool batches() const { return batches_; }
   /// Whether a request with these inputs may be.
   bool can_batch(const Tensors& inputs) const;
