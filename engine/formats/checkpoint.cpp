@@ -29,6 +29,7 @@ Checkpoint Checkpoint::copy() const {
 }
 
 DetectorGraph build_graph(Checkpoint checkpoint, bool strict) {
+  if (checkpoint.onnx) checkpoint.onnx->graph.quantization = checkpoint.quantization;
   DetectorGraph built =
       checkpoint.onnx
           ? adopt_onnx_graph(std::move(*checkpoint.onnx), std::move(checkpoint.settings), strict)

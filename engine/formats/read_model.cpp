@@ -172,11 +172,13 @@ void apply_settings(ModelFolder& folder, GivenSettings given, const GivenSetting
       read_onnx_graph(folder, backbone, require_file(folder, backbone, "the backbone"));
 }
 
-void warn_of_misnamed_yaml(LocalFolder& folder, Checkpoint& checkpoint) {
+void refuse_misnamed_yaml(LocalFolder& folder) {
   if (folder.find(kModelYaml)) return;
   for (const char* name : {"model.yml", "model.yaml.txt", "Model.yaml"}) {
     if (const std::optional<fs::path> path = folder.find(name)) {
-      checkpoint.warnings.push_back("ignoring " + quote_path(*path) + "; rename it to model.yaml");
+      fail(Code::kInvalidArgument, quote_path(*path),
+           " would not be read; rename it to model.yaml, or if it is not Boxcar's, put a "
+           "model.yaml with `format: 1` beside it");
     }
   }
 }
@@ -203,7 +205,7 @@ Checkpoint read_model_folder(ModelFolder& folder, const GivenSettings& overrides
 Checkpoint read_local_folder(const fs::path& path, const GivenSettings& overrides) {
   LocalFolder folder(path);
   Checkpoint checkpoint = read_model_folder(folder, overrides);
-  warn_of_misnamed_yaml(folder, checkpoint);
+  refuse_misnamed_yaml(folder);
   return checkpoint;
 }
 
@@ -225,7 +227,7 @@ Checkpoint read_model_file(const fs::path& path, const GivenSettings& overrides)
         cat("ignoring ", quote_path(*yaml), ", which describes ", quote(given.weights),
             "; to use it, name the folder and --set weights=", quote_path(path.filename())));
   }
-  warn_of_misnamed_yaml(folder, checkpoint);
+  refuse_misnamed_yaml(folder);
   apply_settings(folder, own, overrides, checkpoint);
   return checkpoint;
 }

@@ -30,12 +30,15 @@ std::vector<OtherModel> other_models() {
        "a YOLOv5 or a YOLO derived from it",
        "export it to ONNX with its repository's export.py, and see docs/onnx.md for the files "
        "that Boxcar serves"},
-      {{"model.0", "dec_score_head"}, "Ultralytics' RT-DETR", kNoRoute},
+      {{"model.0", "dec_score_head"}, "Ultralytics' RT-DETR", kYoloExport},
       {{"model.0.conv"}, "an Ultralytics YOLO", kYoloExport},
       {{"head.regression_head.bbox_ctrness"}, "torchvision's FCOS", kTorchExport},
       {{"head.regression_head.bbox_reg"}, "torchvision's RetinaNet", kTorchExport},
       {{"head.regression_head.module_list"}, "torchvision's SSD or SSDlite", kTorchExport},
-      {{"backbone", "bbox_head"}, "an MMDetection model", kNoRoute},
+      {{"backbone", "bbox_head"},
+       "an MMDetection model",
+       "export it to ONNX with mmdeploy and --dump-info, and give Boxcar that folder "
+       "(docs/onnx.md)"},
       {{"class_embed", "layers.0.attentions"}, "a detrex model", kNoRoute},
       {{"head.cls_subnet"}, "detectron2's RetinaNet or FCOS", kNoRoute},
       {{"res2_0_branch2a_w"},

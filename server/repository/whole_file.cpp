@@ -62,7 +62,9 @@ bool has_unwritten_part(const InputFile& file, const std::string& extension) {
     return zeros >= kZerosInText;
   }
   if (zeros >= kZerosInOtherFiles) return true;
-  return extension == ".safetensors" && (has_gap(file) || ends_in_unwritten_tensor(file, data_end));
+  // A zip's own checksums show a gap when it is read.
+  if (file.text(0, 2) != "PK" && has_gap(file)) return true;
+  return extension == ".safetensors" && ends_in_unwritten_tensor(file, data_end);
 }
 
 /// Brackets alone, since a training script's config.json need not be one that Boxcar can parse.
@@ -91,7 +93,8 @@ void check_is_whole(const fs::path& path) {
     const InputFile file(path);
     const fs::path checksum = path.string() + ".sha256";
     if (std::error_code error; fs::exists(checksum, error)) {
-      require(lower_case(InputFile(checksum).text(0, 64)) == sha256(file),
+      // Each tool that writes one puts other words around it.
+      require(lower_case(InputFile(checksum).text(0, 4096)).find(sha256(file)) != std::string::npos,
               "it does not have the checksum in ", quote_path(checksum.filename()),
               "; finish copying both");
       return;

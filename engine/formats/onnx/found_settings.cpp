@@ -79,6 +79,21 @@ void read_processor(const DetectorType& detector, const Datum& steps, Source sou
   settings.set("resize", Datum::string(resize), source);
 }
 
+/// For a folder whose config.json is missing, or is not a detector's. The processor names itself.
+void read_lone_processor(ModelFolder& folder, Settings& settings) {
+  const std::optional<std::filesystem::path> file = folder.find("preprocessor_config.json");
+  if (!file) return;
+  const Datum steps = read_json_file(*file);
+  with_context(quote_path(*file), [&] {
+    const Datum* type = find_set(steps, "image_processor_type");
+    if (type == nullptr) type = find_set(steps, "feature_extractor_type");
+    const std::string name = type != nullptr ? type->as_string() : "";
+    const DetectorType kind{.processor_defaults = name.starts_with("RTDetr") ? kSquare : "{}"};
+    if (name.starts_with("Detr") || name.starts_with("RTDetr") || name.starts_with("ViTImage"))
+      read_processor(kind, steps, Source::kFound, settings);
+  });
+}
+
 }  // namespace
 
 void read_onnx_metadata(Checkpoint& checkpoint) {
@@ -119,15 +134,17 @@ void read_onnx_metadata(Checkpoint& checkpoint) {
 
 void read_transformers_files(ModelFolder& folder, Checkpoint& checkpoint) {
   const std::optional<std::filesystem::path> path = folder.find(kConfigJson);
-  if (!path || checkpoint.onnx->defaults_are_found) return;
+  if (checkpoint.onnx->defaults_are_found) return;
   Datum config;
   try {
-    config = read_json_file(*path);
+    if (path) config = read_json_file(*path);
   } catch (const Error& error) {
+    if (folder.find("preprocessor_config.json")) throw;
     checkpoint.warnings.push_back(cat("ignoring ", error.what()));
   }
   // Training scripts write files of that name too.
-  if (!config.is_map() || config.find("model_type") == nullptr) return;
+  if (!config.is_map() || config.find("model_type") == nullptr)
+    return read_lone_processor(folder, checkpoint.settings);
   std::string type;
   with_context(quote_path(*path), [&] {
     type = config.find("model_type")->as_string();
@@ -136,7 +153,7 @@ void read_transformers_files(ModelFolder& folder, Checkpoint& checkpoint) {
     }
   });
   const auto* detector = std::ranges::find(kDetectors, type, &DetectorType::model_type);
-  if (detector == kDetectors.end()) return;
+  if (detector == kDetectors.end()) return read_lone_processor(folder, checkpoint.settings);
   Settings& settings = checkpoint.settings;
   settings.set("output_form", Datum::string(detector->form), Source::kFound);
 

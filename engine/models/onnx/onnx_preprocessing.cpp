@@ -172,6 +172,7 @@ InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inpu
           "resize: set fixed_size too, as [width, height]");
   if (!takes_size) settings.replace("fixed_size", {}, Source::kFound);
   usual.set("channel_order", "rgb");
+  const bool knows_range = settings.has("rescale_factor");
   usual.set("rescale_factor", Datum::number(1.0 / 255));
 
   InputSpec spec{.framework = InputSpec::Framework::kTransformers};
@@ -202,6 +203,12 @@ InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inpu
             "size_divisible: with resize shortest_edge, expected 1, or 16 as for YOLOS");
   }
   read_input(settings, spec);
+  const float largest = std::max(std::ranges::max(spec.mean), std::ranges::max(spec.deviation));
+  if (!knows_range && largest > 2) {
+    fail(Code::kUnsupported, "image_mean or image_std has ", largest,
+         ", which suits pixels from 0 to 255; for those set `rescale_factor: 1`, or else divide "
+         "both by 255");
+  }
   if (fit == Fit::kLetterboxTopLeft) spec.fit_size = spec.fixed_size;
   if (fit == Fit::kKeepRatio) keep_ratio(settings, spec);
   return spec;

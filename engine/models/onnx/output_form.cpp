@@ -4,6 +4,7 @@
 
 #include "engine/models/onnx/candidates.h"
 #include "engine/models/onnx/exporters/exporters.h"
+#include "engine/models/onnx/unrecorded_form.h"
 
 namespace boxcar {
 namespace {
@@ -92,6 +93,8 @@ ChosenForm choose_form(const Export& file, SettingsReader& settings, Source stoc
   std::optional<Finding> finding;
   if (!settings.has("output_columns")) finding = recognise_exporter(file);
   if (finding) fill_in({"output_form", finding->form.c_str()}, Source::kFound);
+  if (const char* form = file.is_from_quantized_folder() ? unrecorded_form(file) : nullptr)
+    fill_in({"output_form", form}, Source::kAssumed);
   if (!settings.has("output_form")) refuse_to_guess(file);
 
   const size_t index = settings.choice("output_form", form_names());

@@ -2,6 +2,8 @@
 
 #include "engine/formats/detectron2/config_settings.h"
 #include "engine/formats/model_yaml.h"
+#include "engine/formats/pytorch/find_weights.h"
+#include "engine/formats/pytorch/model_settings.h"
 #include "engine/formats/text/json.h"
 #include "engine/formats/transformers/detr_config.h"
 #include "engine/formats/transformers/preprocessor_config.h"
@@ -122,11 +124,28 @@ TEST(DamagedFile, OfADetectron2ConfigIsReadOrRefused) {
 
 TEST(DamagedFile, OfAWholeModelIsReadOrRefused) {
   const std::string file = legacy_file(whole_model());
-  const Settings settings = read_bytes(file).settings;
+  // It has a Faster R-CNN's attributes and none of its layers, so it is refused after they are
+  // read.
+  const auto read_settings = [](const std::string& bytes) {
+    const ScratchFile scratch;
+    scratch.write(bytes);
+    const InputFile input(scratch.path());
+    TorchFile torch(input, weights_format(input));
+    Checkpoint checkpoint;
+    try {
+      const Pickled* detector = find_weights(torch.root(), "").detector;
+      if (detector != nullptr) read_model_settings(*detector, torch, checkpoint);
+    } catch (const Error& error) {
+      if (error.code() == Code::kInternal || checkpoint.settings.all().empty()) throw;
+    }
+    return checkpoint.settings;
+  };
+  EXPECT_THAT([&] { read_bytes(file); }, FailsWith("differs from torchvision's"));
+  const Settings settings = read_settings(file);
   EXPECT_EQ(settings.find("anchor_sizes")->to_string(), "[[32]]");
   EXPECT_EQ(settings.find("box_score_thresh")->to_string(), "0.5");
   EXPECT_EQ(settings.find("image_mean")->to_string(), "[[0, 1, 2], [3, 4, 5]]");
-  EXPECT_GT(refusals(file, read_bytes), kMutants / 4);
+  EXPECT_GT(refusals(file, read_settings), kMutants / 4);
 }
 
 TEST(DamagedFile, OfSettingsIsReadOrRefused) {

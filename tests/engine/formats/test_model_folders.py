@@ -48,20 +48,18 @@ def test_a_file_takes_the_model_yaml_beside_it_unless_that_names_another(folder)
     assert "which describes 'last.pth'" in loaded.warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("name", "text", "words"),
-    [
-        ("model.yml", "format: 1\nmin_size: 99\n", "rename it to model.yaml"),
-        ("config.json", '{"lr": NaN, "min_size": 99}', "put its settings in model.yaml"),
-    ],
-)
-def test_a_file_that_is_passed_over_is_named(name, text, words, folder):
-    (folder / name).write_text(text)
+def test_a_training_scripts_config_is_passed_over_by_name(folder):
+    (folder / "config.json").write_text('{"lr": NaN, "min_size": 99}')
     loaded = load(folder)
     assert loaded.given == loaded.found == {}
     [warning] = loaded.warnings
-    assert name in warning
-    assert words in warning
+    assert "config.json" in warning
+    assert "put its settings in model.yaml" in warning
+
+
+def test_settings_in_a_misnamed_file_are_not_passed_over(folder):
+    (folder / "model.yml").write_text("format: 1\nmin_size: 99\n")
+    assert "rename it to model.yaml" in refusal(folder)
 
 
 def test_a_link_to_nowhere_is_reported(folder):

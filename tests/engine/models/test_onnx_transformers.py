@@ -175,6 +175,21 @@ def test_each_detectors_own_processor(model_type, family, coco_photos, tmp_path)
     assert_parity(detect(folder, photos, "--threshold", 0.1, "--strict", *flags), expected, 0.1)
 
 
+def test_a_processor_is_obeyed_without_the_models_config(coco_photos, tmp_path):
+    size = {"shortest_edge": 72, "longest_edge": 100}
+    processor = transformers.DetrImageProcessor(size=size, image_mean=[0.3] * 3)
+    folder = stand_in({"model_type": "detr"}, processor, tmp_path, free=True)
+    expected = onnx_runtime_detections(folder, processor, coco_photos[:4], 0.5)
+    (folder / "config.json").write_text('{"model_type": "de')
+    assert "config.json" in boxcar("inspect", folder, "--set=output_form=detr", status=1).stderr
+    (folder / "config.json").unlink()
+    assert_parity(detect(folder, coco_photos[:4], "--set=output_form=detr"), expected, 0.5)
+
+    (folder / "preprocessor_config.json").unlink()
+    in_bytes = ("--set=output_form=detr", "--set=image_mean=[123.7, 116.3, 103.5]")
+    assert "`rescale_factor: 1`" in boxcar("inspect", folder, *in_bytes, status=1).stderr
+
+
 def test_a_graph_of_one_size_is_fitted_and_padded_as_its_processor_says(coco_photos, tmp_path):
     size = {"max_height": 96, "max_width": 96}
     processor = transformers.DetrImageProcessor(size=size, pad_size={"height": 96, "width": 96})

@@ -58,9 +58,13 @@ def test_an_ultralytics_checkpoint(config, tmp_path):
     ("modules", "name", "route"),
     [
         (["model.0.conv", "model.24.anchors", "model.24.m.0"], "YOLOv5", "export.py"),
-        (["model.0.stem1.conv", "model.28.dec_score_head.0"], "RT-DETR", "no export of it"),
-        (["backbone.conv1", "rpn_head.rpn_conv", "roi_head.bbox_head.fc_cls"], "MMDet", NO_ROUTE),
-        (["backbone.conv1", "bbox_head.retina_cls"], "MMDetection", NO_ROUTE),
+        (["model.0.stem1.conv", "model.28.dec_score_head.0"], "RT-DETR", "yolo export"),
+        (
+            ["backbone.conv1", "rpn_head.rpn_conv", "roi_head.bbox_head.fc_cls"],
+            "MMDet",
+            "with mmdeploy",
+        ),
+        (["backbone.conv1", "bbox_head.retina_cls"], "MMDetection", "with mmdeploy"),
         (["class_embed.0", "transformer.encoder.layers.0.attentions.0"], "detrex", NO_ROUTE),
         (["backbone.fpn_lateral3", "head.cls_subnet.0"], "detectron2's RetinaNet", NO_ROUTE),
     ],

@@ -50,6 +50,15 @@ def test_a_folder_that_kept_a_spare_weight_still_opens(tmp_path):
     assert detect(folder, pictures) == detect(KEPT / "native", pictures)
 
 
+def test_a_folder_that_does_not_record_its_form_still_opens(tmp_path):
+    folder = shutil.copytree(KEPT / "onnx", tmp_path / "model")
+    settings = (folder / "model.yaml").read_text()
+    assert "output_form: yolo\n" in settings
+    (folder / "model.yaml").write_text(settings.replace("output_form: yolo\n", ""))
+    pictures = write_pictures(tmp_path)
+    assert detect(folder, pictures) == detect(KEPT / "onnx", pictures)
+
+
 def test_its_stages_can_be_written(tmp_path):
     boxcar("stages", KEPT / "native", write_pictures(tmp_path)[0], "--output", tmp_path)
     assert np.load(tmp_path / "features.0.npy").std() > 0

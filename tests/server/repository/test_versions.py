@@ -140,7 +140,9 @@ def test_a_preallocated_file_or_a_cut_off_config_waits_until_it_is_whole(reposit
         # Zeros that are meant.
         pruned = whole[:-200] + bytes(200)
         checksum = add(7, pruned) / "weights.safetensors.sha256"
-        checksum.write_text(f"{hashlib.sha256(pruned).hexdigest()}  weights.safetensors\n")
+        checksum.write_text(
+            f"SHA256 (weights.safetensors) = {hashlib.sha256(pruned).hexdigest()}\n"
+        )
         server.wait_for_log("serving version 7", 60)
 
 

@@ -43,6 +43,8 @@ std::string Export::describe_outputs() const {
   return to_string(ports);
 }
 
+bool Export::is_from_quantized_folder() const { return model_.graph.quantization != nullptr; }
+
 bool Export::has_input(std::string_view name) const {
   return std::ranges::count(model_.inputs, name, &Port::name) > 0;
 }

@@ -50,6 +50,7 @@ class Export {
   const Output* output(std::string_view name) const;
   std::string describe_outputs() const;
   bool has_input(std::string_view name) const;
+  bool is_from_quantized_folder() const;
 
   /// Empty if the file lacks the key.
   std::string metadata(const std::string& key) const;

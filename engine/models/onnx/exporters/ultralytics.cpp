@@ -53,10 +53,10 @@ std::optional<Finding> recognise_ultralytics(const Export& file) {
   }
   if (task != "detect" && task != "segment" && task != "pose") return std::nullopt;
 
-  // Before the metadata named the head, deformable attention tells.
+  // Before the metadata named the head, the decoder's weights tell.
   const std::string head = file.metadata("head");
   if (head == "RTDETRDecoder" ||
-      (head.empty() && file.has("GridSample") && !has_plain_head(file))) {
+      (head.empty() && file.has("GridSample") && file.has_weight("dec_bbox_head."))) {
     return file.op(output.value) == "Concat" ? std::optional(rt_detr(file)) : std::nullopt;
   }
   if (file.metadata("end2end") == "True" ||
