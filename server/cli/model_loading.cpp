@@ -79,7 +79,7 @@ ModelHandle read_and_compile(const ModelSource& source, const ModelOptions& opti
   return with_context(to_string(source), [&] {
     std::vector<Checkpoint> copies;
     while (copies.size() + 1 < read.devices.size()) copies.push_back(read.checkpoint.copy());
-    const auto model = compile(source, std::move(read.checkpoint), read.devices[0], options);
+    auto model = compile(source, std::move(read.checkpoint), read.devices[0], options);
     for (size_t i = 0; i < copies.size(); ++i)
       model->replicas.push_back(
           compile(source, std::move(copies[i]), read.devices[i + 1], options));

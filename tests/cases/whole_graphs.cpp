@@ -118,7 +118,8 @@ Graph tangled_graph(int seed) {
         for (const ValueId part : net.split(from, {first, channels - first})) maps.push_back(part);
     }
   }
-  return std::move(net).finish({net.conv(net.join({pick(), pick()}), 8, 1), maps.back()});
+  const ValueId last = net.conv(net.join({pick(), pick()}), 8, 1);
+  return std::move(net).finish({last, maps.back()});
 }
 
 std::string check_graph(const std::shared_ptr<const Backend>& backend, const Graph& graph,

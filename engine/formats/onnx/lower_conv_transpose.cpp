@@ -10,7 +10,7 @@ constexpr int64_t kLargestAttribute = 1 << 15;
 
 /// Attributes with `count` numbers, each at least `least`, which is also the default.
 Shape numbers(const NodeImport& node, std::string_view name, size_t count, int64_t least) {
-  const Shape given = node.integers(name, Shape(count, least));
+  Shape given = node.integers(name, Shape(count, least));
   node.support_only(given.size() == count, "other than two spatial axes");
   for (const int64_t number : given)
     require(number >= least && number <= kLargestAttribute, "its ", name, " are ",

@@ -204,7 +204,7 @@ InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inpu
   }
   read_input(settings, spec);
   const float largest = std::max(std::ranges::max(spec.mean), std::ranges::max(spec.deviation));
-  if (!knows_range && largest > 2) {
+  if (!knows_range && largest > 16) {
     fail(Code::kUnsupported, "image_mean or image_std has ", largest,
          ", which suits pixels from 0 to 255; for those set `rescale_factor: 1`, or else divide "
          "both by 255");
