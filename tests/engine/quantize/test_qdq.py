@@ -60,7 +60,7 @@ def check(path, source, photo):
     for flags in [[], ["--precision=f32"], ON_GPU]:
         (found,) = run(path, FEEDS[0], *flags, env=emulated())
         assert np.abs(found - expected).mean() < noise / 2, flags
-    assert share_in_int8(path, photo) > 0.2
+    assert share_in_int8(path, photo, "--set=output_form=classifier") > 0.2
 
 
 @pytest.mark.parametrize(
