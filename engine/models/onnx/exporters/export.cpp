@@ -16,6 +16,17 @@ bool contains(const Graph& graph, std::string_view op) {
   });
 }
 
+/// Follows first inputs back from `value`, for as long as one of `Ops` writes it.
+template <class... Ops>
+size_t before(const Graph& graph, const std::vector<int>& producers, size_t value) {
+  while (producers[value] >= 0) {
+    const Node& node = graph.nodes[producers[value]];
+    if (!is_any_of<Ops...>(node.op)) break;
+    value = node.inputs[0];
+  }
+  return value;
+}
+
 }  // namespace
 
 Export::Export(const OnnxModel& model, const std::vector<Known>& example, const Images& images)
@@ -91,15 +102,8 @@ std::vector<std::string_view> Export::input_ops(size_t value) const {
 }
 
 size_t Export::origin(size_t value) const {
-  while (producers_[value] >= 0) {
-    const Node& node = model_.graph.nodes[producers_[value]];
-    if (!is_any_of<Cast, Expand, Flatten, Gather, GatherElements, GatherNd, Quantize, Reshape,
-                   Slice, Split, Squeeze, Transpose, Unsqueeze>(node.op)) {
-      break;
-    }
-    value = node.inputs[0];
-  }
-  return value;
+  return before<Cast, Expand, Flatten, Gather, GatherElements, GatherNd, Quantize, Reshape, Slice,
+                Split, Squeeze, Transpose, Unsqueeze>(model_.graph, producers_, value);
 }
 
 Shape Export::shape(size_t value) const {
@@ -107,12 +111,7 @@ Shape Export::shape(size_t value) const {
 }
 
 size_t Export::before_casts(size_t value) const {
-  while (producers_[value] >= 0) {
-    const Node& node = model_.graph.nodes[producers_[value]];
-    if (!is_any_of<Cast, Quantize>(node.op)) break;
-    value = node.inputs[0];
-  }
-  return value;
+  return before<Cast, Quantize>(model_.graph, producers_, value);
 }
 
 }  // namespace boxcar
