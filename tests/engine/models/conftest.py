@@ -1,5 +1,7 @@
 import pytest
+import torch
 from PIL import Image
+from support import heads
 from support.oracles import upright
 
 
@@ -17,3 +19,14 @@ def mixed_photos(coco_photos, square_photo):
     landscape = next(photo for photo, (width, height) in sizes.items() if width > height)
     portrait = next(photo for photo, (width, height) in sizes.items() if width < height)
     return [landscape, portrait, square_photo]
+
+
+@pytest.fixture
+def photos(coco_photos, tmp_path):
+    """Four photos, at the size that the small networks of `support.heads` take."""
+    return heads.small_photos(coco_photos[:4], tmp_path)
+
+
+@pytest.fixture
+def fixed_seed():
+    torch.manual_seed(0)

@@ -21,15 +21,7 @@ from torchvision.transforms.v2 import functional
 SQUARE = (SIDE, SIDE)
 NAMES = {0: "a", 1: "b", 2: "c"}
 
-
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
-@pytest.fixture
-def photos(coco_photos, tmp_path):
-    return heads.small_photos(coco_photos[:4], tmp_path)
+pytestmark = pytest.mark.usefixtures("fixed_seed")
 
 
 def test_ultraface(coco_photos):

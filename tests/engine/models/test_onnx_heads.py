@@ -14,15 +14,7 @@ from support.parity import assert_parity
 
 PLAIN = "format: 1\nresize: stretch\nimage_mean: 0\nimage_std: 1\n"
 
-
-@pytest.fixture(autouse=True)
-def _seed():
-    torch.manual_seed(0)
-
-
-@pytest.fixture
-def photos(coco_photos, tmp_path):
-    return heads.small_photos(coco_photos[:4], tmp_path)
+pytestmark = pytest.mark.usefixtures("fixed_seed")
 
 
 def dense(net, images):
