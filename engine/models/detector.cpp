@@ -28,7 +28,7 @@ Detector::Detector(DetectorGraph built, std::shared_ptr<const Backend> backend, 
 
 Detector::~Detector() = default;
 
-void Detector::fill_with_noise(size_t /*index*/, Queue& queue, const TensorView& input) {
+void Detector::fill_with_noise(InputImage /*image*/, Queue& queue, const TensorView& input) {
   queue.upload(input, [](const TensorView& host) {
     std::minstd_rand random;
     std::uniform_real_distribution<float> noise(-2, 2);

@@ -58,6 +58,12 @@ struct DetectorBatch {
   int threads = 1;
 };
 
+/// What to write into an input of three channels.
+struct InputImage {
+  size_t index = 0;             ///< In the batch.
+  bool fourth_channel = false;  ///< As a grey image, in place of the colours.
+};
+
 /// A detector, compiled for one backend. Immutable and thread-safe: workers share it, and each
 /// brings its own arena.
 class Detector {
@@ -76,11 +82,11 @@ class Detector {
 
   const DetectorInfo& info() const { return info_; }
 
-  /// Writes image `index` of the batch: every element of f32 [1, 3, H, W], in the backend's memory
+  /// Writes an image of the batch: every element of f32 [1, 3, H, W], in the backend's memory
   /// and the layout that the view states. It may be called for an image more than once.
-  using FillImage = std::function<void(size_t index, Queue& queue, const TensorView& input)>;
+  using FillImage = std::function<void(InputImage image, Queue& queue, const TensorView& input)>;
   /// One under which the stages after the proposals have work to do.
-  static void fill_with_noise(size_t index, Queue& queue, const TensorView& input);
+  static void fill_with_noise(InputImage image, Queue& queue, const TensorView& input);
 
   /// Each image's detections, best first, in pixels of its `size`.
   std::vector<std::vector<Detection>> detect(const DetectorBatch& batch, const FillImage& fill,

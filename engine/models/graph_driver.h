@@ -5,12 +5,13 @@
 namespace boxcar {
 
 /// Calls `fill` for each image of f32 [N, 3, H, W].
-inline void fill_images(const Detector::FillImage& fill, Queue& queue, const TensorView& images) {
+inline void fill_images(const Detector::FillImage& fill, Queue& queue, const TensorView& images,
+                        bool fourth_channel = false) {
   TensorView image = images;
   image.type.shape[0] = 1;
   for (int64_t index = 0; index < images.dim(0); ++index) {
     image.data = images.as<float>() + index * image.type.elements();
-    fill(index, queue, image);
+    fill({static_cast<size_t>(index), fourth_channel}, queue, image);
   }
 }
 

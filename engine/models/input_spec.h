@@ -43,13 +43,18 @@ struct InputSpec {
   std::array<float, 3> deviation = {0.229F, 0.224F, 0.225F};
 
   /// The input is padded to a multiple of this; with 1, a letterbox pads to all of `fixed_size`.
-  /// transformers does not pad, but with 16 rounds the sides down, as YOLOS's processor does.
+  /// transformers does not pad.
   int size_divisible = 32;
 
   bool do_resize = true;  ///< For transformers and detectron2.
+  /// Rounds the sides down to patches of 16 pixels, as YOLOS's processor does.
+  bool whole_patches = false;
+  /// A letterbox has the image at its top left, as YOLOX's does.
+  bool top_left = false;
+  /// mmdetection fills `pad_size` with `pad_value` before it normalises, in place of zeros after.
+  bool pads_with_value = false;
 
-  /// transformers' max_height and max_width. Otherwise, a frame with the image at its top left.
-  std::optional<Size> fit_size;
+  std::optional<Size> fit_size;  ///< transformers' max_height and max_width.
   std::optional<Size> pad_size;
 
   // transformers and the letterbox.
@@ -59,6 +64,8 @@ struct InputSpec {
 
   /// The network gets B, G, R, and `mean` and `deviation` are in that order. `transforms` see RGB.
   bool bgr = false;
+  /// The network takes a fourth channel after the colours, which goes through the same steps.
+  bool four_channels = false;
   float pad_value = 114;  ///< The letterbox's border, before rescaling: 0 to 255.
 };
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/base/ascii.h"
 #include "engine/base/error.h"
@@ -91,6 +92,22 @@ auto explained(ImageFormat format, const Work& work) {
   }
 }
 
+Image decode_four_channels(const Codec& codec, std::string_view bytes, const DecodeOptions& options,
+                           const StoredImage& stored) {
+  if (codec.decode_four == nullptr) fail_without_four_channels();
+  std::vector<uint8_t> pixels(4 * pixel_count(stored.size));
+  codec.decode_four(bytes, options, stored.size, pixels.data());
+  const Image colours(stored.size);
+  const Image fourth(stored.size);
+  for (size_t i = 0; i < pixel_count(stored.size); ++i) {
+    std::copy_n(&pixels[4 * i], 3, colours.data() + 3 * i);
+    std::fill_n(fourth.data() + 3 * i, 3, pixels[4 * i + 3]);
+  }
+  Image image = make_upright(colours, stored.orientation);
+  image.set_fourth_channel(make_upright(fourth, stored.orientation));
+  return image;
+}
+
 }  // namespace
 
 const char* to_string(ImageFormat format) {
@@ -112,7 +129,10 @@ ImageHeader read_image_header(std::string_view bytes, const DecodeOptions& optio
   const ImageFormat format = recognize(bytes);
   const StoredImage stored =
       explained(format, [&] { return codec_for(format).read_header(bytes, options); });
-  const size_t pixels = Image::bytes_for(stored.size);
+  // A fourth channel is a second image, and both are first read as four bytes a pixel.
+  const size_t pixels = options.channels == ImageChannels::kThree
+                            ? Image::bytes_for(stored.size)
+                            : 2 * Image::bytes_for(stored.size) + 4 * pixel_count(stored.size);
   // Not the larger of the two: the allocator may keep what the codec frees.
   const size_t turning = stored.orientation == 1 ? 0 : pixels;
   return {format, upright_size(stored.size, stored.orientation),
@@ -124,6 +144,8 @@ Image decode_image(std::string_view bytes, const DecodeOptions& options) {
   const Codec codec = codec_for(format);
   return explained(format, [&] {
     const StoredImage stored = codec.read_header(bytes, options);
+    if (options.channels != ImageChannels::kThree)
+      return decode_four_channels(codec, bytes, options, stored);
     Image image(stored.size);
     codec.decode(bytes, options, image);
     return make_upright(image, stored.orientation);

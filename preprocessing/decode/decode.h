@@ -16,6 +16,10 @@ const char* to_string(ImageFormat format);
 /// listing folders: decoding goes by the bytes alone.
 bool has_image_extension(std::string_view file_name);
 
+/// Four channels are the colours and alpha, or four grey pages of a TIFF. The network takes such
+/// pages in their order, so the first counts as whichever colour it takes first.
+enum class ImageChannels { kThree, kFourFromRed, kFourFromBlue };
+
 struct DecodeOptions {
   bool apply_exif_orientation = true;
   /// How many bits of a 16-bit sample are in use, from 8 to 16. With 0 the file has to say so, or
@@ -24,6 +28,7 @@ struct DecodeOptions {
   /// For pixels that are only to be looked at: takes as many bits as the largest value has, where
   /// the image would be refused for want of `image_bits`.
   bool fit_unknown_bits = false;
+  ImageChannels channels = ImageChannels::kThree;
 };
 
 struct ImageHeader {
@@ -42,7 +47,8 @@ struct ImageHeader {
 /// Decodes no pixels, so it is quick whatever size the file claims.
 ImageHeader read_image_header(std::string_view bytes, const DecodeOptions& options = {});
 
-/// The first frame, as RGB. Alpha is dropped. Uses the threads of the caller's ThreadScope.
+/// The first frame, as RGB. Alpha is dropped, unless four channels are asked for. Uses the threads
+/// of the caller's ThreadScope.
 Image decode_image(std::string_view bytes, const DecodeOptions& options = {});
 
 }  // namespace boxcar

@@ -25,9 +25,19 @@ class Image {
   uint8_t* data() const { return reinterpret_cast<uint8_t*>(pixels_.data()); }
   uint8_t* row(int64_t y) const { return data() + y * row_bytes(); }
 
+  /// As a grey image. Only an image that was decoded with four channels has one.
+  Image fourth_channel() const {
+    Image grey;
+    grey.size_ = size_;
+    grey.pixels_ = fourth_;
+    return grey;
+  }
+  void set_fourth_channel(const Image& grey) { fourth_ = grey.pixels_; }
+
  private:
   Size size_;
   Buffer pixels_;
+  Buffer fourth_;
 };
 
 /// No image may be wider or taller, which keeps all arithmetic on sizes far from overflow.

@@ -183,23 +183,24 @@ Size add_transformers_steps(const InputSpec& spec, Resize filter, StepList& step
 }
 
 /// These are mmdetection's too, which resizes with OpenCV, and may put the image at the top left of
-/// a border of `fit_size`.
+/// a border of `pad_size`.
 Size add_detectron2_steps(const InputSpec& spec, Resize filter, StepList& steps) {
   // Pillow takes no floats of three channels, so detectron2 gives those to interpolate().
   if (filter.arithmetic != ByteArithmetic::kOpenCv) {
     filter = {Interpolation::kBilinear, !steps.is_float(), ByteArithmetic::kPillow};
   }
   steps.resize(filter, detectron2_size(spec, steps.size()));
-  if (spec.fit_size)
-    steps.window(bordered({}, spec, steps), padded_to(steps.size(), *spec.fit_size));
+  if (spec.pads_with_value)
+    steps.window(bordered({}, spec, steps), padded_to(steps.size(), *spec.pad_size));
   add_normalization(spec, 1, steps);
   return padded_to(steps.size(),
                    spec.pad_size.value_or(rounded_up(steps.size(), spec.size_divisible)));
 }
 
-/// YOLOX's letterbox, which has the image at the top left of `frame`. It rounds the sides down, and
+/// YOLOX's letterbox, which has the image at the top left. It rounds the sides down, and
 /// takes boxes back by the scale before that rounding.
-Size add_corner_steps(const InputSpec& spec, Size frame, Resize filter, StepList& steps) {
+Size add_corner_steps(const InputSpec& spec, Resize filter, StepList& steps) {
+  const Size frame = *spec.fixed_size;
   const Size image = steps.size();
   const double scale = std::min(frame.height / static_cast<double>(image.height),
                                 frame.width / static_cast<double>(image.width));
@@ -327,7 +328,7 @@ Recipe RecipeMaker::make(Size image) const {
       recipe.clip_boxes = true;
       break;
     case InputSpec::Framework::kLetterbox:
-      recipe.padded = spec_.fit_size ? add_corner_steps(spec_, *spec_.fit_size, filter_, steps)
+      recipe.padded = spec_.top_left ? add_corner_steps(spec_, filter_, steps)
                                      : add_letterbox_steps(spec_, filter_, steps);
       recipe.clip_boxes = true;
       break;

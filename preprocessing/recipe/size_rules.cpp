@@ -72,7 +72,7 @@ Size transformers_size(const InputSpec& spec, Size image) {
   const double wanted = capped ? spec.max_size * shorter / longer : spec.min_size;
   const double rounded = std::nearbyint(wanted);  // Halves go to even, as in Python.
   const auto resized = [&] { return oriented_like(image, rounded, wanted * longer / shorter); };
-  if (spec.size_divisible != kYolosPatch) return rounded == shorter ? image : resized();
+  if (!spec.whole_patches) return rounded == shorter ? image : resized();
 
   // YOLOS's processor leaves only a wide image as it is, and then cuts the sides to whole patches.
   const Size size = rounded == shorter && image.width >= image.height ? image : resized();

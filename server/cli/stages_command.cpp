@@ -42,7 +42,7 @@ int write_stages(const StagesOptions& options) {
   const int threads = thread_count(options.loading);
   const NamedTensors stages =
       run_stages(std::move(built), device->backend, threads, recipe.size, recipe.padded,
-                 [&](size_t, Queue& queue, const TensorView& input) {
+                 [&](InputImage, Queue& queue, const TensorView& input) {
                    device->prepare(recipe, image, queue, input);
                  });
   write_tensors(options.output, {stages.begin(), stages.end()});

@@ -30,6 +30,9 @@ ImageHeader read_header(const Request& request, const Model& model, const Pipeli
   }
   ImageHeader header;
   if (request.pixels) {
+    require(!model.info().input.four_channels,
+            "the model takes four channels, and raw pixels have at most three; send a PNG or a "
+            "TIFF file");
     header.size = checked_size(raw_pixels(request));
     header.decode_bytes = Image::bytes_for(header.size);
   } else {
@@ -130,9 +133,11 @@ void run_batch(std::span<Task* const> tasks, Arena& arena, int threads, int work
 
   const ThreadScope scope(threads);
   Seconds preprocess{0};
-  const auto resize_into = [&](size_t index, Queue& queue, const TensorView& input) {
+  const auto resize_into = [&](InputImage which, Queue& queue, const TensorView& input) {
     const TimePoint start = steady_now();
-    model.device->prepare(tasks[index]->recipe, tasks[index]->image, queue, input);
+    const Task& task = *tasks[which.index];
+    model.device->prepare(
+        task.recipe, which.fourth_channel ? task.image.fourth_channel() : task.image, queue, input);
     preprocess += steady_now() - start;
   };
   const TimePoint start = steady_now();

@@ -122,6 +122,11 @@ void read_onnx_metadata(Checkpoint& checkpoint) {
   const bool sized = size.is_list() && size.as_list().size() == 2;
   if (sized) set("fixed_size", Datum::list({size.as_list()[1], size.as_list()[0]}));
   checkpoint.onnx->defaults_are_found = true;
+  if (text("channels") == "4") {
+    // Ultralytics gives the network such an image as OpenCV reads it unchanged.
+    set("channel_order", Datum::string("bgr"));
+    set("exif_orientation", Datum::string("ignore"));
+  }
   if (text("task") == "classify") {
     if (!sized) return;
     const std::string side = size.as_list()[0].to_string();

@@ -38,8 +38,8 @@ std::vector<std::vector<Detection>> OnnxDriver::detect(const CompiledModel& mode
     for (int64_t slot = 0; slot < room; ++slot)
       sizes.push_back(images.emplace_back(batch.images[std::min(first + slot, last)]).size);
     images.resize(each_run);
-    const auto fill_run = [&](size_t slot, Queue& queue, const TensorView& input) {
-      fill(std::min<size_t>(first + slot, last), queue, input);
+    const auto fill_run = [&](InputImage slot, Queue& queue, const TensorView& input) {
+      fill({std::min<size_t>(first + slot.index, last), slot.fourth_channel}, queue, input);
     };
     std::vector<WriteInput> writers = inputs_.writers(fill_run, sizes, batch.padded);
     if (options_.takes_threshold) {

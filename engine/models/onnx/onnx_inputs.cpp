@@ -53,10 +53,12 @@ OnnxInputs::OnnxInputs(const std::vector<Port>& ports, SettingsReader& settings)
     const auto fits = [&](const Port& port) { return is_image(port, channels); };
     return std::ranges::find_if(ports, fits) - ports.begin();
   };
-  image_ = first_with(3) < ports.size() ? first_with(3) : first_with(1);
+  for (const int64_t channels : {3, 1, 4}) {
+    image_ = first_with(channels);
+    if (image_ < ports.size()) break;
+  }
   require(image_ < ports.size(), "none of the graph's inputs (", to_string(ports),
-          ") is an image with one or three channels",
-          first_with(4) < ports.size() ? ", and Boxcar decodes no fourth channel" : "",
+          ") is an image with one, three or four channels",
           "; for a graph of plain tensors, use `boxcar run`, or serve it with "
           "`output_form: tensors`");
   const Port& image = ports[image_];
@@ -80,13 +82,15 @@ OnnxInputs::OnnxInputs(const std::vector<Port>& ports, SettingsReader& settings)
   const auto found = [&](const char* key, const char* value) {
     settings.record(key, Datum::string(value), Source::kFound);
   };
-  const bool last = shape[1] != 3 && (shape[3] == 3 || (shape[3] == 1 && shape[1] != 1));
+  const auto is_channels = [](int64_t extent) { return extent == 1 || extent == 4; };
+  const bool last =
+      shape[1] != 3 && (shape[3] == 3 || (is_channels(shape[3]) && !is_channels(shape[1])));
   found("input_layout", last ? "nhwc" : "nchw");
   found("input_type", takes_bytes() ? "uint8" : "float32");
   channels_last_ = settings.choice("input_layout", {"nchw", "nhwc"}) == 1;
   const int64_t channels = shape[channels_last_ ? 3 : 1];
-  if (channels == 1) channels_ = 1;
-  require((channels == 3 || channels == 1 || channels == kAny) &&
+  if (is_channels(channels)) channels_ = static_cast<int>(channels);
+  require((channels == channels_ || channels == kAny) &&
               settings.choice("input_type", {"float32", "uint8"}) == (takes_bytes() ? 1 : 0),
           "input_layout or input_type does not fit the input ", to_string(image),
           "; leave them out");
@@ -115,8 +119,9 @@ Shape OnnxInputs::image_shape(int64_t batch, Size size) const {
 Types OnnxInputs::types(int64_t batch, Size size) const {
   Types types;
   for (size_t i = 0; i < ports_.size(); ++i) {
-    Shape shape = roles_[i] == Role::kImage ? image_shape(batch, size) : Shape{batch, 2};
-    if (roles_[i] != Role::kImage && roles_[i] != Role::kSizes) {
+    const bool is_pixels = roles_[i] == Role::kImage || roles_[i] == Role::kFourthChannel;
+    Shape shape = is_pixels ? image_shape(batch, size) : Shape{batch, 2};
+    if (!is_pixels && roles_[i] != Role::kSizes) {
       const Shape& declared = *ports_[i].shape;
       shape = {batch, declared[1] == kAny ? size.height : declared[1],
                declared[2] == kAny ? size.width : declared[2]};
@@ -142,10 +147,35 @@ void OnnxInputs::make_mask_from_edges(Graph& graph, size_t input) {
   port.dtype = DType::kBool;
   graph.inputs[input] = rows;
   roles_[input] = Role::kMaskRows;
+  insert_after(graph, input, columns, Role::kMaskColumns);
+}
+
+void OnnxInputs::split_off_fourth_channel(Graph& graph, size_t input) {
+  const ValueId whole = graph.inputs[input];
+  Shape shape = graph.values[whole].type.shape;
+  const int64_t axis = has_batch_axis_ ? 1 : channels_last_ ? 2 : 0;
+  const std::string name = ports_[input].name;
+  const auto add_value = [&](int64_t channels) {
+    shape[axis] = channels;
+    graph.values.push_back({name, f32(shape)});
+    return graph.values.size() - 1;
+  };
+  const ValueId colours = add_value(3);
+  const ValueId grey = add_value(3);
+  const ValueId fourth = add_value(1);
+  const ValueId axes = graph.add_constant(name, Tensor::list({axis}));
+  graph.nodes.insert(graph.nodes.begin(),
+                     {{name, Reduce{Reduce::Kind::kMax}, {grey, axes}, {fourth}},
+                      {name, Concat{axis}, {colours, fourth}, {whole}}});
+  graph.inputs[input] = colours;
+  insert_after(graph, input, grey, Role::kFourthChannel);
+}
+
+void OnnxInputs::insert_after(Graph& graph, size_t input, ValueId value, Role role) {
   const auto next = static_cast<std::ptrdiff_t>(input) + 1;
-  graph.inputs.insert(graph.inputs.begin() + next, columns);
-  roles_.insert(roles_.begin() + next, Role::kMaskColumns);
-  ports_.insert(ports_.begin() + next, Port(port));
+  graph.inputs.insert(graph.inputs.begin() + next, value);
+  roles_.insert(roles_.begin() + next, role);
+  ports_.insert(ports_.begin() + next, Port(ports_[input]));
   if (image_ > input) ++image_;
 }
 
@@ -173,9 +203,10 @@ void OnnxInputs::adapt(Graph& graph, bool bgr) {
                  Tensor::floats(channels_last_ ? Shape{3} : Shape{3, 1, 1}, luma));
     }
     if (channels_last_ && has_batch_axis_) {
-      put_before(Transpose{{0, 2, 3, 1}}, f32({shape[0], 3, shape[1], shape[2]}));
+      put_before(Transpose{{0, 2, 3, 1}}, f32({shape[0], shape[3], shape[1], shape[2]}));
     }
     ports_[i].dtype = DType::kF32;
+    if (channels_ == 4) split_off_fourth_channel(graph, i);
   }
   channels_ = 3;
   channels_last_ = channels_last_ && !has_batch_axis_;
@@ -191,9 +222,9 @@ std::vector<WriteInput> OnnxInputs::writers(const Detector::FillImage& fill,
                                             const std::vector<Size>& sizes, Size padded) const {
   std::vector<WriteInput> writers;
   for (const Role role : roles_) {
-    if (role == Role::kImage) {
+    if (role == Role::kImage || role == Role::kFourthChannel) {
       writers.emplace_back([=, this](Queue& queue, const TensorView& input) {
-        fill_images(fill, queue, as_images(input));
+        fill_images(fill, queue, as_images(input), role == Role::kFourthChannel);
       });
       continue;
     }

@@ -33,10 +33,13 @@ class OnnxInputs {
                                   Size padded) const;
 
  private:
-  enum class Role { kImage, kMask, kMaskRows, kMaskColumns, kSizes };
+  enum class Role { kImage, kFourthChannel, kMask, kMaskRows, kMaskColumns, kSizes };
 
   /// So that a device is sent a row and a column, and not the whole mask.
   void make_mask_from_edges(Graph& graph, size_t input);
+  /// The fourth channel becomes an input of its own, which is filled as a grey image.
+  void split_off_fourth_channel(Graph& graph, size_t input);
+  void insert_after(Graph& graph, size_t input, ValueId value, Role role);
   Shape image_shape(int64_t batch, Size size) const;
   TensorView as_images(const TensorView& input) const;
 

@@ -129,7 +129,18 @@ void keep_ratio(SettingsReader& settings, InputSpec& spec) {
   if (!settings.has("pad_value")) return;
   require(spec.pad_size.has_value(), "pad_value: with resize keep_ratio, set pad_size too");
   spec.pad_value = static_cast<float>(settings.integer("pad_value", 0, 0, 255));
-  spec.fit_size = spec.pad_size;
+  spec.pads_with_value = true;
+}
+
+/// The fourth is prepared as a grey image of its own, so the steps must treat all channels alike.
+void take_four_channels(InputSpec& spec) {
+  const auto is_one_number = [](const std::array<float, 3>& values) {
+    return std::ranges::count(values, values[0]) == 3;
+  };
+  require(is_one_number(spec.mean) && is_one_number(spec.deviation) && spec.transforms.is_null(),
+          "a graph of four channels takes one number each for image_mean and image_std, and no "
+          "transforms; put any other step into the graph");
+  spec.four_channels = true;
 }
 
 }  // namespace
@@ -201,6 +212,7 @@ InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inpu
     spec.size_divisible = settings.integer("size_divisible", 1, 1, 1024);
     require(fit == Fit::kKeepRatio || spec.size_divisible == 1 || spec.size_divisible == 16,
             "size_divisible: with resize shortest_edge, expected 1, or 16 as for YOLOS");
+    spec.whole_patches = fit == Fit::kShortestEdge && spec.size_divisible == 16;
   }
   read_input(settings, spec);
   const float largest = std::max(std::ranges::max(spec.mean), std::ranges::max(spec.deviation));
@@ -209,7 +221,8 @@ InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inpu
          ", which suits pixels from 0 to 255; for those set `rescale_factor: 1`, or else divide "
          "both by 255");
   }
-  if (fit == Fit::kLetterboxTopLeft) spec.fit_size = spec.fixed_size;
+  spec.top_left = fit == Fit::kLetterboxTopLeft;
+  if (inputs.channels() == 4) take_four_channels(spec);
   if (fit == Fit::kKeepRatio) keep_ratio(settings, spec);
   return spec;
 }

@@ -15,6 +15,12 @@ void fail_unsupported(std::string_view what) {
   fail(Code::kUnsupported, "is of a kind that is not supported: ", quote(what));
 }
 
+void fail_without_four_channels() {
+  throw ErrorWithCure(Code::kInvalidArgument,
+                      "does not have the four channels that the model takes; send a PNG or a TIFF "
+                      "with RGB and a fourth channel, or a TIFF of four grey pages");
+}
+
 Size stored_size(int64_t width, int64_t height) {
   if (width < 1 || height < 1) fail_damaged(cat("its size is ", width, 'x', height));
   if (width > kMaxImageSide || height > kMaxImageSide) {

@@ -23,6 +23,9 @@ struct Codec {
   StoredImage (*read_header)(std::string_view bytes, const DecodeOptions& options);
   /// Writes every pixel of `image`, which has the size that read_header() gave.
   void (*decode)(std::string_view bytes, const DecodeOptions& options, Image& image);
+  /// Likewise, with four bytes to a pixel. Null if Boxcar reads no fourth channel in the format.
+  void (*decode_four)(std::string_view bytes, const DecodeOptions& options, Size size,
+                      uint8_t* pixels) = nullptr;
 };
 
 Codec avif_codec();
@@ -43,6 +46,9 @@ Codec webp_codec();
 struct ErrorWithCure : Error {
   using Error::Error;
 };
+
+/// For a model of four channels, and an image without them.
+[[noreturn]] void fail_without_four_channels();
 
 /// Fails unless both sides are from 1 to kMaxImageSide.
 Size stored_size(int64_t width, int64_t height);

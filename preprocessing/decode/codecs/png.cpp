@@ -16,6 +16,13 @@ namespace {
 /// Four channels of 16 bits.
 constexpr size_t kMostPixelBytes = 8;
 
+/// Where the pixels go: RGB, or RGB and alpha.
+struct Rows {
+  uint8_t* first;
+  Size size;
+  size_t channels;
+};
+
 class PngReader {
  public:
   explicit PngReader(std::string_view bytes)
@@ -29,9 +36,9 @@ class PngReader {
   PngReader& operator=(const PngReader&) = delete;
 
   /// `deep` is for a file of 16 bits, and otherwise null.
-  void read(Image& image, DeepSamples* deep) {
+  void read(const Rows& rows, DeepSamples* deep) {
     if (info_ == nullptr) throw std::bad_alloc();
-    if (setjmp(png_jmpbuf(png_)) == 0) return read_or_jump(image, deep);
+    if (setjmp(png_jmpbuf(png_)) == 0) return read_or_jump(rows, deep);
     if (ran_out_) fail_cut_off();
     fail_damaged(message_.data());
   }
@@ -60,7 +67,7 @@ class PngReader {
   }
 
   /// libpng reports by a long jump, so this may hold nothing that has a destructor.
-  void read_or_jump(Image& image, DeepSamples* deep) {
+  void read_or_jump(const Rows& rows, DeepSamples* deep) {
     png_set_read_fn(png_, this, on_read);
     png_set_user_limits(png_, kMaxImageSide, kMaxImageSide);
     // Skips text and colour profiles unread: they can inflate to any size.
@@ -69,18 +76,20 @@ class PngReader {
     png_set_expand(png_);
     if (deep != nullptr) {
       png_set_read_user_transform_fn(png_, on_deep_row);
-      png_set_user_transform_info(png_, deep, 8, 3);
+      png_set_user_transform_info(png_, deep, 8, 0);
     }
-    png_set_strip_alpha(png_);
+    if (rows.channels == 3) png_set_strip_alpha(png_);
     png_set_gray_to_rgb(png_);
     const int passes = png_set_interlace_handling(png_);
     png_read_update_info(png_, info_);
-    if (png_get_rowbytes(png_, info_) != image.row_bytes()) png_error(png_, "wrong row length");
+    if (png_get_channels(png_, info_) < rows.channels) fail_without_four_channels();
+    const size_t row_bytes = rows.channels * rows.size.width;
+    if (png_get_rowbytes(png_, info_) != row_bytes) png_error(png_, "wrong row length");
     for (int pass = 0; pass < passes; ++pass) {
-      for (int y = 0; y < image.size().height; ++y) {
+      for (int y = 0; y < rows.size.height; ++y) {
         // With the last row libpng inflates all that remains, at up to 1,000 times its size.
-        allowance_ = 2 * kMostPixelBytes * image.size().width + (size_t{256} << 10U);
-        png_read_row(png_, image.row(y), nullptr);
+        allowance_ = 2 * kMostPixelBytes * rows.size.width + (size_t{256} << 10U);
+        png_read_row(png_, rows.first + y * row_bytes, nullptr);
       }
     }
   }
@@ -101,15 +110,23 @@ StoredImage read_header(std::string_view bytes, const DecodeOptions& options) {
           3 * kMostPixelBytes * size.width};
 }
 
-void decode(std::string_view bytes, const DecodeOptions& options, Image& image) {
+void read_rows(std::string_view bytes, const DecodeOptions& options, const Rows& rows) {
   constexpr size_t kDepthAt = 24;
-  if (big_endian(bytes, kDepthAt, 1) != 16) return PngReader(bytes).read(image, nullptr);
+  if (big_endian(bytes, kDepthAt, 1) != 16) return PngReader(bytes).read(rows, nullptr);
   read_deep_samples(png_declared_bits(bytes), options,
-                    [&](DeepSamples& samples) { PngReader(bytes).read(image, &samples); });
+                    [&](DeepSamples& samples) { PngReader(bytes).read(rows, &samples); });
+}
+
+void decode(std::string_view bytes, const DecodeOptions& options, Image& image) {
+  read_rows(bytes, options, {image.data(), image.size(), 3});
+}
+
+void decode_four(std::string_view bytes, const DecodeOptions& options, Size size, uint8_t* pixels) {
+  read_rows(bytes, options, {pixels, size, 4});
 }
 
 }  // namespace
 
-Codec png_codec() { return {read_header, decode}; }
+Codec png_codec() { return {read_header, decode, decode_four}; }
 
 }  // namespace boxcar

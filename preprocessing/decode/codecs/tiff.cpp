@@ -10,19 +10,20 @@
 #include "preprocessing/decode/codecs/codec.h"
 #include "preprocessing/decode/codecs/deep_samples.h"
 #include "preprocessing/decode/codecs/tiff_file.h"
+#include "preprocessing/decode/orientation.h"
 
 namespace boxcar {
 namespace {
 
 constexpr int kMaxSamples = 16;
 
-/// A TIFF's first page. Grey, RGB and CMYK of 8 to 16 bits are read here, a strip or a tile at a
+/// A TIFF's page. Grey, RGB and CMYK of 8 to 16 bits are read here, a strip or a tile at a
 /// time: libtiff's RGBA interface would multiply in the alpha and round otherwise than Pillow. It
 /// takes all the rest: palettes, fewer bits, YCbCr and Lab.
 class TiffReader {
  public:
-  explicit TiffReader(std::string_view bytes)
-      : file_(bytes),
+  explicit TiffReader(std::string_view bytes, tdir_t page = 0)
+      : file_(bytes, page),
         size_(stored_size(file_.field<uint32_t>(TIFFTAG_IMAGEWIDTH),
                           file_.field<uint32_t>(TIFFTAG_IMAGELENGTH))),
         bits_(file_.field<uint16_t>(TIFFTAG_BITSPERSAMPLE)),
@@ -49,7 +50,13 @@ class TiffReader {
 
   /// Pillow turns a TIFF as it opens it, so no model has seen one unturned.
   StoredImage header(size_t file_bytes) const {
-    const int orientation = file_.field<uint16_t>(TIFFTAG_ORIENTATION);
+    uint16_t orientation = 0;
+    if (TIFFGetField(file_.get(), TIFFTAG_ORIENTATION, &orientation) == 0) {
+      uint32_t length = 0;
+      const char* xmp = "";
+      TIFFGetField(file_.get(), TIFFTAG_XMLPACKET, &length, &xmp);
+      orientation = orientation_in({}, {xmp, length});
+    }
     // A block of ours, and up to two of the codec's.
     const size_t blocks = 3 * pixel_count(block_) * ceil_div(samples_ * bits_, 8);
     return {size_, orientation >= 1 && orientation <= 8 ? orientation : 1,
@@ -58,13 +65,58 @@ class TiffReader {
 
   void read_pixels(const DecodeOptions& options, Image& image) const {
     if (colors_ == 0) return read_rgba(image);
-    const auto read = [&](DeepSamples& samples) { read_blocks(image, samples); };
+    with_scale(options, [&](DeepSamples& samples) {
+      read_blocks(colors_ + (premultiplied_ ? 1 : 0), samples,
+                  [&](size_t pixel, const Samples& own) { to_rgb(own, image.data() + 3 * pixel); });
+    });
+  }
+
+  /// As OpenCV reads them, which is how a network of four channels has met its images.
+  void read_four_channels(std::string_view bytes, const DecodeOptions& options,
+                          uint8_t* pixels) const {
+    if (colors_ == 3 && samples_ == 4) {
+      const bool weighs = bits_ == 8 && first_extra_sample() == EXTRASAMPLE_UNASSALPHA;
+      return with_scale(options, [&](DeepSamples& samples) {
+        read_blocks(4, samples, [&](size_t pixel, Samples own) {
+          for (int c = 0; weighs && c < 3; ++c) own[c] = (own[c] * own[3] + 127) / 255;
+          std::ranges::copy(own, pixels + 4 * pixel);
+        });
+      });
+    }
+    if (TIFFNumberOfDirectories(file_.get()) != 4) fail_without_four_channels();
+    with_scale(options, [&](DeepSamples& samples) {
+      for (tdir_t index = 0; index < 4; ++index) {
+        const TiffReader page(bytes, index);
+        if (page.photometric_ != PHOTOMETRIC_MINISBLACK || page.colors_ != 1 ||
+            page.size_ != size_ || page.bits_ != bits_ || page.block_ != block_ ||
+            page.samples_ != samples_) {
+          fail_without_four_channels();
+        }
+        const bool swaps = options.channels == ImageChannels::kFourFromBlue && index < 3;
+        uint8_t* channel = pixels + (swaps ? 2 - index : index);
+        page.read_blocks(1, samples,
+                         [&](size_t pixel, const Samples& own) { channel[4 * pixel] = own[0]; });
+      }
+    });
+  }
+
+ private:
+  using Samples = std::array<uint8_t, 4>;
+
+  void with_scale(const DecodeOptions& options,
+                  const std::function<void(DeepSamples&)>& read) const {
     if (bits_ == 16) return read_deep_samples(declared_bits(), options, read);
     DeepSamples samples{bits_};
     read(samples);
   }
 
- private:
+  int first_extra_sample() const {
+    uint16_t extras = 0;
+    uint16_t* kinds = nullptr;
+    TIFFGetField(file_.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds);
+    return extras > 0 ? *kinds : EXTRASAMPLE_UNSPECIFIED;
+  }
+
   /// Some writers put the image's own largest value in these tags, which is no range.
   int declared_bits() const {
     const auto bits_of = [](double most) {
@@ -81,10 +133,7 @@ class TiffReader {
     if (photometric_ == PHOTOMETRIC_RGB) colors_ = 3;
     if (photometric_ == PHOTOMETRIC_SEPARATED) colors_ = 4;
     if (bits_ < 8 || samples_ < colors_) colors_ = 0;
-    uint16_t extras = 0;
-    uint16_t* kinds = nullptr;
-    TIFFGetField(file_.get(), TIFFTAG_EXTRASAMPLES, &extras, &kinds);
-    premultiplied_ = colors_ == 3 && samples_ > 3 && extras > 0 && *kinds == EXTRASAMPLE_ASSOCALPHA;
+    premultiplied_ = colors_ == 3 && samples_ > 3 && first_extra_sample() == EXTRASAMPLE_ASSOCALPHA;
   }
 
   void find_blocks() {
@@ -101,9 +150,10 @@ class TiffReader {
     }
   }
 
-  void read_blocks(Image& image, DeepSamples& samples) const {
+  /// Calls `store` with each pixel's index and its first `used` samples.
+  template <class Store>
+  void read_blocks(int used, DeepSamples& samples, const Store& store) const {
     TIFF* tiff = file_.get();
-    const int used = colors_ + (premultiplied_ ? 1 : 0);
     const int planes = planar_ ? used : 1;
     const int64_t step = planar_ ? 1 : samples_;
     const int64_t row = (step * block_.width * bits_ + 7) / 8;
@@ -123,14 +173,14 @@ class TiffReader {
         const int columns = std::min(block_.width, size_.width - left);
         for (int y = 0; y < rows; ++y) {
           const auto* in = reinterpret_cast<const uint8_t*>(buffer.data()) + y * row;
-          uint8_t* out = image.row(top + y) + 3 * left;
+          const size_t first = static_cast<size_t>(top + y) * size_.width + left;
           for (int64_t x = 0; x < columns; ++x) {
-            std::array<uint8_t, 4> channels{};
+            Samples channels{};
             for (int c = 0; c < used; ++c) {
               channels[c] = samples.to_byte(planar_ ? sample_at(in + c * plane, x)
                                                     : sample_at(in, x * step + c));
             }
-            to_rgb(channels, out + 3 * x);
+            store(first + x, channels);
           }
         }
       }
@@ -151,7 +201,7 @@ class TiffReader {
     return (window >> ((8 - end % 8) % 8)) & ((1U << bits_) - 1);
   }
 
-  void to_rgb(const std::array<uint8_t, 4>& channels, uint8_t* out) const {
+  void to_rgb(const Samples& channels, uint8_t* out) const {
     for (int c = 0; c < 3; ++c) {
       const int value = channels[colors_ == 1 ? 0 : c];
       if (colors_ == 4) {
@@ -199,8 +249,13 @@ void decode(std::string_view bytes, const DecodeOptions& options, Image& image) 
   TiffReader(bytes).read_pixels(options, image);
 }
 
+void decode_four(std::string_view bytes, const DecodeOptions& options, Size /*size*/,
+                 uint8_t* pixels) {
+  TiffReader(bytes).read_four_channels(bytes, options, pixels);
+}
+
 }  // namespace
 
-Codec tiff_codec() { return {read_header, decode}; }
+Codec tiff_codec() { return {read_header, decode, decode_four}; }
 
 }  // namespace boxcar

@@ -1,12 +1,13 @@
 #include "preprocessing/decode/codecs/tiff_file.h"
 
 #include <cstdio>
+#include <utility>
 
 #include "preprocessing/decode/codecs/codec.h"
 
 namespace boxcar {
 
-TiffFile::TiffFile(std::string_view bytes) : bytes_(bytes) {
+TiffFile::TiffFile(std::string_view bytes, tdir_t page) : bytes_(bytes) {
   TIFFOpenOptions* options = TIFFOpenOptionsAlloc();
   TIFFOpenOptionsSetErrorHandlerExtR(options, on_error, this);
   TIFFOpenOptionsSetWarningHandlerExtR(options, on_warning, this);
@@ -17,6 +18,8 @@ TiffFile::TiffFile(std::string_view bytes) : bytes_(bytes) {
       [](thandle_t self) -> toff_t { return static_cast<TiffFile*>(self)->bytes_.size(); }, on_map,
       [](thandle_t, void*, toff_t) {}, options);
   TIFFOpenOptionsFree(options);
+  if (tiff_ != nullptr && page > 0 && TIFFSetDirectory(tiff_, page) == 0)
+    TIFFClose(std::exchange(tiff_, nullptr));
   if (tiff_ == nullptr) check(false);
   complaint_[0] = 0;  // About tags that libtiff could do without.
 }

@@ -9,10 +9,10 @@
 
 namespace boxcar {
 
-/// libtiff on bytes in memory, open at the first page. It prints nothing. For one thread.
+/// libtiff on bytes in memory, open at one page. It prints nothing. For one thread.
 class TiffFile {
  public:
-  explicit TiffFile(std::string_view bytes);
+  TiffFile(std::string_view bytes, tdir_t page);
   ~TiffFile();
   TiffFile(const TiffFile&) = delete;
   TiffFile& operator=(const TiffFile&) = delete;

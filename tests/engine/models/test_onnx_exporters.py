@@ -120,11 +120,6 @@ def test_a_yolo_of_one_channel(coco_photos, tmp_path):
     assert_parity(detect_on_gpu(path, photos), expected, 0.25)
 
 
-def test_a_fourth_channel_is_not_made_up(tmp_path):
-    path = ultralytics(tmp_path / "a.onnx", NAMES, channels=4)
-    assert "decodes no fourth channel" in boxcar("inspect", path, status=1).stderr
-
-
 @pytest.mark.parametrize("labelled", [False, True], ids=["older", "newer"])
 def test_ultralytics_rt_detr_is_known_by_its_head(labelled, coco_photos, tmp_path):
     def ending(net, images):

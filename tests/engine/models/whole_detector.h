@@ -36,7 +36,8 @@ inline std::vector<Tensor> detect(const Detector& detector, const std::vector<Pi
                                   Arena& arena, int threads = 1) {
   DetectorBatch batch{kPadded, {}, threads};
   for (const Picture& picture : pictures) batch.images.push_back(picture.image);
-  const auto fill = [&](size_t index, Queue& queue, const TensorView& input) {
+  const auto fill = [&](InputImage which, Queue& queue, const TensorView& input) {
+    const size_t index = which.index;
     queue.upload(input,
                  [&](const TensorView& host) { copy_elements(pictures[index].pixels, host); });
   };

@@ -90,6 +90,13 @@ def test_an_orientation_in_xmp_counts_where_exif_has_none(probe, format, xmp):
         assert_like_pillow(probe, data, tags)
 
 
+def test_an_orientation_in_xmp_counts_where_a_tiff_has_no_tag(probe):
+    for tags, height in [({}, 30), ({0x112: 1}, 20)]:
+        data = saved(picture(20, 30), "TIFF", tiffinfo={700: b'<a tiff:Orientation="6"/>'} | tags)
+        assert pillows(data).shape[0] == height
+        assert_like_pillow(probe, data, tags)
+
+
 def test_a_heic_whose_metadata_describes_two_items_as_from_ios_18(probe):
     exif = Image.Exif()
     exif[0x10F] = "maker"
