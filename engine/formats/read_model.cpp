@@ -56,23 +56,16 @@ Checkpoint read_shards(ModelFolder& folder, const std::string& index_name, const
   return all;
 }
 
-/// Empty unless the user has chosen among the sets of weights in a file.
-std::string weights_key(const GivenSettings& given, const GivenSettings& overrides) {
-  const Datum* key = overrides.settings.find("weights_key");
-  if (key == nullptr) key = given.settings.find("weights_key");
-  if (key == nullptr || key->is_null()) return "";
-  return with_context("weights_key", [&] { return key->as_string(); });
-}
-
-Checkpoint read_named_weights(ModelFolder& folder, const std::string& name,
-                              const std::string& key) {
+Checkpoint read_named_weights(ModelFolder& folder, const std::string& name, Settings given,
+                              const Settings& overrides) {
+  merge(overrides, given);
   const fs::path path = require_file(folder, name, "the weights file");
   if (is_shard_index(name)) {
     Checkpoint checkpoint = read_shards(folder, name, path);
-    keep_weights_under(key, checkpoint.weights);
+    keep_weights_under(weights_key(given), checkpoint.weights);
     return checkpoint;
   }
-  return is_onnx_file(path) ? read_onnx(folder, name, path) : read_weights_file(path, key);
+  return is_onnx_file(path) ? read_onnx(folder, name, path) : read_weights_file(path, given);
 }
 
 /// transformers lays such an adapter over the weights, whether those are beside it or elsewhere.
@@ -140,7 +133,10 @@ class TransformersFiles {
   void read_preprocessor(const fs::path& path) {
     names_.push_back(quote_path(path));
     const Datum config = read_json_file(path);
-    with_context(names_.back(), [&] { read_preprocessor_config(config, found_); });
+    with_context(names_.back(), [&] {
+      require_detr_processor(config);
+      read_preprocessor_config(config, found_);
+    });
   }
 
   std::vector<std::string> names_;
@@ -196,7 +192,7 @@ Checkpoint read_model_folder(ModelFolder& folder, const GivenSettings& overrides
   }
 
   Checkpoint checkpoint = read_named_weights(
-      folder, named.empty() ? folder.default_weights() : named, weights_key(given, overrides));
+      folder, named.empty() ? folder.default_weights() : named, given.settings, overrides.settings);
   transformers.apply(checkpoint);
   apply_settings(folder, given, overrides, checkpoint);
   return checkpoint;
@@ -220,7 +216,8 @@ Checkpoint read_model_file(const fs::path& path, const GivenSettings& overrides)
   const bool describes_it =
       given.weights.empty() || fs::equivalent(path.parent_path() / given.weights, path, error);
   const GivenSettings own = describes_it ? given : GivenSettings();
-  Checkpoint checkpoint = read_named_weights(folder, path.filename(), weights_key(own, overrides));
+  Checkpoint checkpoint =
+      read_named_weights(folder, path.filename(), own.settings, overrides.settings);
   TransformersFiles(folder).apply(checkpoint);
   if (!describes_it) {
     checkpoint.warnings.push_back(

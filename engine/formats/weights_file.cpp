@@ -13,11 +13,12 @@
 namespace boxcar {
 namespace {
 
-Checkpoint read_torch(const InputFile& file, FileFormat format, const std::string& key) {
+Checkpoint read_torch(const InputFile& file, FileFormat format, const Settings& given) {
+  const std::string key = weights_key(given);
   TorchFile torch(file, format);
   const FoundWeights found = find_weights(torch.root(), key);
   Checkpoint checkpoint{.warnings = found.warnings};
-  if (found.detector != nullptr) read_model_settings(*found.detector, torch, checkpoint);
+  if (found.detector != nullptr) read_model_settings(*found.detector, torch, given, checkpoint);
   checkpoint.weights = torch.read(found.tensors);
   if (!found.is_under_key) keep_weights_under(key, checkpoint.weights);
   if (found.is_bare) {
@@ -28,29 +29,35 @@ Checkpoint read_torch(const InputFile& file, FileFormat format, const std::strin
   return checkpoint;
 }
 
-Checkpoint read_chosen(const InputFile& file, const std::string& key) {
+Checkpoint read_chosen(const InputFile& file, const Settings& given) {
   const FileFormat format = weights_format(file);
   if (format != FileFormat::kSafetensors && format != FileFormat::kPickle) {
-    return read_torch(file, format, key);
+    return read_torch(file, format, given);
   }
   Checkpoint checkpoint = format == FileFormat::kPickle ? Checkpoint{read_array_pickle(file)}
                                                         : read_safetensors_file(file);
   // A quantized model holds only the weights that were chosen for it.
-  if (!checkpoint.quantization) keep_weights_under(key, checkpoint.weights);
+  if (!checkpoint.quantization) keep_weights_under(weights_key(given), checkpoint.weights);
   return checkpoint;
 }
 
 }  // namespace
 
-Checkpoint read_weights(const InputFile& file) { return read_chosen(file, ""); }
+Checkpoint read_weights(const InputFile& file) { return read_chosen(file, {}); }
 
-Checkpoint read_weights_file(const std::filesystem::path& path, const std::string& key) {
+Checkpoint read_weights_file(const std::filesystem::path& path, const Settings& given) {
   Checkpoint checkpoint;
   read_unchanged(path, [&](const InputFile& file) {
     checkpoint = {};  // An earlier attempt's memory.
-    checkpoint = read_chosen(file, key);
+    checkpoint = read_chosen(file, given);
   });
   return checkpoint;
+}
+
+std::string weights_key(const Settings& given) {
+  const Datum* key = given.find("weights_key");
+  if (key == nullptr || key->is_null()) return "";
+  return with_context("weights_key", [&] { return key->as_string(); });
 }
 
 void keep_weights_under(const std::string& key, NamedTensors& weights) {

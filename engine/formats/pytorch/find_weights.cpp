@@ -1,6 +1,7 @@
 #include "engine/formats/pytorch/find_weights.h"
 
 #include <algorithm>
+#include <array>
 #include <functional>
 #include <unordered_set>
 #include <utility>
@@ -16,12 +17,33 @@ constexpr int kMaxDepth = 8;
 // A stray loss or a criterion's weights are no rival to a model.
 constexpr size_t kRivalRatio = 4;
 
+/// Classes that only hold a model, or hand it their input and return its output.
+constexpr auto kInertWrappers = std::to_array<std::string_view>({
+    "argparse.Namespace",
+    "timm.utils.model_ema.ModelEma",
+    "timm.utils.model_ema.ModelEmaV2",
+    "timm.utils.model_ema.ModelEmaV3",
+    "torch._dynamo.eval_frame.OptimizedModule",
+    "torch.nn.modules.container.ModuleDict",
+    "torch.nn.modules.container.ModuleList",
+    "torch.nn.modules.container.Sequential",
+    "torch.nn.modules.module.Module",
+    "torch.nn.parallel.data_parallel.DataParallel",
+    "torch.nn.parallel.distributed.DistributedDataParallel",
+    "torch.optim.swa_utils.AveragedModel",
+    "types.SimpleNamespace",
+});
+
+bool is_detector(const Pickled& module) {
+  return is_faster_rcnn(module) || is_detr(module) || is_detectron2(module);
+}
+
 /// A state dict or a module, somewhere in the file.
 struct Candidate {
   std::string path;
   std::vector<NamedObject> tensors;
   const Pickled* detector = nullptr;
-  const Pickled* wrapper = nullptr;  ///< The outermost module around the detector.
+  std::vector<NamedObject> wrappers;  ///< The objects around the detector, outermost first.
 
   /// The path without what DataParallel and torch.compile add.
   std::string_view key_path() const {
@@ -68,7 +90,9 @@ class Search {
     for (size_t i = 0; !object.keyed && i < object.items.size(); ++i) {
       descend(object.item(i), path, std::to_string(i), depth);
     }
+    holders_.push_back({path, &object});
     visit(object.attributes(), path, depth + 1);
+    holders_.pop_back();
   }
 
  private:
@@ -90,14 +114,32 @@ class Search {
   void visit_module(const Pickled& root, const std::string& path) {
     const size_t before = candidates.size();
     for (const NamedObject& module : named_modules(root, budget_)) {
-      if (is_faster_rcnn(*module.object) || is_detr(*module.object)) {
+      if (is_detector(*module.object)) {
         add({budget_.step(path, module.name), state_dict(*module.object, budget_), module.object,
-             &root});
+             wrappers_of(root, path, module.name)});
       }
     }
     if (candidates.size() == before) add({path, state_dict(root, budget_)});
   }
 
+  /// What is around the submodule `name` of `root`, which is at `path`.
+  std::vector<NamedObject> wrappers_of(const Pickled& root, const std::string& path,
+                                       std::string_view name) {
+    std::vector<NamedObject> wrappers;
+    wrappers.reserve(holders_.size());
+    for (const NamedObject& holder : holders_) {
+      wrappers.push_back({budget_.step(holder.name, ""), holder.object});
+    }
+    for (NamedObject next{path, &root}; !name.empty();) {
+      const std::string_view child = name.substr(0, name.find('.'));
+      name.remove_prefix(std::min(name.size(), child.size() + 1));
+      wrappers.push_back(next);
+      next = {budget_.step(next.name, child), &submodule(*next.object, child)};
+    }
+    return wrappers;
+  }
+
+  std::vector<NamedObject> holders_;  ///< The objects whose attributes are being visited.
   std::unordered_set<const Pickled*> seen_;
   WalkBudget budget_;
 };
@@ -139,7 +181,7 @@ std::vector<std::string> parts_around(const Pickled& wrapper) {
     const Pickled& object = *module.object;
     if (!skipped.empty() && module.name.starts_with(skipped)) continue;
     const std::string_view path = object.class_path();
-    if (is_faster_rcnn(object) || is_detr(object) || is_training_state(module.name) ||
+    if (is_detector(object) || is_training_state(module.name) ||
         path.starts_with("torchmetrics.") || path.starts_with("torch.nn.modules.loss.")) {
       skipped = module.name + '.';
       continue;
@@ -156,20 +198,40 @@ std::vector<std::string> parts_around(const Pickled& wrapper) {
   return parts;
 }
 
-/// A pickle holds no code, so only the detector inside a class of the user's own can be served.
-void check_wrapper(const Candidate& model, std::vector<std::string>& warnings) {
-  if (model.wrapper == model.detector) return;
-  const std::string_view path = model.wrapper->class_path();
-  if (const std::vector<std::string> parts = parts_around(*model.wrapper); !parts.empty()) {
-    fail(Code::kUnsupported, "the pickled ", quote(path), " has ", join_some(parts),
-         " beside its detector, and Boxcar cannot run those; to serve the detector alone, use "
-         "--set weights_key=",
-         quote(model.path), " and give what comes before it as `transforms`");
+/// A pickle holds no code, so only the user can say that the detector inside a class of their own
+/// is the whole model. A `key` does, of the wrappers that it leads through.
+void check_wrappers(const Candidate& model, std::string_view key) {
+  const auto refuse = [&](const Pickled& wrapper, const std::string& cause) {
+    fail(Code::kUnsupported, "the pickled ", quote(wrapper.class_path()), ' ', cause,
+         "; to serve the detector alone, use --set weights_key=", quote(model.path),
+         " and give what comes before it as `transforms`, or else export the whole to ONNX");
+  };
+  for (const auto& [path, wrapper] : model.wrappers) {
+    if (path.size() < key.size()) continue;  // Both begin the model's path.
+    if (is_module(*wrapper)) {
+      if (const std::vector<std::string> parts = parts_around(*wrapper); !parts.empty()) {
+        refuse(*wrapper,
+               cat("has ", join_some(parts), " beside its detector, and Boxcar cannot run those"));
+      }
+    }
+    if (std::ranges::count(kInertWrappers, wrapper->class_path()) == 0) {
+      refuse(*wrapper,
+             "wraps a detector, and its code, which may change the image or the boxes, is not in "
+             "the file");
+    }
+    if (const std::string code = attached_code(*wrapper); is_module(*wrapper) && !code.empty()) {
+      refuse(*wrapper, "wraps a detector, and " + code);
+    }
   }
-  if (path.starts_with("torch.")) return;
-  warnings.push_back(cat("serving the detector inside ", quote(path),
-                         ", whose code is not in the file; give what it does to an image as "
-                         "`transforms`"));
+}
+
+/// Its state dict would be served by the stock network, whatever its layers and attributes are.
+void refuse_detectron2(const Pickled& detector) {
+  if (!is_detectron2(detector)) return;
+  fail(Code::kUnsupported,
+       "it is a whole pickled detectron2 model, whose layers and settings Boxcar cannot check; in "
+       "Python, call boxcar.save(DefaultPredictor(cfg), folder), which checks them, or save "
+       "model.state_dict() and put the model's config.yaml beside it");
 }
 
 }  // namespace
@@ -208,8 +270,9 @@ FoundWeights find_weights(const Pickled& root, const std::string& key) {
         cat("using the weights under ", chosen.where(), ", not those under ", list_places(rivals),
             "; to choose, use --set weights_key=", quote(rivals.back()->path)));
   }
-  if (model->detector != nullptr && !(keyed && model->path == key)) {
-    check_wrapper(*model, found.warnings);
+  if (model->detector != nullptr) {
+    refuse_detectron2(*model->detector);
+    check_wrappers(*model, keyed ? key : "");
   }
   return found;
 }

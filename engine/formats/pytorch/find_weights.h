@@ -17,6 +17,8 @@ struct FoundWeights {
 
 /// Finds the model among all that training saved with it. Where two could be meant and no usual
 /// key tells them apart, fails and names them. If any lie under `key`, only those count.
+/// Refuses a whole detectron2 model, and a detector in a wrapper that may change its boxes unless
+/// `key` leads inside that wrapper.
 FoundWeights find_weights(const Pickled& root, const std::string& key);
 
 }  // namespace boxcar

@@ -1,6 +1,7 @@
 #include "engine/formats/pytorch/model_settings.h"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 #include <utility>
@@ -70,8 +71,22 @@ class FasterRcnnReader {
     copy("box_detections_per_img", heads.attribute("detections_per_img"));
 
     read_pooled_levels(pool.attribute("featmap_names"));
-    read_batch_norm_eps();
+    attempt("batch_norm_eps", [&] { read_batch_norm_eps(); });
     if (is_module(submodule(model_, "backbone.body.layer1"))) read_resnet();
+  }
+
+  /// A default in place of an attribute that could not be read would give other boxes.
+  void require_unread_among(const Settings& given) const {
+    std::vector<std::string> keys;
+    std::vector<std::string> causes;
+    for (const auto& [key, cause] : unread_) {
+      if (given.find(key) != nullptr) continue;
+      keys.push_back(key);
+      causes.push_back(cat(key, " (", cause, ')'));
+    }
+    if (keys.empty()) return;
+    fail(Code::kUnsupported, "cannot read the pickled model's ", join(causes, " and "), "; give ",
+         join(keys, " and "), " in model.yaml, or as with --set ", keys[0], "=VALUE");
   }
 
  private:
@@ -79,17 +94,23 @@ class FasterRcnnReader {
     checkpoint_.settings.set(key, std::move(value), Source::kFound);
   }
 
-  /// What cannot be read is left unset, so that it is assumed or given like any other setting.
-  void copy(std::string_view key, const Pickled& value) {
+  /// What cannot be read is left unset, and noted.
+  void attempt(std::string_view key, const std::function<void()>& read_it) {
     try {
+      read_it();
+    } catch (const Error& error) {
+      unread_.emplace(key, error.what());
+    }
+  }
+
+  void copy(std::string_view key, const Pickled& value) {
+    attempt(key, [&] {
       require(!value.is_none(), "the attribute is missing");
       Datum datum = to_datum(value, file_);
-      require(!datum.is_map(), "it is a ", quote(value.class_path()));
+      require(!datum.is_map(), "it is a ", quote(value.keyed ? "dict" : value.class_path()));
+      require(!datum.is_null(), "it is neither a number nor a list");
       set(key, std::move(datum));
-    } catch (const Error& error) {
-      checkpoint_.warnings.push_back(cat("cannot read ", key, " from the pickled model (",
-                                         error.what(), "); give it with --set or in model.yaml"));
-    }
+    });
   }
 
   void copy_or(std::string_view key, const Pickled& value, Datum otherwise) {
@@ -170,14 +191,19 @@ class FasterRcnnReader {
   TorchFile& file_;
   Checkpoint& checkpoint_;
   std::vector<NamedObject> modules_;
+  std::map<std::string, std::string> unread_;  ///< Settings' keys, each with the cause.
 };
 
 }  // namespace
 
-void read_model_settings(const Pickled& detector, TorchFile& file, Checkpoint& checkpoint) {
+void read_model_settings(const Pickled& detector, TorchFile& file, const Settings& given,
+                         Checkpoint& checkpoint) {
   if (is_faster_rcnn(detector)) {
-    FasterRcnnReader(detector, file, checkpoint).read();
-    return expect_stock_faster_rcnn({detector, file, "torchvision's"}, checkpoint.settings);
+    FasterRcnnReader reader(detector, file, checkpoint);
+    reader.read();
+    // A changed layer is named first, since no setting would cure that.
+    expect_stock_faster_rcnn({detector, file, "torchvision's"}, checkpoint.settings);
+    return reader.require_unread_among(given);
   }
   with_context("the pickled model's config",
                [&] { read_detr_config(to_datum(detector.attribute("config"), file), checkpoint); });

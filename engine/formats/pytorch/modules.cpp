@@ -56,6 +56,35 @@ bool is_detr(const Pickled& module) {
          !module.attribute("config").is_none();
 }
 
+bool is_detectron2(const Pickled& module) {
+  return is_module(submodule(module, "proposal_generator")) &&
+         is_module(submodule(module, "roi_heads"));
+}
+
+std::string attached_code(const Pickled& module) {
+  for (const char* kind : {"_forward_pre_hooks", "_forward_hooks"}) {
+    const Pickled& hooks = module.attribute(kind);
+    for (size_t i = 0; i < hooks.entries(); ++i) {
+      // transformers leaves hooks behind that only record hidden states.
+      const Pickled& hook = hooks.value(i);
+      if (!hook.text.starts_with("transformers.")) return "it has a forward hook";
+    }
+  }
+  // accelerate wraps forward, for autocast and for placing on devices.
+  const bool wrapped = !module.attribute("_original_forward").is_none() ||
+                       !module.attribute("_old_forward").is_none();
+  for (const std::string_view method :
+       {"forward", "normalize", "resize", "batch_images", "postprocess", "grid_anchors",
+        "filter_proposals", "postprocess_detections", "decode", "decode_single"}) {
+    const Pickled::Kind kind = module.attribute(method).kind;
+    const bool replaced = kind == Pickled::Kind::kGlobal || kind == Pickled::Kind::kObject;
+    if (replaced && !(wrapped && method == "forward")) {
+      return cat("its ", method, " is replaced");
+    }
+  }
+  return "";
+}
+
 const Pickled& submodule(const Pickled& module, std::string_view name) {
   const size_t dot = name.find('.');
   const Pickled& child = module.attribute("_modules")[name.substr(0, dot)];

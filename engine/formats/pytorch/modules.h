@@ -29,6 +29,10 @@ class WalkBudget {
 bool is_module(const Pickled& object);
 bool is_faster_rcnn(const Pickled& module);
 bool is_detr(const Pickled& module);
+bool is_detectron2(const Pickled& module);
+
+/// Describes a hook on the module, or a method in place of its class's. Empty if there is neither.
+std::string attached_code(const Pickled& module);
 
 /// By its dotted name.
 const Pickled& submodule(const Pickled& module, std::string_view name);

@@ -273,6 +273,15 @@ class Machine {
     Pickled& object = push(Kind::kObject);
     object.callee = call[0];
     object.arguments = call[1];
+    // torch.compile's wrapper is pickled as a call on its module, and then stands for that module.
+    if (const Pickled& module = object.argument(0);
+        object.class_path() == "torch._dynamo.eval_frame.OptimizedModule" &&
+        module.state != nullptr) {
+      object.callee = module.callee;
+      object.arguments = module.arguments;
+      object.state = module.state;
+      return;
+    }
     if (object.class_path() != "collections.OrderedDict") return;
     // Python 2 gives it its entries as a list of pairs, where Python 3 sets them afterwards.
     const std::vector<const Pickled*>& pairs = object.argument(0).items;

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "engine/base/error.h"
+#include "engine/formats/pytorch/modules.h"
 #include "engine/formats/pytorch/pickled_datum.h"
 #include "engine/formats/pytorch/pickled_tensor.h"
 
@@ -94,28 +95,7 @@ void PickledLayer::expect(Names classes) const {
     refuse(cat("it is ", exists() ? "a " + quote(object_->class_path()) : "missing",
                ", where Boxcar has ", *classes.begin()));
   }
-  expect_own_behaviour();
-}
-
-void PickledLayer::expect_own_behaviour() const {
-  for (const char* kind : {"_forward_pre_hooks", "_forward_hooks"}) {
-    const Pickled& hooks = object_->attribute(kind);
-    for (size_t i = 0; i < hooks.entries(); ++i) {
-      // transformers leaves hooks behind that only record hidden states.
-      const Pickled& hook = hooks.value(i);
-      if (!hook.text.starts_with("transformers.")) refuse("it has a forward hook");
-    }
-  }
-  // accelerate wraps forward, for autocast and for placing on devices.
-  const bool wrapped = !object_->attribute("_original_forward").is_none() ||
-                       !object_->attribute("_old_forward").is_none();
-  for (const std::string_view method :
-       {"forward", "normalize", "resize", "batch_images", "postprocess", "grid_anchors",
-        "filter_proposals", "postprocess_detections", "decode", "decode_single"}) {
-    const Pickled::Kind kind = object_->attribute(method).kind;
-    const bool replaced = kind == Pickled::Kind::kGlobal || kind == Pickled::Kind::kObject;
-    if (replaced && !(wrapped && method == "forward")) refuse(cat("its ", method, " is replaced"));
-  }
+  if (const std::string code = attached_code(*object_); !code.empty()) refuse(code);
 }
 
 void PickledLayer::expect_value(std::string_view name, double expected) const {

@@ -56,7 +56,6 @@ class PickledLayer {
 
  private:
   PickledLayer at(const Pickled& object, std::string_view name) const;
-  void expect_own_behaviour() const;
 
   const Pickled* object_;
   TorchFile* file_;

@@ -37,8 +37,10 @@ void expect_backbone(const PickledLayer& backbone, const Settings& found) {
 }
 
 /// The generator works its anchors out when it is made, and then never reads `sizes` again.
-void expect_anchors_as_stated(const PickledLayer& generator) {
+void expect_anchors_as_stated(const PickledLayer& generator, const Settings& found) {
   generator.expect({"AnchorGenerator"});
+  // What could not be read is the user's to give.
+  if (found.find("anchor_sizes") == nullptr || found.find("aspect_ratios") == nullptr) return;
   const Datum used = generator.attribute("cell_anchors");
   if (used.is_null()) return;  // Older releases make them on the first image.
   const Datum sizes = generator.attribute("sizes");
@@ -76,12 +78,12 @@ void expect_box_coder(const PickledLayer& coder) {
 }
 
 /// Before torchvision 0.13 (`is_old`), the head had its ReLU in its code.
-void expect_rpn(const PickledLayer& rpn, bool is_old) {
+void expect_rpn(const PickledLayer& rpn, bool is_old, const Settings& found) {
   rpn.expect({"RegionProposalNetwork"});
   rpn.expect_value("min_size", 1e-3);
   expect_box_coder(rpn.member("box_coder"));
   rpn.member("box_coder").expect_value("weights", 1);
-  expect_anchors_as_stated(rpn["anchor_generator"]);
+  expect_anchors_as_stated(rpn["anchor_generator"], found);
 
   const PickledLayer head = rpn["head"];
   head.expect({"RPNHead"});
@@ -117,7 +119,7 @@ void expect_stock_faster_rcnn(const PickledLayer& model, const Settings& found) 
   model.expect({"FasterRCNN", "MaskRCNN", "KeypointRCNN", "GeneralizedRCNN"});
   model["transform"].expect({"GeneralizedRCNNTransform"});
   expect_backbone(model["backbone"], found);
-  expect_rpn(model["rpn"], model["backbone"]["fpn"]["inner_blocks"]["0"].is({"Conv2d"}));
+  expect_rpn(model["rpn"], model["backbone"]["fpn"]["inner_blocks"]["0"].is({"Conv2d"}), found);
 
   const PickledLayer heads = model["roi_heads"];
   heads.expect({"RoIHeads"});

@@ -1,5 +1,6 @@
 #include "engine/formats/transformers/preprocessor_config.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -12,6 +13,10 @@ namespace {
 /// What transformers makes of Pillow's filters, by their numbers.
 constexpr std::array<const char*, 6> kInterpolations = {"nearest-exact", "lanczos", "bilinear",
                                                         "bicubic",       "box",     "hamming"};
+
+constexpr std::array<std::string_view, 4> kDetrProcessors = {
+    "DetrImageProcessor", "DetrImageProcessorFast", "DetrImageProcessorPil",
+    "DetrFeatureExtractor"};
 
 /// The two values as a list, or null unless the mapping has both.
 Datum pair_of(const Datum& map, std::string_view first, std::string_view second) {
@@ -110,16 +115,19 @@ class Reader {
 
 }  // namespace
 
+void require_detr_processor(const Datum& config) {
+  // transformers reads the older key only where the newer is missing.
+  const Datum* type = find_set(config, "image_processor_type");
+  if (type == nullptr) type = find_set(config, "feature_extractor_type");
+  if (type == nullptr || std::ranges::count(kDetrProcessors, type->as_string()) > 0) return;
+  fail(Code::kUnsupported, "it is for ", quote(type->as_string()),
+       ", but beside a checkpoint Boxcar runs only DetrImageProcessor's steps; "
+       "replace the file with DetrImageProcessor(...).save_pretrained(folder), or "
+       "remove it and give min_size, max_size, image_mean and image_std in model.yaml "
+       "(docs/settings.md)");
+}
+
 void read_preprocessor_config(const Datum& config, Checkpoint& checkpoint) {
-  for (const char* key : {"image_processor_type", "feature_extractor_type"}) {
-    const Datum* type = find_set(config, key);
-    if (type != nullptr && !type->as_string().starts_with("Detr")) {
-      checkpoint.warnings.push_back(cat("preprocessor_config.json is for ",
-                                        quote(type->as_string()),
-                                        "; it is read as DetrImageProcessor would read it"));
-      break;
-    }
-  }
   Reader(config, checkpoint.settings).read();
 }
 

@@ -134,7 +134,7 @@ TEST(DamagedFile, OfAWholeModelIsReadOrRefused) {
     Checkpoint checkpoint;
     try {
       const Pickled* detector = find_weights(torch.root(), "").detector;
-      if (detector != nullptr) read_model_settings(*detector, torch, checkpoint);
+      if (detector != nullptr) read_model_settings(*detector, torch, {}, checkpoint);
     } catch (const Error& error) {
       if (error.code() == Code::kInternal || checkpoint.settings.all().empty()) throw;
     }

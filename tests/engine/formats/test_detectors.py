@@ -126,17 +126,10 @@ def test_a_whole_model_gives_the_same_boxes_with_no_settings(
     assert detect(path, [photo]) == [clean_boxes]
 
 
-def test_a_whole_model_in_a_class_of_the_users_own_loads_with_a_warning(rcnn, tmp_path):
-    loaded = load(saved(Trainer(rcnn), tmp_path))
-    assert_same_weights(loaded, rcnn.state_dict())
-    [warning] = loaded.warnings
-    assert "Trainer', whose code is not in the file" in warning
-
-
 def test_layers_around_a_whole_model_are_refused_until_the_detector_is_named(rcnn, tmp_path):
     trainer = Trainer(rcnn)
     trainer.criterion = nn.CrossEntropyLoss(torch.ones(3))
-    load(saved(trainer, tmp_path))
+    assert "criterion" not in refusal(saved(trainer, tmp_path))
     trainer.enhance = nn.Conv2d(3, 3, 1)
     assert "has 'enhance'" in refusal(saved(trainer, tmp_path))
     assert_same_weights(load(tmp_path, "--set", "weights_key=model"), rcnn.state_dict())

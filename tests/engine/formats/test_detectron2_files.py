@@ -194,3 +194,23 @@ def test_a_config_beside_other_weights_is_not_read(tmp_path):
     torch.save({"roi_heads.w": torch.ones(1)}, tmp_path / "model.pth")
     (tmp_path / "config.yaml").write_text("MODEL: [")
     assert load(tmp_path).warnings == []
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda model: model, torch.nn.DataParallel, lambda model: {"model": model}],
+    ids=["bare", "parallel", "dictionary"],
+)
+def test_a_whole_model_is_refused_with_the_ways_to_save_it(wrap, folder):
+    model = torch.nn.Module()
+    model.proposal_generator = torch.nn.ModuleDict(
+        {"rpn_head": torch.nn.ModuleDict({"objectness_logits": torch.nn.Conv2d(2, 3, 1)})}
+    )
+    model.roi_heads = torch.nn.Module()
+    torch.save(wrap(model), folder / "model.pth")
+    error = refusal(folder)
+    assert "whole pickled detectron2 model" in error
+    assert "boxcar.save(" in error
+    assert "config.yaml" in error
+    torch.save(model.state_dict(), folder / "model.pth")
+    assert load(folder).found["architecture"] == "detectron2"

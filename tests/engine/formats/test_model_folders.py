@@ -99,3 +99,32 @@ def test_an_argument_that_changes_timms_backbone_is_refused(tmp_path):
     config = {"model_type": "detr", "backbone_kwargs": {"act_layer": "gelu"}}
     (tmp_path / "config.json").write_text(json.dumps(config))
     assert "'act_layer' in backbone_kwargs" in refusal(tmp_path)
+
+
+@pytest.mark.parametrize("key", ["image_processor_type", "feature_extractor_type"])
+@pytest.mark.parametrize(
+    "name",
+    ["YolosImageProcessor", "RTDetrImageProcessor", "ViTFeatureExtractor", "DetrTiledProcessor"],
+)
+def test_another_models_image_processor_is_refused(key, name, tmp_path):
+    torch.save({"a.weight": torch.ones(1)}, tmp_path / "pytorch_model.bin")
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps({key: name}))
+    for model in (tmp_path, tmp_path / "pytorch_model.bin"):
+        error = refusal(model)
+        assert f"preprocessor_config.json': it is for '{name}'" in error
+        assert "DetrImageProcessor(...).save_pretrained" in error
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"feature_extractor_type": "DetrFeatureExtractor"},
+        {"image_processor_type": "DetrImageProcessorFast"},
+        {"image_processor_type": "DetrImageProcessor", "feature_extractor_type": "Other"},
+    ],
+)
+def test_detrs_image_processor_is_read_under_any_of_its_names(config, tmp_path):
+    torch.save({"a.weight": torch.ones(1)}, tmp_path / "pytorch_model.bin")
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(config | {"size": 100}))
+    loaded = load(tmp_path)
+    assert (loaded.found["min_size"], loaded.warnings) == (100, [])
