@@ -5,7 +5,10 @@
 namespace boxcar {
 
 std::string display_name(const OnnxNode& node) {
-  const std::string quoted = quote(node.name.empty() ? node.type : node.name);
+  // paddle2onnx writes weights as nameless constants, whose results have the weights' names.
+  const bool is_weight = node.type == "Constant" && !node.outputs.empty();
+  const std::string& otherwise = is_weight ? node.outputs[0] : node.type;
+  const std::string quoted = quote(node.name.empty() ? otherwise : node.name);
   return quoted.substr(1, quoted.size() - 2);
 }
 
