@@ -6,6 +6,7 @@
 
 #include "engine/base/error.h"
 #include "engine/formats/input_file.h"
+#include "engine/formats/onnx/config_fields.h"
 #include "engine/formats/text/json.h"
 
 namespace boxcar {
@@ -14,23 +15,6 @@ namespace {
 /// These only load the image, or change how it is held.
 constexpr std::array kPlumbing = {"LoadImageFromFile", "LoadAnnotations", "DefaultFormatBundle",
                                   "ImageToTensor",     "Collect",         "PackDetInputs"};
-
-const Datum& field(const Datum& map, std::string_view key) {
-  const Datum* value = find_set(map, key);
-  require(value != nullptr, "it lacks ", key);
-  return *value;
-}
-
-bool flag(const Datum& map, std::string_view key, bool otherwise) {
-  const Datum* value = find_set(map, key);
-  return value != nullptr ? value->as_bool() : otherwise;
-}
-
-void follow_only(bool holds, const char* what) {
-  if (holds) return;
-  fail(Code::kUnsupported, "Boxcar cannot follow ", what,
-       "; move the file away, and describe the input in model.yaml (see docs/onnx.md)");
-}
 
 /// [width, height], from the SDK's [height, width] or from one number.
 std::vector<double> size_of(const Datum& size) {
@@ -82,18 +66,18 @@ class Steps {
   void resize(const Datum& step) {
     const Datum* filter = find_set(step, "interpolation");
     follow_only(filter == nullptr || filter->as_string() == "bilinear", "its interpolation");
-    keeps_ratio_ = flag(step, "keep_ratio", false);
-    fit(keeps_ratio_ ? "keep_ratio" : "stretch", field(step, "size"));
+    keeps_ratio_ = flag_of(step, "keep_ratio", false);
+    fit(keeps_ratio_ ? "keep_ratio" : "stretch", field_of(step, "size"));
     if (!keeps_ratio_) return set("fixed_size", Datum::numbers(size_));
     set("min_size", Datum::number(std::ranges::min(size_)));
     set("max_size", Datum::number(std::ranges::max(size_)));
   }
 
   void letterbox(const Datum& step) {
-    follow_only(flag(step, "allow_scale_up", true), "allow_scale_up: false");
-    follow_only(!flag(step, "use_mini_pad", false) && !flag(step, "stretch_only", false),
+    follow_only(flag_of(step, "allow_scale_up", true), "allow_scale_up: false");
+    follow_only(!flag_of(step, "use_mini_pad", false) && !flag_of(step, "stretch_only", false),
                 "use_mini_pad or stretch_only");
-    fit("letterbox", field(step, "scale"));
+    fit("letterbox", field_of(step, "scale"));
     set("fixed_size", Datum::numbers(size_));
     set("pad_value", Datum::number(fill_of(step)));
     set("size_divisible", Datum::number(1));
@@ -101,9 +85,9 @@ class Steps {
 
   void normalize(const Datum& step) {
     normalised_ = true;
-    set("image_mean", field(step, "mean"));
-    set("image_std", field(step, "std"));
-    if (flag(step, "to_rgb", true)) set("channel_order", Datum::string("rgb"));
+    set("image_mean", field_of(step, "mean"));
+    set("image_std", field_of(step, "std"));
+    if (flag_of(step, "to_rgb", true)) set("channel_order", Datum::string("rgb"));
   }
 
   void pad(const Datum& step) {
@@ -116,9 +100,9 @@ class Steps {
                   "this size_divisor");
       return set("size_divisible", *divisor);
     }
-    const bool square = flag(step, "pad_to_square", false);
+    const bool square = flag_of(step, "pad_to_square", false);
     follow_only(!size_.empty() && (!square || size_[0] == size_[1]), "this padding");
-    const std::vector<double> size = square ? size_ : size_of(field(step, "size"));
+    const std::vector<double> size = square ? size_ : size_of(field_of(step, "size"));
     if (!keeps_ratio_ && size == size_) return;
     follow_only(keeps_ratio_ && !padded_ && (!normalised_ || fill_of(step) == 0), "this padding");
     padded_ = true;
@@ -142,10 +126,10 @@ void read_mmdeploy_pipeline(ModelFolder& folder, Checkpoint& checkpoint) {
   const Datum document = read_json_file(*path);
   with_context(quote_path(*path), [&] {
     Steps steps(checkpoint.settings);
-    for (const Datum& task : field(field(document, "pipeline"), "tasks").as_list()) {
+    for (const Datum& task : field_of(field_of(document, "pipeline"), "tasks").as_list()) {
       if (const Datum* transforms = find_set(task, "transforms")) {
         for (const Datum& step : transforms->as_list()) {
-          const std::string& type = field(step, "type").as_string();
+          const std::string& type = field_of(step, "type").as_string();
           with_context(quote(type), [&] { steps.read(type, step); });
         }
       }
