@@ -96,3 +96,16 @@ def boxes_scores_labels(maps):
     table = rows(maps).sigmoid()
     boxes = torch.cat([table[..., :2] / 2, table[..., 2:4] / 2 + 0.5], dim=2)
     return boxes, *table[..., 4:].max(dim=2)
+
+
+class OnnxNms(torch.autograd.Function):
+    @staticmethod
+    def forward(_context, _boxes, _scores, _threshold):
+        return torch.zeros(2, 3, dtype=torch.int64)
+
+    @staticmethod
+    def symbolic(g, boxes, scores, threshold):
+        limits = [torch.tensor([100]), torch.tensor([0.45]), torch.tensor([threshold])]
+        return g.op(
+            "NonMaxSuppression", boxes, scores, *(g.op("Constant", value_t=x) for x in limits)
+        )

@@ -7,6 +7,7 @@
 #include "engine/formats/onnx/found_settings.h"
 #include "engine/formats/onnx/importer.h"
 #include "engine/formats/onnx/mmdeploy_pipeline.h"
+#include "engine/formats/onnx/paddle_config.h"
 
 namespace boxcar {
 namespace {
@@ -84,6 +85,8 @@ Checkpoint read_onnx(ModelFolder& folder, const std::string& name, const fs::pat
     return std::ranges::count(checkpoint.onnx->outputs, output, &Port::name) > 0;
   };
   if (gives("dets") && gives("labels")) read_mmdeploy_pipeline(folder, checkpoint);
+  if (std::ranges::count(checkpoint.onnx->inputs, "image", &Port::name) > 0)
+    read_paddle_config(folder, checkpoint);
   return checkpoint;
 }
 

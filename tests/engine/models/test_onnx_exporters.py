@@ -173,19 +173,6 @@ def test_an_anchored_head_without_metadata(photos, tmp_path):
     assert_parity(detect(path, photos), expected, 0.25)
 
 
-class OnnxNms(torch.autograd.Function):
-    @staticmethod
-    def forward(_context, _boxes, _scores, _threshold):
-        return torch.zeros(2, 3, dtype=torch.int64)
-
-    @staticmethod
-    def symbolic(g, boxes, scores, threshold):
-        limits = [torch.tensor([100]), torch.tensor([0.45]), torch.tensor([threshold])]
-        return g.op(
-            "NonMaxSuppression", boxes, scores, *(g.op("Constant", value_t=x) for x in limits)
-        )
-
-
 @pytest.mark.parametrize("batch", [1, 2])
 def test_yolov7_with_its_nms(batch, photos, tmp_path):
     def with_threshold(threshold, batch):
@@ -194,7 +181,7 @@ def test_yolov7_with_its_nms(batch, photos, tmp_path):
             to_corners = [[1, 0, 1, 0], [0, 1, 0, 1], [-0.5, 0, 0.5, 0], [0, -0.5, 0, 0.5]]
             boxes = table[..., :4] * SIDE @ torch.tensor(to_corners)
             scores, labels = table[..., 4:].max(dim=2, keepdim=True)
-            kept = OnnxNms.apply(boxes, scores.transpose(1, 2), threshold)
+            kept = heads.OnnxNms.apply(boxes, scores.transpose(1, 2), threshold)
             image, row = kept[:, 0], kept[:, 2]
             picked = [part[image, row, :].float() for part in (boxes, labels, scores)]
             return torch.cat([image.unsqueeze(1).float(), *picked], dim=1)

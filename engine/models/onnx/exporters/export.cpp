@@ -46,6 +46,11 @@ const Export::Output* Export::output(std::string_view name) const {
   return found == outputs_.end() ? nullptr : &*found;
 }
 
+bool Export::has_outputs(const std::vector<std::string>& names) const {
+  return std::ranges::all_of(names,
+                             [&](const std::string& name) { return output(name) != nullptr; });
+}
+
 std::string Export::describe_outputs() const {
   std::vector<Port> ports = model_.outputs;
   for (size_t i = 0; i < ports.size(); ++i) {

@@ -48,6 +48,7 @@ class Export {
   const std::vector<Output>& outputs() const { return outputs_; }
   /// Null if there is none of that name.
   const Output* output(std::string_view name) const;
+  bool has_outputs(const std::vector<std::string>& names) const;
   std::string describe_outputs() const;
   bool has_input(std::string_view name) const;
   bool is_from_quantized_folder() const;

@@ -7,9 +7,11 @@ namespace boxcar {
 std::optional<Finding> recognise_exporter(const Export& file) {
   // Names come before structure, since one project's network may have another's ending.
   constexpr std::array kExporters = {
-      recognise_mmdeploy,     recognise_tensorflow,  recognise_rt_detr, recognise_rf_detr,
-      recognise_transformers, recognise_pytorch_ssd, recognise_yolov7,  recognise_yolov9,
-      recognise_ultralytics,  recognise_yolov5,      recognise_yolox,   recognise_torchvision};
+      recognise_mmdeploy,         recognise_tensorflow,   recognise_rt_detr,
+      recognise_rf_detr,          recognise_transformers, recognise_pytorch_ssd,
+      recognise_paddle_detection, recognise_yolo_nas,     recognise_yolov6,
+      recognise_yolov7,           recognise_yolov9,       recognise_ultralytics,
+      recognise_yolov5,           recognise_yolox,        recognise_torchvision};
   for (const auto recognise : kExporters) {
     if (std::optional<Finding> finding = recognise(file)) return finding;
   }

@@ -33,6 +33,7 @@ std::optional<Finding> recognise_exporter(const Export& file);
 
 // One for each exporter, in a file of its name.
 std::optional<Finding> recognise_mmdeploy(const Export& file);
+std::optional<Finding> recognise_paddle_detection(const Export& file);
 std::optional<Finding> recognise_pytorch_ssd(const Export& file);
 std::optional<Finding> recognise_rf_detr(const Export& file);
 std::optional<Finding> recognise_rt_detr(const Export& file);
@@ -40,7 +41,9 @@ std::optional<Finding> recognise_tensorflow(const Export& file);
 std::optional<Finding> recognise_torchvision(const Export& file);
 std::optional<Finding> recognise_transformers(const Export& file);
 std::optional<Finding> recognise_ultralytics(const Export& file);
+std::optional<Finding> recognise_yolo_nas(const Export& file);
 std::optional<Finding> recognise_yolov5(const Export& file);
+std::optional<Finding> recognise_yolov6(const Export& file);
 std::optional<Finding> recognise_yolov7(const Export& file);
 std::optional<Finding> recognise_yolov9(const Export& file);
 std::optional<Finding> recognise_yolox(const Export& file);
