@@ -101,6 +101,10 @@ class StepList {
   /// Goes ahead of the affine steps that it follows, so that a large photo is never made float.
   void resize(Resize filter, Size size) {
     if (size == size_) return;
+    if (filter.arithmetic == ByteArithmetic::kOpenCv &&
+        filter.interpolation == Interpolation::kBicubic) {
+      return opencv_cubic(size);
+    }
     way_back_.push_back(undo_resize(size_, size));
     size_ = size;
     auto place = steps_.end();
@@ -118,6 +122,16 @@ class StepList {
   }
 
  private:
+  /// OpenCV's cubic filter has torch's weights, and rounds bytes only once, after both axes.
+  void opencv_cubic(Size size) {
+    const bool bytes = !is_float();
+    (*this)(ToDtypeTransform{DType::kF32, false});
+    resize({Interpolation::kBicubic, false}, size);
+    if (!bytes) return;
+    add(Normalize{{-0.5F, -0.5F, -0.5F}, {1, 1, 1}});
+    (*this)(ToDtypeTransform{DType::kU8, false});
+  }
+
   void add(const RecipeStep::Operation& operation) { steps_.push_back({operation, size_, dtype_}); }
 
   std::vector<RecipeStep> steps_;

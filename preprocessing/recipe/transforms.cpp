@@ -232,10 +232,12 @@ class Parser {
 
 Resize parse_filter(std::string_view name) {
   std::vector<std::string> names = interpolation_names();
-  names.emplace_back("opencv-linear");
+  const size_t own = names.size();
+  names.insert(names.end(), {"opencv-linear", "opencv-cubic"});
   const size_t index = position("interpolation", name, names);
-  if (index + 1 < names.size()) return {static_cast<Interpolation>(index), true};
-  return {Interpolation::kBilinear, false, ByteArithmetic::kOpenCv};
+  if (index < own) return {static_cast<Interpolation>(index), true};
+  return {index == own ? Interpolation::kBilinear : Interpolation::kBicubic, false,
+          ByteArithmetic::kOpenCv};
 }
 
 std::vector<Transform> parse_transforms(const Datum& steps) {

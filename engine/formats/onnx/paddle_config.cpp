@@ -47,15 +47,11 @@ class Steps {
     width_ = sides[1].as_int(1, 1'000'000);
     set("resize", Datum::string("stretch"));
     set("fixed_size", Datum::list({sides[1], sides[0]}));
-    set("interpolation", Datum::string("opencv-linear"));
 
     const Datum* interp = find_set(step, "interp");
     const int64_t filter = interp != nullptr ? interp->as_int(0, 100) : kLinear;
     follow_only(filter == kLinear || filter == kCubic, "its interp");
-    if (filter == kLinear) return;
-    // Without antialiasing, torchvision's cubic has OpenCV's weights. The stretch is then idle.
-    set("transforms", parse_yaml(cat("[{resize: {size: [", height_, ", ", width_,
-                                     "], interpolation: bicubic, antialias: false}}]")));
+    set("interpolation", Datum::string(filter == kLinear ? "opencv-linear" : "opencv-cubic"));
   }
 
   void normalize(const Datum& step) {

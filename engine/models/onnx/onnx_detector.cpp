@@ -70,6 +70,7 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
   refuse_foreign_settings(settings, Family::kOnnx);
   const Source stock = model.defaults_are_found ? Source::kFound : Source::kAssumed;
   SettingsReader reader(settings, stock);
+  const bool config_has_threshold = reader.has("box_score_thresh");
   OnnxInputs inputs(model.inputs, reader);
   const Size size = inputs.fixed_size().value_or(reader.size("fixed_size").value_or(kExampleSize));
   const bool any_batch = takes_any_batch(model, inputs, size);
@@ -99,7 +100,8 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
 
   const std::optional<ScorePath::Threshold> built_in = path.free_threshold();
   if (built_in) {
-    reader.record("box_score_thresh", as_written(built_in->value), Source::kFound);
+    if (!config_has_threshold)
+      reader.record("box_score_thresh", as_written(built_in->value), Source::kFound);
     if (!built_in->is_input)
       reader.record("score_floor", as_written(built_in->value), Source::kFound);
   }

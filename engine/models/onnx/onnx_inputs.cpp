@@ -68,10 +68,13 @@ OnnxInputs::OnnxInputs(const std::vector<Port>& ports, SettingsReader& settings)
       roles_.push_back(Role::kImage);
     } else if (mentions(port, "mask") && rank_of(port) == 3) {
       roles_.push_back(Role::kMask);
+    } else if (port.name == "scale_factor" && rank_of(port) == 2) {
+      roles_.push_back(Role::kScales);
     } else {
       require(port.name == "orig_target_sizes" && rank_of(port) == 2,
               "Boxcar cannot tell what to give the input ", to_string(port),
-              "; export the model with the image alone, or with pixel_mask or orig_target_sizes");
+              "; export the model with the image alone, or with pixel_mask, orig_target_sizes or "
+              "scale_factor");
       roles_.push_back(Role::kSizes);
     }
   }
@@ -121,7 +124,7 @@ Types OnnxInputs::types(int64_t batch, Size size) const {
   for (size_t i = 0; i < ports_.size(); ++i) {
     const bool is_pixels = roles_[i] == Role::kImage || roles_[i] == Role::kFourthChannel;
     Shape shape = is_pixels ? image_shape(batch, size) : Shape{batch, 2};
-    if (!is_pixels && roles_[i] != Role::kSizes) {
+    if (!is_pixels && roles_[i] != Role::kSizes && roles_[i] != Role::kScales) {
       const Shape& declared = *ports_[i].shape;
       shape = {batch, declared[1] == kAny ? size.height : declared[1],
                declared[2] == kAny ? size.width : declared[2]};
@@ -230,6 +233,8 @@ std::vector<WriteInput> OnnxInputs::writers(const Detector::FillImage& fill,
     }
     writers.emplace_back([=](const TensorView& input) {
       if (role == Role::kSizes) return write_widths_and_heights(sizes, input);
+      // PaddleDetection divides its boxes by these, so ones leave them in the network's pixels.
+      if (role == Role::kScales) return write_widths_and_heights({sizes.size(), {1, 1}}, input);
       write_edge(sizes, padded, role == Role::kMaskRows ? &Size::height : &Size::width, input);
     });
   }

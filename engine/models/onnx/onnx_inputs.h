@@ -33,7 +33,7 @@ class OnnxInputs {
                                   Size padded) const;
 
  private:
-  enum class Role { kImage, kFourthChannel, kMask, kMaskRows, kMaskColumns, kSizes };
+  enum class Role { kImage, kFourthChannel, kMask, kMaskRows, kMaskColumns, kSizes, kScales };
 
   /// So that a device is sent a row and a column, and not the whole mask.
   void make_mask_from_edges(Graph& graph, size_t input);

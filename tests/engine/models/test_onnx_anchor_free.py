@@ -147,16 +147,17 @@ NORMALIZE = {"type": "NormalizeImage", "mean": MEAN, "std": STD}
 
 
 def paddle(folder, *steps, gain=0.3):
-    def ending(net, images):
+    def ending(net, images, scales):
         table = rows(net.cells(images)).sigmoid()
         cells = heads.cells((SIDE, 64), [16])[0] * 16
         boxes = torch.cat([cells, cells + 12], dim=1) + table[..., :4]
-        _, boxes, scores, labels = with_nms(boxes, table[..., 4:])
+        _, boxes, scores, labels = with_nms(boxes / scales.flip(1).repeat(1, 2), table[..., 4:])
         columns = [labels.float().view(1, -1, 1), scores.view(1, -1, 1), boxes[None]]
         return torch.cat(columns, dim=2).view(-1, 6), (scores > 0).sum().view(1).int()
 
     network, path = heads.Network(ending, cells=layer(7, gain=gain)), folder / "model.onnx"
-    model = onnx.load(export(network, {"image": torch.rand(1, 3, 64, SIDE)}, path))
+    inputs = {"image": torch.rand(1, 3, 64, SIDE), "scale_factor": torch.rand(1, 2)}
+    model = onnx.load(export(network, inputs, path))
     (conv,) = (node for node in model.graph.node if node.op_type == "Conv")
     (weight,) = (tensor for tensor in model.graph.initializer if tensor.name == conv.input[1])
     conv.input[1] = "conv2d_0.w_0"
@@ -173,8 +174,8 @@ def paddle(folder, *steps, gain=0.3):
 @pytest.mark.parametrize(
     ("interp", "normalize", "gain", "prepare"),
     [
-        (cv2.INTER_CUBIC, {}, 0.03, lambda x: (x / 255 - MEAN) / STD),
-        (cv2.INTER_CUBIC, {"norm_type": "none"}, 0.12, lambda x: x / 255),
+        (cv2.INTER_CUBIC, {}, 0.3, lambda x: (x / 255 - MEAN) / STD),
+        (cv2.INTER_CUBIC, {"norm_type": "none"}, 0.5, lambda x: x / 255),
         (cv2.INTER_LINEAR, {"norm_type": "none", "is_scale": False}, 0.002, lambda x: x),
     ],
     ids=["picodet", "ppyoloe+", "unscaled"],
@@ -184,9 +185,9 @@ def test_paddle_detections_folder(interp, normalize, gain, prepare, coco_photos,
     photos, expected = coco_photos[:4], []
     for photo in photos:
         image = cv2.resize(pixels(photo), (SIDE, 64), interpolation=interp)
-        table = outputs(path, prepare(image))[0]
-        scale = torch.tensor(np.tile(np.divide(upright(photo).size, (SIDE, 64)), 2))
-        expected.append(listed(table[:, 2:] * scale, table[:, 1], table[:, 0], 0.4))
+        scales = np.float32([np.divide((64, SIDE), upright(photo).size[::-1])])
+        table = outputs(path, prepare(image), scale_factor=scales)[0]
+        expected.append(listed(table[:, 2:], table[:, 1], table[:, 0], 0.4))
     found = detect(tmp_path, photos, "--strict")
     assert_parity(found, expected, 0.4)
     assert {detection["label"] for detection in found[0]} <= {"a", "b", "c"}

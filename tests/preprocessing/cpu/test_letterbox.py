@@ -52,6 +52,15 @@ def test_opencvs_resize_is_exact_at_every_vector_width(probe):
             assert np.array_equal(ours, theirs.transpose(2, 0, 1)), (before, after)
 
 
+@pytest.mark.parametrize("after", [(320, 320), (200, 900)])
+def test_opencvs_cubic_differs_only_in_rounding(probe, after):
+    pixels = noise(480, 640)
+    ours = probe.prepare(OPENCV | {"fixed_size": after, "interpolation": "opencv-cubic"}, pixels)
+    theirs = cv2.resize(pixels, after[::-1], interpolation=cv2.INTER_CUBIC).transpose(2, 0, 1)
+    assert np.abs(ours - theirs).max() <= 1
+    assert (ours != theirs).mean() < 0.01
+
+
 @pytest.mark.parametrize("size", [(480, 640), (1080, 1920), (3001, 2003), (281, 500)])
 def test_a_photos_size_gives_ultralytics_tensor(probe, ultralytics, size):
     pixels = noise(*size)
