@@ -6,7 +6,7 @@ pkg_check_modules(BOXCAR_FORMATS REQUIRED IMPORTED_TARGET libdeflate libzip prot
 find_library(BOXCAR_ONNX_PROTO onnx_proto REQUIRED)
 
 boxcar_library(boxcar_formats RECURSE
-  USES boxcar_models boxcar_threading
+  USES boxcar_host boxcar_threading
   PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto ${BOXCAR_ONNX_PROTO}
           PkgConfig::BOXCAR_FORMATS)
 target_compile_definitions(boxcar_formats PRIVATE ONNX_ML=1 ONNX_NAMESPACE=onnx)

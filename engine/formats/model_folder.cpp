@@ -26,7 +26,7 @@ bool are_exports(const std::vector<std::string>& names) {
 }
 
 /// Scripts pickle all sorts of things, so the name is not enough. A model's weights start early.
-bool is_detectron2_pickle(const fs::path& path) {
+bool is_array_pickle(const fs::path& path) {
   if (path.extension() != ".pkl") return false;
   try {
     const std::string start = InputFile(path).text(0, 4096);
@@ -81,7 +81,7 @@ std::vector<std::string> LocalFolder::weights_files() const {
   }
   if (!names.empty()) return names;
   for (const fs::path& entry : entries) {
-    if (is_detectron2_pickle(entry)) names.push_back(entry.filename());
+    if (is_array_pickle(entry)) names.push_back(entry.filename());
   }
   return names;
 }

@@ -31,7 +31,7 @@ class LocalFolder final : public ModelFolder {
   std::string default_weights() override;
   bool has_only_onnx() const override;
 
-  /// The files whose names end as weights files' do, or else detectron2's pickles, sorted.
+  /// The files whose names end as weights files' do, or else pickles of arrays, sorted.
   std::vector<std::string> weights_files() const;
 
   /// Whether it has a model.yaml or weights.

@@ -28,6 +28,9 @@ class GraphBuilder {
   /// At the example inputs.
   Shape shape(ValueId id) const { return graph_.values[id].type.shape; }
 
+  /// For nodes whose types are left to the passes.
+  Graph& graph() { return graph_; }
+
   Graph finish(ValueIds outputs) &&;
 
  private:

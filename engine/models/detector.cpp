@@ -4,7 +4,7 @@
 #include <random>
 #include <utility>
 
-#include "engine/models/architecture.h"
+#include "engine/models/detector_graph.h"
 #include "engine/runtime/compiled_model.h"
 
 namespace boxcar {

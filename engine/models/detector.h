@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "engine/models/input_spec.h"
-#include "engine/models/settings.h"
+#include "engine/input/input_spec.h"
+#include "engine/models/settings/settings.h"
 #include "engine/runtime/arena.h"
 #include "engine/runtime/profiler.h"
 #include "engine/tensor/tensor.h"
@@ -35,6 +35,9 @@ struct DetectorInfo {
   Settings settings;                  ///< Every setting in effect, with its source.
   std::vector<std::string> warnings;  ///< For the user: unused weights, a twin architecture.
   float score_floor = 0;              ///< The graph itself drops what scores less.
+  /// The threshold at which its framework evaluates it, unless `score_threshold` is lower.
+  float evaluation_threshold = 0.05F;
+  int first_label_id = 0;  ///< 1 where 0 is a background that is never reported.
   /// False for an imported graph, which may take only the sizes that its preprocessing gives.
   bool takes_any_size = true;
 };

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/models/architecture.h"
+#include "engine/models/detector_graph.h"
 
 namespace boxcar {
 

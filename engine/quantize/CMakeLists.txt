@@ -1,1 +1,1 @@
-boxcar_library(boxcar_quantize USES boxcar_runtime boxcar_threading)
+boxcar_library(boxcar_quantize USES boxcar_models)

@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "engine/models/input_spec.h"
+#include "engine/input/input_spec.h"
 #include "engine/tensor/buffer.h"
 
 namespace boxcar {

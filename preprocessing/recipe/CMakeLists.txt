@@ -1,1 +1,1 @@
-boxcar_library(boxcar_recipe USES boxcar_models)
+boxcar_library(boxcar_recipe USES boxcar_input)

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <vector>
 
-#include "engine/models/input_spec.h"
+#include "engine/input/input_spec.h"
 #include "preprocessing/recipe/steps.h"
 
 namespace boxcar {

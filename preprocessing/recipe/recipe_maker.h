@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "engine/models/input_spec.h"
+#include "engine/input/input_spec.h"
 #include "preprocessing/recipe/recipe.h"
 #include "preprocessing/recipe/transforms.h"
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/models/input_spec.h"
+#include "engine/input/input_spec.h"
 #include "preprocessing/recipe/transforms.h"
 
 namespace boxcar {

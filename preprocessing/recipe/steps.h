@@ -3,7 +3,7 @@
 #include <array>
 #include <variant>
 
-#include "engine/models/input_spec.h"
+#include "engine/input/input_spec.h"
 #include "engine/tensor/tensor_type.h"
 
 namespace boxcar {

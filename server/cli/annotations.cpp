@@ -9,9 +9,6 @@
 namespace boxcar {
 namespace {
 
-/// Ultralytics' `val`, YOLOv5's and mmyolo's.
-constexpr float kYoloThreshold = 0.001F;
-
 /// A score of 0 would pass for a bad model, where it is the numbering that is wrong.
 void check_match(const CategoryMatch& match, const DetectorInfo& model,
                  const CocoDataset& dataset) {
@@ -19,8 +16,7 @@ void check_match(const CategoryMatch& match, const DetectorInfo& model,
   for (const CocoDataset::Photo& photo : dataset.photos) {
     for (const CocoDataset::Object& object : photo.objects) annotated[object.category] = true;
   }
-  // torchvision's label 0 is the background, which it never reports.
-  const size_t first = model.architecture.starts_with("fasterrcnn") ? 1 : 0;
+  const size_t first = model.first_label_id;
   std::vector<bool> findable(dataset.categories.size());
   for (size_t id = first; id < match.by_label.size(); ++id) {
     if (const auto category = match.by_label[id]) findable[*category] = true;
@@ -58,11 +54,7 @@ void check_size(std::string_view bytes, Size annotated, bool upright) {
 }
 
 float evaluation_threshold(const DetectorInfo& model) {
-  const auto is = [&](const char* family) {
-    return model.architecture.find(family) != std::string::npos;
-  };
-  const float usual = is("rcnn") ? kUsualThreshold : is("detr") ? 0 : kYoloThreshold;
-  return std::max(model.score_floor, std::min(model.score_threshold, usual));
+  return std::max(model.score_floor, std::min(model.score_threshold, model.evaluation_threshold));
 }
 
 CategoryMatch match_and_warn(const DetectorInfo& model, const CocoDataset& dataset) {

@@ -5,7 +5,7 @@
 
 #include "engine/base/ascii.h"
 #include "engine/base/error.h"
-#include "engine/models/coco_labels.h"
+#include "engine/models/settings/coco_labels.h"
 
 namespace boxcar {
 namespace {

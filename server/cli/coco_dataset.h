@@ -8,7 +8,7 @@
 #include <variant>
 #include <vector>
 
-#include "engine/models/input_spec.h"
+#include "engine/input/input_spec.h"
 
 namespace boxcar {
 

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "engine/base/error.h"
-#include "engine/formats/quantized/quantized_file.h"
-#include "engine/models/architecture.h"
+#include "engine/models/checkpoint/quantized_file.h"
+#include "engine/models/detector_graph.h"
 #include "server/base/log.h"
 #include "server/cli/progress.h"
 #include "server/devices/open_device.h"

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/formats/checkpoint.h"
+#include "engine/models/checkpoint/checkpoint.h"
 #include "server/pipeline/model.h"
 #include "server/repository/model_source.h"
 

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "engine/formats/npy.h"
-#include "engine/models/onnx/onnx_model.h"
+#include "engine/formats/onnx/onnx_model.h"
 #include "engine/runtime/executor.h"
 #include "server/cli/commands.h"
 #include "server/cli/files.h"

@@ -11,7 +11,7 @@
 
 #include "engine/base/error.h"
 #include "engine/batching/clock.h"
-#include "engine/models/input_spec.h"
+#include "engine/input/input_spec.h"
 #include "engine/tensor/tensor.h"
 #include "preprocessing/decode/raw_pixels.h"
 #include "server/base/call_record.h"

@@ -2,8 +2,8 @@
 
 #include "engine/backends/cpu/threading/parallel_for.h"
 #include "engine/base/error.h"
-#include "engine/formats/read_model.h"
-#include "engine/formats/weights_file.h"
+#include "engine/models/checkpoint/read_model.h"
+#include "engine/models/checkpoint/weights_file.h"
 #include "server/repository/hub_folder.h"
 #include "server/repository/repository_folder.h"
 #include "server/repository/torch_cache.h"

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/formats/checkpoint.h"
+#include "engine/models/checkpoint/checkpoint.h"
 #include "server/repository/download_observer.h"
 #include "server/repository/model_source.h"
 

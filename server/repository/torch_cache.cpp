@@ -10,9 +10,9 @@ namespace boxcar {
 
 const PublishedWeights& published_weights_for(const std::string& builder) {
   std::vector<std::string> builders;
-  for (const PublishedWeights& weights : published_weights()) {
-    if (weights.builder == builder) return weights;
-    builders.emplace_back(weights.builder);
+  for (const PublishedWeights* weights : published_weights()) {
+    if (weights->builder == builder) return *weights;
+    builders.emplace_back(weights->builder);
   }
   fail(Code::kNotFound, "torchvision: takes ", join(builders), ", not ", quote(builder),
        "; did you mean '", nearest(builder, builders), "'?");
@@ -36,7 +36,7 @@ std::filesystem::path fetch_published(const PublishedWeights& weights,
             .lock = path.parent_path() / ('.' + file + ".lock"),
             .has_right_checksum =
                 [&](const InputFile& bytes) {
-                  return sha256(bytes).starts_with(weights.sha256_prefix);
+                  return sha256(bytes).starts_with(weights.sha256_prefix());
                 }},
            http, observer);
   return path;

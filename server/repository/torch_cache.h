@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string>
 
-#include "engine/formats/published_weights.h"
+#include "engine/models/checkpoint/published_weights.h"
 #include "server/repository/download_observer.h"
 
 namespace boxcar {

@@ -1,4 +1,4 @@
-#include "engine/formats/quantized/quantized_file.h"
+#include "engine/models/checkpoint/quantized_file.h"
 #include "tests/fuzz/fuzzing.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

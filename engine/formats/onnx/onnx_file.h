@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "engine/formats/input_file.h"
-#include "engine/models/onnx/onnx_model.h"
+#include "engine/formats/onnx/onnx_model.h"
 
 // An ONNX file as plain data, so that only its reader needs protobuf. Nothing here is trusted yet.
 

@@ -4,10 +4,7 @@
 
 #include "engine/base/error.h"
 #include "engine/formats/file_format.h"
-#include "engine/formats/onnx/found_settings.h"
 #include "engine/formats/onnx/importer.h"
-#include "engine/formats/onnx/mmdeploy_pipeline.h"
-#include "engine/formats/onnx/paddle_config.h"
 
 namespace boxcar {
 namespace {
@@ -74,20 +71,6 @@ std::shared_ptr<OnnxModel> read_onnx_graph(ModelFolder& folder, const std::strin
     model->source = std::move(source);
   });
   return model;
-}
-
-Checkpoint read_onnx(ModelFolder& folder, const std::string& name, const fs::path& path) {
-  Checkpoint checkpoint{.onnx = read_onnx_graph(folder, name, path)};
-  with_context(quote_path(path), [&] { read_onnx_metadata(checkpoint); });
-  read_transformers_files(folder, checkpoint);
-  // Other tools write files called pipeline.json too.
-  const auto gives = [&](const char* output) {
-    return std::ranges::count(checkpoint.onnx->outputs, output, &Port::name) > 0;
-  };
-  if (gives("dets") && gives("labels")) read_mmdeploy_pipeline(folder, checkpoint);
-  if (std::ranges::count(checkpoint.onnx->inputs, "image", &Port::name) > 0)
-    read_paddle_config(folder, checkpoint);
-  return checkpoint;
 }
 
 }  // namespace boxcar

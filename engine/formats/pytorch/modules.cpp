@@ -47,20 +47,6 @@ bool is_module(const Pickled& object) {
   return !object.attribute("_modules").is_none() && !object.attribute("_parameters").is_none();
 }
 
-bool is_faster_rcnn(const Pickled& module) {
-  return is_module(submodule(module, "rpn")) && is_module(submodule(module, "roi_heads"));
-}
-
-bool is_detr(const Pickled& module) {
-  return is_module(submodule(module, "class_labels_classifier")) &&
-         !module.attribute("config").is_none();
-}
-
-bool is_detectron2(const Pickled& module) {
-  return is_module(submodule(module, "proposal_generator")) &&
-         is_module(submodule(module, "roi_heads"));
-}
-
 std::string attached_code(const Pickled& module) {
   for (const char* kind : {"_forward_pre_hooks", "_forward_hooks"}) {
     const Pickled& hooks = module.attribute(kind);

@@ -24,12 +24,9 @@ class WalkBudget {
   size_t spent_ = 0;
 };
 
-/// Whether it is a torch.nn.Module. That and the rest go by attributes rather than by class,
-/// so that subclasses count.
+/// Whether it is a torch.nn.Module. It goes by attributes and not by class, so that subclasses
+/// count.
 bool is_module(const Pickled& object);
-bool is_faster_rcnn(const Pickled& module);
-bool is_detr(const Pickled& module);
-bool is_detectron2(const Pickled& module);
 
 /// Describes a hook on the module, or a method in place of its class's. Empty if there is neither.
 std::string attached_code(const Pickled& module);

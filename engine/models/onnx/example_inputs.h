@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/base/datum.h"
-#include "engine/models/onnx/onnx_model.h"
+#include "engine/formats/onnx/onnx_model.h"
 
 namespace boxcar {
 

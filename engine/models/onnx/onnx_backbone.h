@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/models/fpn.h"
-#include "engine/models/onnx/onnx_model.h"
+#include "engine/formats/onnx/onnx_model.h"
+#include "engine/models/parts/fpn.h"
 
 namespace boxcar {
 

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "engine/backends/reference/reference_backend.h"
-#include "engine/models/common_settings.h"
 #include "engine/models/onnx/onnx_driver.h"
 #include "engine/models/onnx/onnx_head.h"
 #include "engine/models/onnx/onnx_preprocessing.h"
 #include "engine/models/onnx/score_path.h"
+#include "engine/models/settings/common_settings.h"
 #include "engine/passes/passes.h"
 
 namespace boxcar {
@@ -16,6 +16,8 @@ namespace {
 
 /// Where neither the graph nor the settings say how many classes there are.
 constexpr int64_t kUnnamedLabels = 1000;
+/// Ultralytics' `val`, YOLOv5's and mmyolo's.
+constexpr float kYoloEvaluationThreshold = 0.001F;
 /// A usual size, since a backend chooses its algorithms by the example.
 constexpr Size kExampleSize = {640, 640};
 
@@ -58,7 +60,7 @@ std::vector<std::string> read_onnx_labels(SettingsReader& settings, std::optiona
     });
   }
   if (!classes) info.warnings.emplace_back("the file does not name its classes; set `labels`");
-  return read_labels(settings, Family::kOnnx, classes.value_or(kUnnamedLabels));
+  return read_labels(settings, BackgroundLabel::kUnspoken, classes.value_or(kUnnamedLabels));
 }
 
 /// The shortest decimal that is this float, so that 0.05 is shown as it was written.
@@ -66,8 +68,18 @@ Datum as_written(float value) { return Datum::number(std::stod(cat(value))); }
 
 }  // namespace
 
+SettingKeys onnx_keys() {
+  return {"resize",        "size_divisible",   "fit_size",         "pad_size",
+          "pad_value",     "interpolation",    "rescale_factor",   "input_layout",
+          "input_type",    "output_form",      "output_names",     "output_columns",
+          "output_layout", "score_activation", "background_class", "multi_label",
+          "grid_coding",   "grid_strides",     "grid_anchors",     "grid_offset",
+          "grid_bins",     "box_format",       "normalized_boxes", "box_nms_thresh",
+          "score_floor",   "example_shapes"};
+}
+
 DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) {
-  refuse_foreign_settings(settings, Family::kOnnx);
+  refuse_foreign_settings(settings, onnx_keys(), "an ONNX graph");
   const Source stock = model.defaults_are_found ? Source::kFound : Source::kAssumed;
   SettingsReader reader(settings, stock);
   const bool config_has_threshold = reader.has("box_score_thresh");
@@ -84,6 +96,7 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
                     {batch, size, inputs.fixed_size().has_value(), inputs.channels(), inner});
   const auto [form, name] = choose_form(file, reader, stock);
   const OutputColumns columns = read_output_columns(file, form, reader);
+  const bool has_nms = file.has("NonMaxSuppression");
   const ValueIds outputs = std::exchange(model.graph.outputs, {});
   for (const Columns& used : columns.all) model.graph.outputs.push_back(outputs[used.output]);
   remove_dead_nodes(model.graph);
@@ -110,7 +123,11 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
     reader.record("box_score_thresh", as_written(info.score_floor), Source::kFound);
   }
   read_selection(form, columns, reader, head, info);
+  info.evaluation_threshold =
+      has_nms || head.nms_threshold || is_yolo(form) ? kYoloEvaluationThreshold : 0;
   with_context("box_score_thresh", [&] { info.check_threshold(info.score_threshold); });
+
+  const std::optional<float> across_classes = read_nms_across_classes(reader);
 
   if (strict) refuse_assumptions(settings, "");
   info.settings = std::move(settings);
@@ -120,8 +137,12 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
                                     .labels = info.labels.size()};
   inputs.adapt(model.graph, info.input.bgr);
   GraphTail tail(model.graph, "output_form " + form_names()[static_cast<size_t>(form)]);
-  model.graph.outputs =
-      head.append(tail, cut_tables(tail, columns, outputs), columns.batched ? batch : 1);
+  const BoxTables tables = cut_tables(tail, columns, outputs);
+  const int64_t images = columns.batched ? batch : 1;
+  const ValueId sizes = tail.input("sizes", i32({images, 2}));
+  const ValueId thresholds = tail.input("thresholds", f32({images, 1}));
+  ValueIds detections = head.append(tail, tables, sizes, thresholds);
+  model.graph.outputs = finish_detections(tail, std::move(detections), across_classes);
   return {std::move(model.graph), std::move(info),
           std::make_unique<OnnxDriver>(std::move(inputs), options)};
 }

@@ -135,9 +135,6 @@ void read_selection(Form form, const OutputColumns& columns, SettingsReader& set
   if (!none.value_or(!dense)) {
     head.nms_threshold = settings.fraction("box_nms_thresh", form == Form::kYolo ? 0.7 : 0.45);
   }
-  if (settings.has("class_agnostic_nms_thresh")) {
-    head.agnostic_nms_threshold = settings.fraction("class_agnostic_nms_thresh", 0);
-  }
   info.score_threshold = settings.fraction("box_score_thresh", queries      ? 0.5
                                                                : classifies ? 0
                                                                             : 0.25);

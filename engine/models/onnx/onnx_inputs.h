@@ -1,8 +1,8 @@
 #pragma once
 
+#include "engine/formats/onnx/onnx_model.h"
 #include "engine/models/graph_driver.h"
-#include "engine/models/onnx/onnx_model.h"
-#include "engine/models/settings_reader.h"
+#include "engine/models/settings/settings_reader.h"
 #include "engine/runtime/executor.h"
 
 namespace boxcar {

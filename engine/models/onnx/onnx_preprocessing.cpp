@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/models/common_settings.h"
+#include "engine/models/settings/common_settings.h"
 
 namespace boxcar {
 namespace {

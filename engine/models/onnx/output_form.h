@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/models/onnx/exporters/export.h"
-#include "engine/models/settings_reader.h"
+#include "engine/models/settings/settings_reader.h"
 
 namespace boxcar {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/models/input_spec.h"
+#include "engine/input/input_spec.h"
 #include "engine/models/parts/graph_tail.h"
 
 namespace boxcar {

@@ -21,7 +21,8 @@ ValueId without_first_class(GraphTail& tail, ValueId scores, int classes, bool t
 
 }  // namespace
 
-ValueIds BoxHead::append(GraphTail& tail, BoxTables tables, int64_t images) const {
+ValueIds BoxHead::append(GraphTail& tail, BoxTables tables, ValueId sizes,
+                         ValueId thresholds) const {
   using enum SelectBoxes::Scoring;
   SelectBoxes select{.scoring = each_class ? kEachClass : kBestClass,
                      .classes = classes,
@@ -44,8 +45,6 @@ ValueIds BoxHead::append(GraphTail& tail, BoxTables tables, int64_t images) cons
     tables.scores = without_first_class(tail, tables.scores, classes, select.transposed);
   }
 
-  const ValueId sizes = tail.input("sizes", i32({images, 2}));
-  const ValueId thresholds = tail.input("thresholds", f32({images, 1}));
   ValueIds inputs = {sizes, thresholds, tables.boxes, tables.scores};
   if (tables.objectness && (tables.labels || each_class)) {
     inputs.back() = tail.node(Mul{}, {tables.scores, *tables.objectness});
@@ -58,10 +57,15 @@ ValueIds BoxHead::append(GraphTail& tail, BoxTables tables, int64_t images) cons
     select.classes = 1;
     inputs.push_back(*tables.labels);
   }
-  ValueIds found = tail.nodes(select, inputs, 4);
-  if (agnostic_nms_threshold)
-    found = tail.nodes(NmsAcrossClasses{*agnostic_nms_threshold}, found, 4);
-  return found;
+  return tail.nodes(select, inputs, kDetectionOutputs);
+}
+
+ValueIds finish_detections(GraphTail& tail, ValueIds detections,
+                           std::optional<float> across_classes) {
+  if (across_classes)
+    detections = tail.nodes(NmsAcrossClasses{*across_classes}, detections, kDetectionOutputs);
+  detections.resize(kDetectionSources);  // Those stay on the device.
+  return detections;
 }
 
 }  // namespace boxcar

@@ -19,9 +19,8 @@ struct BoxHead {
   enum class Scores { kAsTheyAre, kSigmoid, kSoftmax };
   enum class Background { kNone, kFirst, kLast };
 
-  /// Gives the detections. The graph gains the inputs `sizes` and `thresholds`, whose example is of
-  /// that many `images`.
-  ValueIds append(GraphTail& tail, BoxTables tables, int64_t images) const;
+  /// Gives "detections". `sizes` and `thresholds` are as graph/ops/detection.h defines them.
+  ValueIds append(GraphTail& tail, BoxTables tables, ValueId sizes, ValueId thresholds) const;
 
   /// The label ids, which count a background that comes first, but not one that comes last.
   int classes = 0;
@@ -33,9 +32,12 @@ struct BoxHead {
   std::optional<BoxGrid> grid;
   BoxFormat box_format = BoxFormat::kXyxy;
   bool normalized_boxes = false;
-  std::optional<float> nms_threshold;           ///< Within each class.
-  std::optional<float> agnostic_nms_threshold;  ///< Then across classes.
+  std::optional<float> nms_threshold;  ///< Within each class.
   int most = 0;
 };
+
+/// A graph's outputs from its "detections", after any last NMS across classes at that IoU.
+ValueIds finish_detections(GraphTail& tail, ValueIds detections,
+                           std::optional<float> across_classes);
 
 }  // namespace boxcar

@@ -7,7 +7,7 @@
 #include <random>
 
 #include "engine/base/error.h"
-#include "engine/formats/read_model.h"
+#include "engine/models/checkpoint/read_model.h"
 #include "server/cli/files.h"
 
 namespace boxcar {

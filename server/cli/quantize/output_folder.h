@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "engine/formats/quantized/quantized_file.h"
+#include "engine/quantize/write_quantized.h"
 
 namespace boxcar {
 

@@ -4,7 +4,7 @@
 
 #include "engine/backends/cpu/cpu_backend.h"
 #include "engine/backends/cpu/threading/parallel_for.h"
-#include "engine/models/onnx/onnx_model.h"
+#include "engine/formats/onnx/onnx_model.h"
 #include "server/base/log.h"
 #include "server/cli/annotations.h"
 #include "server/cli/files.h"

@@ -1,3 +1,3 @@
 pkg_check_modules(BOXCAR_TEST_ZIP REQUIRED IMPORTED_TARGET libzip)
 
-boxcar_test(formats_test LABELS engine LINK boxcar_formats PkgConfig::BOXCAR_TEST_ZIP)
+boxcar_test(formats_test LABELS engine LINK boxcar_models PkgConfig::BOXCAR_TEST_ZIP)

@@ -1,12 +1,12 @@
 // Whatever a file's bytes, reading it gives weights or an Error. The sanitizers watch for the rest.
 
-#include "engine/formats/detectron2/config_settings.h"
-#include "engine/formats/model_yaml.h"
-#include "engine/formats/pytorch/find_weights.h"
-#include "engine/formats/pytorch/model_settings.h"
 #include "engine/formats/text/json.h"
-#include "engine/formats/transformers/detr_config.h"
-#include "engine/formats/transformers/preprocessor_config.h"
+#include "engine/models/checkpoint/find_weights.h"
+#include "engine/models/checkpoint/model_yaml.h"
+#include "engine/models/families/detectron2/detectron2.h"
+#include "engine/models/families/detr/detr.h"
+#include "engine/models/parts/pickled/torchvision_reader.h"
+#include "engine/models/settings/preprocessor_config.h"
 #include "tests/engine/formats/sample_files.h"
 #include "tests/support/errors.h"
 

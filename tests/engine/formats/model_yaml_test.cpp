@@ -1,4 +1,4 @@
-#include "engine/formats/model_yaml.h"
+#include "engine/models/checkpoint/model_yaml.h"
 
 #include <string>
 #include <utility>

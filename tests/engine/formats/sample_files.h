@@ -12,7 +12,7 @@
 #include <utility>
 #include <vector>
 
-#include "engine/formats/weights_file.h"
+#include "engine/models/checkpoint/weights_file.h"
 
 // Small weights files, written byte by byte so that a test can make them wrong in any way. The
 // pytest files beside this one check the readers on files that the frameworks wrote.

@@ -1,4 +1,4 @@
-#include "engine/formats/weights_file.h"
+#include "engine/models/checkpoint/weights_file.h"
 
 #include <sys/stat.h>
 

@@ -1,4 +1,4 @@
-#include "engine/models/architecture.h"
+#include "engine/models/detector_graph.h"
 
 #include "tests/engine/models/tiny_models.h"
 #include "tests/support/errors.h"

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "engine/models/coco_labels.h"
+#include "engine/models/settings/coco_labels.h"
 #include "server/cli/category_match.h"
 #include "tests/support/errors.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/formats/onnx/onnx_model.h"
 #include "engine/graph/inference.h"
-#include "engine/models/onnx/onnx_model.h"
 
 namespace boxcar {
 namespace {

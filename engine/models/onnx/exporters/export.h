@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "engine/graph/ops/shape_rule.h"
-#include "engine/models/input_spec.h"
+#include "engine/input/input_spec.h"
 #include "engine/tensor/tensor_type.h"
 
 namespace boxcar {

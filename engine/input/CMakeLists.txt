@@ -1,0 +1,1 @@
+boxcar_library(boxcar_input USES boxcar_tensor)

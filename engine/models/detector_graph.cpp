@@ -1,0 +1,54 @@
+#include "engine/models/detector_graph.h"
+
+#include <utility>
+
+#include "engine/models/built_driver.h"
+#include "engine/models/checkpoint/recognition.h"
+#include "engine/models/checkpoint/spare_weights.h"
+#include "engine/models/families/network.h"
+#include "engine/models/onnx/onnx_backbone.h"
+#include "engine/models/parts/box_head.h"
+
+namespace boxcar {
+
+DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool strict,
+                                   OnnxModel* backbone, bool is_quantized) {
+  drop_ignored_weights(tensors, settings);
+  Weights weights(std::move(tensors));
+  DetectorInfo info;
+  const Family& family = recognise(weights, info.warnings);
+  SettingKeys keys = checkpoint_keys();
+  keys.insert(keys.end(), family.settings.begin(), family.settings.end());
+  refuse_foreign_settings(settings, keys, family.name);
+  require(backbone == nullptr || family.takes_onnx_backbone, "backbone: ", family.name,
+          " takes none from ONNX; remove it");
+
+  GraphBuilder graph;
+  // The example is of a usual size, since a backend chooses its algorithms by it. An imported graph
+  // needs two images, to show which of its tensors have an axis for them.
+  const int64_t images = backbone != nullptr ? 2 : 1;
+  DetectorInputs inputs = {graph.input("images", f32({images, 3, 512, 512})),
+                           graph.input("sizes", i32({images, 2})),
+                           graph.input("thresholds", f32({images, 1}))};
+  if (backbone != nullptr) {
+    inputs.levels =
+        with_context("backbone", [&] { return join_backbone(graph, *backbone, inputs.images); });
+  }
+  SettingsReader reader(settings);
+  Layers nn(graph, weights, reader);
+  const Network network = family.build(nn, reader, inputs, info);
+  if (!is_quantized) refuse_unused(weights);
+  GraphTail tail(graph.graph(), "class_agnostic_nms");
+  const ValueIds outputs =
+      finish_detections(tail, network.detections, read_nms_across_classes(reader));
+  read_input(reader, info.input);
+  info.labels = read_labels(reader, family.background_label, network.classes);
+
+  if (strict) refuse_assumptions(settings, info.architecture);
+  info.parameters = weights.taken_elements() + (backbone != nullptr ? backbone->parameters : 0);
+  info.settings = std::move(settings);
+  return {std::move(graph).finish(outputs), std::move(info), make_built_driver(network.classes),
+          network.stages};
+}
+
+}  // namespace boxcar

@@ -1,0 +1,16 @@
+#include "engine/models/families/detectron2/detectron2.h"
+#include "engine/models/families/detr/detr.h"
+#include "engine/models/families/faster_rcnn/faster_rcnn.h"
+
+namespace boxcar {
+
+const std::vector<Family>& families() {
+  static const std::vector<Family> all = {
+      faster_rcnn::family(),
+      detectron2::family(),
+      detr::family(),
+  };
+  return all;
+}
+
+}  // namespace boxcar

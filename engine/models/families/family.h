@@ -1,0 +1,69 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/formats/model_folder.h"
+#include "engine/models/checkpoint/checkpoint.h"
+#include "engine/models/checkpoint/published_weights.h"
+#include "engine/models/settings/common_settings.h"
+
+namespace boxcar {
+
+class Layers;
+class TorchFile;
+struct DetectorInfo;
+struct DetectorInputs;
+struct Network;
+struct Pickled;
+
+/// Reads the model's settings, adds it to the graph, and fills in `info`'s architecture, input
+/// sizes, threshold and most detections.
+using BuildNetwork = Network(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs,
+                             DetectorInfo& info);
+
+/// Adds the settings of a whole pickled `model` to `checkpoint`, as found. Refuses a model that was
+/// altered in a way which no setting describes. A setting that is `given` stands in for an
+/// attribute that cannot be read.
+using ReadPickledModel = void(const Pickled& model, TorchFile& file, const Settings& given,
+                              Checkpoint& checkpoint);
+
+/// Adds the settings of the framework's own files in `folder` to `checkpoint`, as found, and
+/// refuses by name what they ask for that Boxcar does not do. A value that is `given` is not read.
+using ReadConfigFiles = void(ModelFolder& folder, const Settings& given, Checkpoint& checkpoint);
+
+/// Likewise for transformers' config.json, or the config inside a pickled model.
+using ReadTransformersConfig = void(const Datum& config, Checkpoint& checkpoint);
+
+/// The models that one builder makes, and all that the rest of Boxcar knows about them.
+struct Family {
+  std::string_view name;  ///< For messages.
+
+  /// Any one of these modules among the weights' names gives the family away.
+  std::vector<std::string> evidence;
+  /// Any one of these shows that the weights are a relative's.
+  std::vector<std::string> counter_evidence;
+  /// A weight's name as the builder knows it, from any name that it has had in its framework.
+  std::string (*weight_name)(std::string) = [](std::string name) { return name; };
+
+  SettingKeys settings;  ///< Those besides common_keys() and checkpoint_keys().
+  BackgroundLabel background_label = BackgroundLabel::kUnspoken;
+  BuildNetwork& build;
+  bool takes_onnx_backbone = false;
+
+  /// A whole pickled model has all of these submodules.
+  std::vector<std::string> pickled_modules;
+  ReadPickledModel& read_pickled;
+
+  ReadConfigFiles* read_config_files = nullptr;
+  std::string_view model_type;  ///< In transformers' config.json; empty for another framework.
+  ReadTransformersConfig* read_transformers_config = nullptr;
+
+  std::vector<PublishedWeights> published;
+};
+
+/// The first whose evidence fits counts.
+const std::vector<Family>& families();
+
+}  // namespace boxcar

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/models/families/family.h"
+
+// torchvision's Faster R-CNN, and the boxes of its Mask and Keypoint R-CNN.
+
+namespace boxcar::faster_rcnn {
+
+Family family();
+
+BuildNetwork build;
+ReadPickledModel read_pickled;
+
+}  // namespace boxcar::faster_rcnn

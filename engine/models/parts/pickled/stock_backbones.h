@@ -1,0 +1,17 @@
+#pragma once
+
+#include "engine/models/parts/pickled/pickled_layer.h"
+#include "engine/models/settings/settings.h"
+
+// A builder makes the stock network from the weights' names and shapes. Whatever else a whole
+// pickled model has, such as another activation or padding, would be lost, so these refuse it.
+// `found` has the settings that were read from the same model.
+
+namespace boxcar {
+
+/// torchvision's or timm's. `dilated` has a flag for each of layer2 to layer4.
+void expect_stock_resnet(const PickledLayer& body, const std::vector<bool>& dilated);
+void expect_stock_transformers_resnet(const PickledLayer& body, const Settings& found);
+void expect_stock_mobilenet(const PickledLayer& body);
+
+}  // namespace boxcar

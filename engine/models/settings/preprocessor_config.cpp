@@ -1,0 +1,134 @@
+#include "engine/models/settings/preprocessor_config.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "engine/base/error.h"
+#include "engine/formats/text/json.h"
+
+namespace boxcar {
+namespace {
+
+/// What transformers makes of Pillow's filters, by their numbers.
+constexpr std::array<const char*, 6> kInterpolations = {"nearest-exact", "lanczos", "bilinear",
+                                                        "bicubic",       "box",     "hamming"};
+
+constexpr std::array<std::string_view, 4> kDetrProcessors = {
+    "DetrImageProcessor", "DetrImageProcessorFast", "DetrImageProcessorPil",
+    "DetrFeatureExtractor"};
+
+/// The two values as a list, or null unless the mapping has both.
+Datum pair_of(const Datum& map, std::string_view first, std::string_view second) {
+  if (find_set(map, first) == nullptr || find_set(map, second) == nullptr) return {};
+  return Datum::list({*map.find(first), *map.find(second)});
+}
+
+/// [width, height], from {height, width} or from (height, width).
+Datum exact_size(const Datum& size) {
+  if (size.is_map()) return pair_of(size, "width", "height");
+  require(size.as_list().size() == 2, "expected a height and a width");
+  return Datum::list({size.as_list()[1], size.as_list()[0]});
+}
+
+class Reader {
+ public:
+  Reader(const Datum& config, Settings& settings) : config_(config), settings_(settings) {}
+
+  void read() {
+    const bool resizes = flag("do_resize", true);
+    set("do_resize", Datum::boolean(resizes));
+    with_context("size", [&] { read_size(resizes); });
+    with_context("resample", [&] {
+      const int64_t filter = value_or("resample", Datum::number(2)).as_int(0, 5);
+      set("interpolation", Datum::string(kInterpolations[filter]));
+    });
+    with_context("pad_size", [&] { read_padding(); });
+
+    set("rescale_factor", flag("do_rescale", true)
+                              ? value_or("rescale_factor", Datum::number(1.0 / 255))
+                              : Datum::number(1));
+    if (flag("do_normalize", true)) {
+      set("image_mean", per_channel("image_mean", {0.485, 0.456, 0.406}));
+      set("image_std", per_channel("image_std", {0.229, 0.224, 0.225}));
+    } else {
+      set("image_mean", Datum::numbers({0, 0, 0}));
+      set("image_std", Datum::numbers({1, 1, 1}));
+    }
+  }
+
+ private:
+  void set(std::string_view key, Datum value) {
+    settings_.set(key, std::move(value), Source::kFound);
+  }
+
+  Datum value_or(std::string_view key, const Datum& otherwise) const {
+    const Datum* value = find_set(config_, key);
+    return value != nullptr ? *value : otherwise;
+  }
+
+  bool flag(std::string_view key, bool otherwise) const {
+    return with_context(key, [&] { return value_or(key, Datum::boolean(otherwise)).as_bool(); });
+  }
+
+  Datum per_channel(std::string_view key, const std::vector<double>& otherwise) const {
+    const Datum value = value_or(key, Datum::numbers(otherwise));
+    return value.is_number() ? Datum::list({value, value, value}) : value;
+  }
+
+  void read_size(bool resizes) {
+    const Datum size = value_or("size", {});
+    Datum edges;
+    Datum fit;
+    Datum fixed;
+    if (size.is_number()) {
+      edges = Datum::list({size, value_or("max_size", Datum::number(1333))});
+    } else if (!size.is_null()) {
+      if (size.is_map()) edges = pair_of(size, "shortest_edge", "longest_edge");
+      if (size.is_map() && edges.is_null()) fit = pair_of(size, "max_width", "max_height");
+      if (edges.is_null() && fit.is_null()) fixed = exact_size(size);
+      require(!resizes || !edges.is_null() || !fit.is_null() || !fixed.is_null(),
+              "expected shortest_edge and longest_edge, max_height and max_width, or height and "
+              "width, got ",
+              quote(size.to_string()));
+    }
+    if (edges.is_null()) edges = Datum::numbers({800, 1333});
+    set("min_size", edges.as_list()[0]);
+    set("max_size", edges.as_list()[1]);
+    set("fit_size", fit);
+    set("fixed_size", fixed);
+  }
+
+  void read_padding() {
+    const Datum size = value_or("pad_size", {});
+    if (size.is_null() || !flag("do_pad", flag("pad_and_return_pixel_mask", true))) {
+      return set("pad_size", {});
+    }
+    const Datum padded = size.is_number() ? Datum::list({size, size}) : exact_size(size);
+    require(!padded.is_null(), "expected a height and a width");
+    set("pad_size", padded);
+  }
+
+  const Datum& config_;
+  Settings& settings_;
+};
+
+}  // namespace
+
+void require_detr_processor(const Datum& config) {
+  // transformers reads the older key only where the newer is missing.
+  const Datum* type = find_set(config, "image_processor_type");
+  if (type == nullptr) type = find_set(config, "feature_extractor_type");
+  if (type == nullptr || std::ranges::count(kDetrProcessors, type->as_string()) > 0) return;
+  fail(Code::kUnsupported, "it is for ", quote(type->as_string()),
+       ", but beside a checkpoint Boxcar runs only DetrImageProcessor's steps; "
+       "replace the file with DetrImageProcessor(...).save_pretrained(folder), or "
+       "remove it and give min_size, max_size, image_mean and image_std in model.yaml "
+       "(docs/settings.md)");
+}
+
+void read_preprocessor_config(const Datum& config, Checkpoint& checkpoint) {
+  Reader(config, checkpoint.settings).read();
+}
+
+}  // namespace boxcar
