@@ -6,6 +6,7 @@ option(BOXCAR_WERROR "Treat compiler warnings as errors" OFF)
 set(BOXCAR_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 include(cmake/Toolchain.cmake)
+include(cmake/Precompiled.cmake)
 include(cmake/Targets.cmake)
 include(cmake/Highway.cmake)
 include(cmake/Cuda.cmake)

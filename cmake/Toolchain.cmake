@@ -34,7 +34,8 @@ endif()
 
 find_program(BOXCAR_CCACHE ccache)
 if(BOXCAR_CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${BOXCAR_CCACHE})
+  # Without this, ccache keeps nothing that was compiled with precompiled headers.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_SLOPPINESS=pch_defines,time_macros ${BOXCAR_CCACHE})
 endif()
 
 find_package(Threads REQUIRED)
