@@ -44,6 +44,18 @@ int pooled_size(const Weights& weights, const std::string& linear, int64_t chann
   return static_cast<int>(size);
 }
 
+RoiAlign read_roi_align(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size) {
+  RoiAlign op{
+      .size = size,
+      .sampling_ratio = std::max(0, settings.integer("sampling_ratio", 2, -1, 32)),
+      .canonical_scale =
+          static_cast<float>(settings.integer("canonical_scale", 224, 1, kLongestSide)),
+      .canonical_level = settings.integer("canonical_level", 4, 0, 16),
+  };
+  for (const FeatureMap& level : levels) op.scales.push_back(1 / static_cast<float>(level.stride));
+  return op;
+}
+
 ValueId region_linears(Layers& nn, const std::vector<std::string>& linears, ValueId regions) {
   ValueId x = regions;
   if (!linears.empty()) {

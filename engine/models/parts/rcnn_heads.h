@@ -28,6 +28,9 @@ class RpnPredictor {
 /// The side of a pooled region of `channels`, which the width of the layer `linear` gives away.
 int pooled_size(const Weights& weights, const std::string& linear, int64_t channels);
 
+/// `sampling_ratio`, `canonical_scale` and `canonical_level`, with torchvision's defaults.
+RoiAlign read_roi_align(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size);
+
 /// Flattens regions [R, C, size, size] and applies each linear layer, with a ReLU after it.
 ValueId region_linears(Layers& nn, const std::vector<std::string>& linears, ValueId regions);
 

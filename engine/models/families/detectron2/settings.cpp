@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "engine/models/parts/anchors.h"
+#include "engine/models/parts/rcnn_heads.h"
 
 namespace boxcar::detectron2 {
 namespace {

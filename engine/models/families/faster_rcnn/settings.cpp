@@ -48,16 +48,4 @@ std::vector<FeatureMap> read_pooled_levels(SettingsReader& settings,
   });
 }
 
-RoiAlign read_roi_align(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size) {
-  RoiAlign op{
-      .size = size,
-      .sampling_ratio = std::max(0, settings.integer("sampling_ratio", 2, -1, 32)),
-      .canonical_scale =
-          static_cast<float>(settings.integer("canonical_scale", 224, 1, kLongestSide)),
-      .canonical_level = settings.integer("canonical_level", 4, 0, 16),
-  };
-  for (const FeatureMap& level : levels) op.scales.push_back(1 / static_cast<float>(level.stride));
-  return op;
-}
-
 }  // namespace boxcar::faster_rcnn

@@ -27,6 +27,4 @@ Proposals read_proposals(SettingsReader& settings, const FasterRcnnDefaults& def
 std::vector<FeatureMap> read_pooled_levels(SettingsReader& settings,
                                            const std::vector<Level>& levels);
 
-RoiAlign read_roi_align(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size);
-
 }  // namespace boxcar::faster_rcnn
