@@ -1,29 +1,27 @@
 #include "engine/base/text.h"
 
+#include <utf8.h>
+
 #include <algorithm>
 #include <array>
 #include <iomanip>
 #include <limits>
 #include <numeric>
 
+#include "engine/base/error.h"
+
 namespace boxcar {
 namespace {
 
 /// The length of the printable UTF-8 character that `text` starts with, or 0.
 size_t printable_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  const size_t length = lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : 2;
-  if (lead < 0xc0 || lead > 0xf4 || text.size() < length) return 0;
-  unsigned code = lead & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto next = static_cast<unsigned char>(text[i]);
-    if ((next & 0xc0U) != 0x80) return 0;
-    code = code << 6U | (next & 0x3fU);
-  }
-  constexpr std::array<unsigned, 5> kSmallest = {0, 0, 0xa0, 0x800, 0x10000};
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  return code >= kSmallest[length] && code <= 0x10ffff && !surrogate ? length : 0;
+  const std::string_view first = text.substr(0, 4);
+  const auto valid_end = utf8::find_invalid(first.begin(), first.end());
+  auto end = first.begin();
+  if (end == valid_end) return 0;
+  const char32_t code = utf8::next(end, valid_end);
+  const bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+  return is_control ? 0 : end - first.begin();
 }
 
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -46,6 +44,23 @@ std::string join_some(const std::vector<std::string>& items, size_t most) {
   if (items.size() <= most) return join(items);
   const std::vector<std::string> first(items.begin(), items.begin() + static_cast<long>(most));
   return cat(join(first), " and ", items.size() - most, " more");
+}
+
+bool is_utf8(std::string_view text) { return utf8::is_valid(text); }
+
+std::string valid_utf8(std::string_view text) { return utf8::replace_invalid(text); }
+
+std::string to_utf8(std::u32string_view code_points) {
+  try {
+    return utf8::utf32to8(code_points);
+  } catch (const utf8::exception&) {
+    fail(Code::kInvalidArgument, "its text is not valid Unicode");
+  }
+}
+
+std::u32string from_utf8(std::string_view text) {
+  require(is_utf8(text), "its text is not valid UTF-8");
+  return utf8::utf8to32(text);
 }
 
 std::string quote(std::string_view text, size_t most) {

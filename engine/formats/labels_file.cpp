@@ -2,15 +2,14 @@
 
 #include <sstream>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 #include "engine/formats/input_file.h"
-#include "engine/formats/text/utf8.h"
 
 namespace boxcar {
 namespace {
 
 constexpr size_t kMaxBytes = size_t{16} << 20U;
-constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
 constexpr const char* kBlanks = " \t\r\n";
 
 std::string trimmed(std::string text) {
@@ -32,7 +31,6 @@ std::vector<std::string> without_ids(const std::vector<std::string>& lines) {
 
 std::vector<std::string> parse_labels(std::string text) {
   require(is_utf8(text) && text.find('\0') == std::string::npos, "save the file as UTF-8");
-  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
   text.erase(text.find_last_not_of(kBlanks) + 1);
   require(!text.empty(), "it is empty; write a class's name on each line, or remove the file");
   std::vector<std::string> names;
@@ -48,7 +46,8 @@ std::vector<std::string> parse_labels(std::string text) {
 
 std::vector<std::string> read_labels_file(const std::filesystem::path& path) {
   const std::string text = read_text_file(path, kMaxBytes);
-  return with_context(quote_path(path), [&] { return parse_labels(text); });
+  return with_context(quote_path(path),
+                      [&] { return parse_labels(std::string(without_byte_order_mark(text))); });
 }
 
 }  // namespace boxcar

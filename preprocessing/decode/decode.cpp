@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <array>
-#include <optional>
 #include <string>
 #include <vector>
 
 #include "engine/base/ascii.h"
 #include "engine/base/error.h"
 #include "preprocessing/decode/codecs/codec.h"
+#include "preprocessing/decode/codecs/heif_boxes.h"
 #include "preprocessing/decode/orientation.h"
 
 namespace boxcar {
@@ -19,35 +19,20 @@ using namespace std::string_view_literals;
 /// Covers any library's tables and small buffers.
 constexpr size_t kCodecOverhead = size_t{1} << 20U;
 
-bool has_at(std::string_view bytes, size_t offset, std::string_view text) {
-  return offset <= bytes.size() && bytes.substr(offset).starts_with(text);
-}
-
-/// HEIC and AVIF share their container with MP4; the brands in its first box tell them apart.
-std::optional<ImageFormat> format_by_brand(std::string_view bytes) {
-  const size_t end = std::min<size_t>(big_endian(bytes, 0, 4), 256);
-  std::optional<ImageFormat> format;
-  for (size_t at = 8; at + 4 <= end; at += 4) {
-    if (has_at(bytes, at, "avif") || has_at(bytes, at, "avis")) return ImageFormat::kAvif;
-    for (const auto brand : {"heic"sv, "heix"sv, "heim"sv, "heis"sv, "hevc"sv, "mif1"sv}) {
-      if (has_at(bytes, at, brand)) format = ImageFormat::kHeic;
-    }
-  }
-  return format;
-}
-
 ImageFormat recognize(std::string_view bytes) {
   require(!bytes.empty(), "the image is empty; send the bytes of an image file");
   if (bytes.starts_with("\xFF\xD8\xFF")) return ImageFormat::kJpeg;
   if (bytes.starts_with("\x89PNG\r\n\x1A\n")) return ImageFormat::kPng;
-  if (bytes.starts_with("RIFF") && has_at(bytes, 8, "WEBP")) return ImageFormat::kWebp;
+  if (bytes.starts_with("RIFF") && bytes.substr(0, 12).ends_with("WEBP")) return ImageFormat::kWebp;
   if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return ImageFormat::kGif;
   if (bytes.starts_with("BM")) return ImageFormat::kBmp;
   for (const auto start : {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv}) {
     if (bytes.starts_with(start)) return ImageFormat::kTiff;
   }
-  if (has_at(bytes, 4, "ftyp")) {
-    if (const auto format = format_by_brand(bytes)) return *format;
+  // These two share their container with MP4.
+  if (has_heif_brand(bytes, {"avif", "avis"})) return ImageFormat::kAvif;
+  if (has_heif_brand(bytes, {"heic", "heix", "heim", "heis", "hevc", "mif1"})) {
+    return ImageFormat::kHeic;
   }
   fail(Code::kInvalidArgument, "unknown image format, beginning ", quote(bytes.substr(0, 12)),
        "; send JPEG, PNG, WebP, TIFF, HEIC, AVIF, GIF or BMP");

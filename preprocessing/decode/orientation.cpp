@@ -10,6 +10,8 @@
 namespace boxcar {
 namespace {
 
+/// Not libexif: it reads only the first 64 KiB, where a PNG or a WebP may have more, and it copies
+/// every value, which a damaged block makes into megabytes.
 std::optional<uint32_t> exif_orientation(std::string_view exif) {
   constexpr std::string_view kPrefix("Exif\0\0", 6);
   constexpr uint32_t kOrientationTag = 0x112;
@@ -70,6 +72,7 @@ Image make_upright(const Image& stored, int orientation) {
   if (orientation >= 5) std::swap(right, down);
 
   // A turn reads down columns, so it goes in tiles whose stored rows stay in the first cache.
+  // cv::rotate takes twice as long.
   constexpr int64_t kTile = 64;
   const int64_t run = orientation >= 5 ? kTile : width;
   parallel_ranges(upright.size().height, kTile, [&](int64_t top, int64_t bottom) {

@@ -5,15 +5,11 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
-#include <cstdlib>
-#include <memory>
-#include <new>
 
 // After <cstdio>, which it needs.
 #include <jpeglib.h>
 
 #include "engine/base/error.h"
-#include "engine/base/error_of.h"
 
 namespace boxcar {
 namespace {
@@ -68,18 +64,6 @@ class JpegWriter {
   std::jmp_buf escape_{};
 };
 
-std::string in_memory(const Image& image, void (*write)(const Image&, std::FILE*)) {
-  char* bytes = nullptr;
-  size_t size = 0;
-  std::FILE* file = open_memstream(&bytes, &size);
-  if (file == nullptr) throw std::bad_alloc();
-  const std::optional<Error> error = error_of([&] { write(image, file); });
-  std::fclose(file);
-  const std::unique_ptr<char, void (*)(void*)> owner(bytes, std::free);
-  if (error) fail(error->code(), error->what());
-  return {bytes, size};
-}
-
 }  // namespace
 
 void write_jpeg(const Image& image, std::FILE* file) { JpegWriter().write(image, file); }
@@ -94,9 +78,5 @@ void write_png(const Image& image, std::FILE* file) {
     fail(Code::kUnsupported, "cannot write a PNG: ", png.message);
   }
 }
-
-std::string encode_jpeg(const Image& image) { return in_memory(image, write_jpeg); }
-
-std::string encode_png(const Image& image) { return in_memory(image, write_png); }
 
 }  // namespace boxcar

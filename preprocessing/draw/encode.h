@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdio>
-#include <string>
 
 #include "preprocessing/device/image.h"
 
@@ -13,9 +12,5 @@ inline constexpr int kMaxJpegSide = 65500;
 // These write a row at a time, so they need little memory beside the image. Thread-safe.
 void write_jpeg(const Image& image, std::FILE* file);
 void write_png(const Image& image, std::FILE* file);
-
-// The same bytes, in memory.
-std::string encode_jpeg(const Image& image);
-std::string encode_png(const Image& image);
 
 }  // namespace boxcar

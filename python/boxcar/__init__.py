@@ -4,6 +4,7 @@ from boxcar._client.aio import AsyncClient
 from boxcar._client.blocking import Client
 from boxcar._client.errors import RequestError
 from boxcar._client.images import ImageLike
+from boxcar._client.options import Options
 from boxcar._client.results import Detections, ModelInfo
 from boxcar._client.tls import Tls
 from boxcar._save import save
@@ -15,6 +16,7 @@ __all__ = [
     "Detections",
     "ImageLike",
     "ModelInfo",
+    "Options",
     "Report",
     "RequestError",
     "Tls",

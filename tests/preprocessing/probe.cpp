@@ -13,8 +13,8 @@
 #include "preprocessing/cpu/prepare.h"
 #include "preprocessing/decode/decode.h"
 #include "preprocessing/decode/raw_pixels.h"
-#include "preprocessing/draw/encode.h"
 #include "preprocessing/recipe/recipe_maker.h"
+#include "tests/support/image_files.h"
 
 namespace boxcar {
 namespace {
@@ -96,7 +96,8 @@ std::string answer(const Json& request, const std::string& bytes, Json& reply) {
   } else if (command == "recipe") {
     const Recipe recipe = RecipeMaker(to_spec(request["spec"])).make(to_size(request["size"]));
     Json boxes = Json::array();
-    for (const Json& box : request.value("boxes", boxes)) boxes.push_back(recipe.to_original(box));
+    for (const Json& box : request.value("boxes", boxes))
+      boxes.push_back(recipe.way_back.to_original(box));
     reply = {{"size", to_json(recipe.size)},
              {"padded", to_json(recipe.padded)},
              {"scratch_bytes", recipe.scratch_bytes},

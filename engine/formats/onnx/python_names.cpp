@@ -4,6 +4,7 @@
 #include <charconv>
 #include <utility>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error.h"
 
 namespace boxcar {
@@ -11,22 +12,11 @@ namespace {
 
 constexpr const char* kExpected = "expected a Python list or dictionary of names";
 
-void append_utf8(uint32_t code, std::string& text) {
-  require(code <= 0x10FFFF && (code < 0xD800 || code > 0xDFFF), "a name is not valid Unicode");
-  const uint32_t more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  const uint32_t lead = more == 0 ? 0 : 0xFF80U >> more;
-  text += static_cast<char>(lead | code >> (6 * more));
-  for (uint32_t left = more; left > 0; --left) {
-    text += static_cast<char>(0x80U | (code >> (6 * (left - 1)) & 0x3FU));
-  }
-}
-
 class Parser {
  public:
   explicit Parser(std::string_view text) : text_(text) {}
 
   Datum parse() {
-    take("\xEF\xBB\xBF");
     const bool is_map = take("{");
     const bool is_tuple = !is_map && take("(");
     require(is_map || is_tuple || take("["), kExpected);
@@ -68,12 +58,13 @@ class Parser {
   void unescape(std::string& name) {
     const char letter = next(1)[0];
     if (letter == 'x' || letter == 'u' || letter == 'U') {
-      uint32_t code = hexadecimal(letter == 'x' ? 2 : letter == 'u' ? 4 : 8);
+      char32_t code = hexadecimal(letter == 'x' ? 2 : letter == 'u' ? 4 : 8);
       // Some tools write JSON, which has two escapes for one such character.
       if (code >= 0xD800 && code < 0xDC00 && take("\\u")) {
         code = 0x10000 + (code - 0xD800) * 0x400 + (hexadecimal(4) - 0xDC00);
       }
-      return append_utf8(code, name);
+      name += to_utf8({&code, 1});
+      return;
     }
     const size_t known = std::string_view("\\'\"nrt").find(letter);
     if (known == std::string_view::npos) name += '\\';
@@ -99,6 +90,8 @@ class Parser {
 
 }  // namespace
 
-Datum parse_python_names(std::string_view text) { return Parser(text).parse(); }
+Datum parse_python_names(std::string_view text) {
+  return Parser(without_byte_order_mark(text)).parse();
+}
 
 }  // namespace boxcar

@@ -119,15 +119,9 @@ class Converter {
 
   /// Labels from np.unique or pandas are numpy.str_, which is UTF-32.
   void add_numpy_string(const std::string& bytes) {
-    std::string text;
-    for (const double point : numbers_in<uint32_t>(bytes)) {
-      const auto code = static_cast<uint32_t>(point);
-      const unsigned more = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-      constexpr std::array<unsigned, 4> kLead = {0, 0xc0, 0xe0, 0xf0};
-      text += static_cast<char>(kLead[more] | code >> (6 * more));
-      for (unsigned i = more; i-- > 0;) text += static_cast<char>(0x80U | (code >> (6 * i) & 63U));
-    }
-    builder_.add(Datum::string(text));
+    std::u32string text(bytes.size() / sizeof(char32_t), 0);
+    std::memcpy(text.data(), bytes.data(), text.size() * sizeof(char32_t));
+    builder_.add(Datum::string(to_utf8(text)));
   }
 
   void add_array(std::span<const int64_t> shape, std::span<const double> values) {

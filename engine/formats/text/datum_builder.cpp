@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "engine/base/error.h"
-#include "engine/formats/text/utf8.h"
 
 namespace boxcar {
 namespace {

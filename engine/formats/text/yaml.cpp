@@ -47,22 +47,23 @@ std::string with_line_feeds(std::string text) {
   return text;
 }
 
-/// What comes along when text is copied from a web page. YAML takes a no-break space for a letter,
-/// which changes a line's meaning where it indents or follows a key, a dash or a comma.
-void refuse_pasted_debris(const std::string& text) {
-  constexpr std::string_view kNoBreakSpace = "\xc2\xa0";
+/// YAML takes a no-break space for a letter, which changes a line's meaning in silence where it
+/// indents or follows a key, a dash or a comma.
+void refuse_no_break_spaces(const std::string& text) {
   std::istringstream lines(text);
   int number = 1;
   for (std::string line; std::getline(lines, line); ++number) {
-    require(!line.starts_with("```"), "line ", number, ": remove Markdown's ``` lines");
-    const size_t at = line.find(kNoBreakSpace);
-    if (at == std::string::npos) continue;
-    const std::string_view before = std::string_view(line).substr(0, at);
-    const bool in_prose = before.find_first_of("#'\"") != std::string_view::npos;
-    require(in_prose || (before.find_first_not_of(" -") != std::string_view::npos &&
-                         !before.ends_with(':') && !before.ends_with(',')),
+    const std::string before = line.substr(0, line.find("\u00a0"));
+    if (before == line || before.find_first_of("#'\"") != std::string::npos) continue;
+    require(before.find_first_not_of(" -") != std::string::npos && !before.ends_with(':') &&
+                !before.ends_with(','),
             "line ", number, ": it has a no-break space (U+00A0); type plain spaces");
   }
+}
+
+const char* likely_cure(const std::string& text) {
+  if (text.find("```") != std::string::npos) return "; remove Markdown's ``` lines";
+  return text.find('\t') != std::string::npos ? "; indent with spaces, not tabs" : "";
 }
 
 class Events final : public YAML::EventHandler {
@@ -134,7 +135,7 @@ class Events final : public YAML::EventHandler {
 
 Datum parse_yaml(const std::string& text) {
   std::istringstream stream(with_line_feeds(text));
-  refuse_pasted_debris(stream.str());
+  refuse_no_break_spaces(stream.str());
   Events events;
   try {
     YAML::Parser parser(stream);
@@ -144,8 +145,7 @@ Datum parse_yaml(const std::string& text) {
     }
   } catch (const YAML::Exception& error) {
     fail(Code::kInvalidArgument, "line ", error.mark.line + 1, ", column ", error.mark.column + 1,
-         ": not valid YAML: ", quote(error.msg),
-         text.find('\t') != std::string::npos ? "; indent with spaces, not tabs" : "");
+         ": not valid YAML: ", quote(error.msg), likely_cure(text));
   } catch (const Error& error) {
     fail(error.code(), "line ", events.line(), ": ", error.what());
   }

@@ -12,6 +12,8 @@
 namespace boxcar {
 namespace {
 
+/// Photos from iOS 18 on have it.
+constexpr const char* kGainMapBrand = "tmap";
 /// libheif 1.18, with a byte for each part of the version.
 constexpr uint32_t kFirstWithGainMaps = 0x01120000;
 
@@ -65,7 +67,7 @@ class HeifReader {
       error = open(simplified_);
     }
     if (error.code != heif_error_Ok && error.subcode != heif_suberror_End_of_data &&
-        has_gain_map(bytes) && heif_get_version_number() < kFirstWithGainMaps) {
+        has_heif_brand(bytes, {kGainMapBrand}) && heif_get_version_number() < kFirstWithGainMaps) {
       throw ErrorWithCure(Code::kUnsupported,
                           cat("has an HDR gain map, and libheif ", heif_get_version(),
                               " is too old to open it: ", quote(error.message),

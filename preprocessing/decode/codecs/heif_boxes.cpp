@@ -1,5 +1,9 @@
 #include "preprocessing/decode/codecs/heif_boxes.h"
 
+#include <libheif/heif.h>
+
+#include <algorithm>
+
 #include "preprocessing/decode/codecs/codec.h"
 
 namespace boxcar {
@@ -33,8 +37,14 @@ std::string_view find_box(std::string_view bytes, size_t skip, std::string_view 
 
 }  // namespace
 
-bool has_gain_map(std::string_view file) {
-  return find_box(file, 0, "ftyp").find("tmap") != std::string_view::npos;
+bool has_heif_brand(std::string_view file, std::initializer_list<const char*> brands) {
+  if (!file.substr(0, kHeader).ends_with("ftyp")) return false;
+  const uint8_t* start = unsigned_data(file);
+  const int size = static_cast<int>(std::min<size_t>(file.size(), 1024));  // Room for 250 brands.
+  return std::ranges::any_of(brands, [&](const char* brand) {
+    return heif_read_main_brand(start, size) == heif_fourcc_to_brand(brand) ||
+           heif_has_compatible_brand(start, size, brand) == 1;
+  });
 }
 
 std::string without_side_references(std::string_view file) {

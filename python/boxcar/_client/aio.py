@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
-from typing import Literal, overload
+from typing import TYPE_CHECKING, Literal, overload
 
 import grpc
 
@@ -15,10 +15,14 @@ from boxcar._client.frames import FrameMaker, check_stream
 from boxcar._client.images import ImageLike
 from boxcar._client.live_window import LiveWindow
 from boxcar._client.metadata import trace_metadata
+from boxcar._client.options import Options
 from boxcar._client.results import Detections, ModelInfo, read_detections, read_models
 from boxcar._client.retries import Attempts, Patience
 from boxcar._client.tls import Tls
 from boxcar._client.window import Window
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class AsyncClient:
@@ -50,24 +54,11 @@ class AsyncClient:
             self._loop = loop
         return self._connection
 
-    async def detect(
-        self,
-        image: ImageLike,
-        *,
-        model: str | None = None,
-        threshold: float | None = None,
-        labels: Iterable[str | int] | None = None,
-        max_detections: int | None = None,
-        priority: int | None = None,
-        request_id: str | None = None,
-        traceparent: str | None = None,
-        bgr: bool = False,
-        keep_image: bool = True,
-    ) -> Detections:
+    async def detect(self, image: ImageLike, **options: Unpack[Options]) -> Detections:
         """Finds the objects in one image. See `Client.detect`."""
-        maker = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image, priority)
+        maker = FrameMaker(options, stream=False)
         frame = await asyncio.to_thread(maker.make, image)
-        metadata = trace_metadata(request_id, traceparent)
+        metadata = trace_metadata(options)
         attempts = Attempts(self._patience)
         reply = await call(self._connect().detect, lambda: frame.request, attempts, metadata)
         return read_detections(reply, frame.source)
@@ -77,18 +68,10 @@ class AsyncClient:
         self,
         images: Iterable[ImageLike] | AsyncIterable[ImageLike],
         *,
-        model: str | None = None,
-        threshold: float | None = None,
-        labels: Iterable[str | int] | None = None,
-        max_detections: int | None = None,
-        priority: int | None = None,
-        request_id: str | None = None,
-        traceparent: str | None = None,
-        bgr: bool = False,
-        keep_image: bool = False,
         latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: Literal[False] = False,
+        **options: Unpack[Options],
     ) -> AsyncGenerator[Detections, None]: ...
 
     @overload
@@ -96,46 +79,26 @@ class AsyncClient:
         self,
         images: Iterable[ImageLike] | AsyncIterable[ImageLike],
         *,
-        model: str | None = None,
-        threshold: float | None = None,
-        labels: Iterable[str | int] | None = None,
-        max_detections: int | None = None,
-        priority: int | None = None,
-        request_id: str | None = None,
-        traceparent: str | None = None,
-        bgr: bool = False,
-        keep_image: bool = False,
         latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: bool,
+        **options: Unpack[Options],
     ) -> AsyncGenerator[Detections | Exception, None]: ...
 
     def stream(
         self,
         images: Iterable[ImageLike] | AsyncIterable[ImageLike],
         *,
-        model: str | None = None,
-        threshold: float | None = None,
-        labels: Iterable[str | int] | None = None,
-        max_detections: int | None = None,
-        priority: int | None = None,
-        request_id: str | None = None,
-        traceparent: str | None = None,
-        bgr: bool = False,
-        keep_image: bool = False,
         latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: bool = False,
+        **options: Unpack[Options],
     ) -> AsyncGenerator[Detections | Exception, None]:
         """Yields one result for each image, in order. See `Client.stream`."""
         check_stream(images, max_in_flight)
-        maker = FrameMaker(
-            model, threshold, labels, max_detections, bgr, keep_image, priority, latest_only
-        )
+        maker = FrameMaker(options, stream=True, latest_only=latest_only)
         window = (LiveWindow if latest_only else Window)(max_in_flight)
-        stream = Stream(
-            self._connect, self._patience, window, trace_metadata(request_id, traceparent)
-        )
+        stream = Stream(self._connect, self._patience, window, trace_metadata(options))
         return stream.results(frames_of(images, maker, latest_only), return_exceptions)
 
     async def list_models(self) -> list[ModelInfo]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable
-from typing import Literal, overload
+from typing import TYPE_CHECKING, Literal, overload
 
 import grpc
 
@@ -13,10 +13,14 @@ from boxcar._client.frames import FrameMaker, check_stream
 from boxcar._client.images import ImageLike
 from boxcar._client.live_window import LiveWindow
 from boxcar._client.metadata import trace_metadata
+from boxcar._client.options import Options
 from boxcar._client.results import Detections, ModelInfo, read_detections, read_models
 from boxcar._client.retries import Attempts, Patience
 from boxcar._client.tls import Tls
 from boxcar._client.window import Window
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
 
 class Client:
@@ -44,40 +48,19 @@ class Client:
         self._patience = Patience(retries, timeout)
         self._connection = Connection(grpc, Endpoint(address, credentials, tls, api_key))
 
-    def detect(
-        self,
-        image: ImageLike,
-        *,
-        model: str | None = None,
-        threshold: float | None = None,
-        labels: Iterable[str | int] | None = None,
-        max_detections: int | None = None,
-        priority: int | None = None,
-        request_id: str | None = None,
-        traceparent: str | None = None,
-        bgr: bool = False,
-        keep_image: bool = True,
-    ) -> Detections:
+    def detect(self, image: ImageLike, **options: Unpack[Options]) -> Detections:
         """Finds the objects in one image.
 
         Args:
             image: A path, a file's bytes, a Pillow image, an array or a tensor.
-            model: The model's name, if the server has several.
-            threshold: The score to beat, in place of the model's.
-            labels: Keeps only these classes, by name or id.
-            max_detections: Keeps only the best few.
-            priority: Its place in the model's queue, from 1 (first) to 9. The default is 5.
-            request_id: What the server's log knows the call by, in place of a random id.
-            traceparent: A W3C Trace Context header, whose ids the server logs.
-            bgr: Whether an array or a tensor has blue first, as OpenCV's do.
-            keep_image: Whether the result holds on to the image, to draw itself.
+            **options: Such as `model`, `threshold` and `labels`. `boxcar.Options` has them all.
 
         Raises:
             RequestError: The server refused the request, or could not be reached.
         """
-        maker = FrameMaker(model, threshold, labels, max_detections, bgr, keep_image, priority)
+        maker = FrameMaker(options, stream=False)
         frame = maker.make(image)
-        metadata = trace_metadata(request_id, traceparent)
+        metadata = trace_metadata(options)
         attempts = Attempts(self._patience)
         reply = call(self._connection.detect, lambda: frame.request, attempts, metadata)
         return read_detections(reply, frame.source)
@@ -87,18 +70,10 @@ class Client:
         self,
         images: Iterable[ImageLike],
         *,
-        model: str | None = None,
-        threshold: float | None = None,
-        labels: Iterable[str | int] | None = None,
-        max_detections: int | None = None,
-        priority: int | None = None,
-        request_id: str | None = None,
-        traceparent: str | None = None,
-        bgr: bool = False,
-        keep_image: bool = False,
         latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: Literal[False] = False,
+        **options: Unpack[Options],
     ) -> Generator[Detections, None, None]: ...
 
     @overload
@@ -106,36 +81,20 @@ class Client:
         self,
         images: Iterable[ImageLike],
         *,
-        model: str | None = None,
-        threshold: float | None = None,
-        labels: Iterable[str | int] | None = None,
-        max_detections: int | None = None,
-        priority: int | None = None,
-        request_id: str | None = None,
-        traceparent: str | None = None,
-        bgr: bool = False,
-        keep_image: bool = False,
         latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: bool,
+        **options: Unpack[Options],
     ) -> Generator[Detections | Exception, None, None]: ...
 
     def stream(
         self,
         images: Iterable[ImageLike],
         *,
-        model: str | None = None,
-        threshold: float | None = None,
-        labels: Iterable[str | int] | None = None,
-        max_detections: int | None = None,
-        priority: int | None = None,
-        request_id: str | None = None,
-        traceparent: str | None = None,
-        bgr: bool = False,
-        keep_image: bool = False,
         latest_only: bool = False,
         max_in_flight: int = 8,
         return_exceptions: bool = False,
+        **options: Unpack[Options],
     ) -> Generator[Detections | Exception, None, None]:
         """Yields one result for each image, in order. A broken stream is reopened.
 
@@ -150,13 +109,9 @@ class Client:
             return_exceptions: Yields the exception of an image that fails, and goes on.
         """
         check_stream(images, max_in_flight)
-        maker = FrameMaker(
-            model, threshold, labels, max_detections, bgr, keep_image, priority, latest_only
-        )
+        maker = FrameMaker(options, stream=True, latest_only=latest_only)
         window = (LiveWindow if latest_only else Window)(max_in_flight)
-        stream = Stream(
-            self._connection, self._patience, window, trace_metadata(request_id, traceparent)
-        )
+        stream = Stream(self._connection, self._patience, window, trace_metadata(options))
         return stream.results(map(maker.try_make, images), return_exceptions)
 
     def list_models(self) -> list[ModelInfo]:

@@ -77,7 +77,7 @@ class Connection:
             self.channel = api.secure_channel(address, credentials, options)
 
         def method(kind: Any, name: str, reply: Any) -> Method:
-            path = f"/{messages.PACKAGE}.Detector/{name}"
+            path = f"/{messages.FILE.package}.Detector/{name}"
             return Method(kind(path, response_deserializer=reply.FromString), endpoint)
 
         unary, stream = self.channel.unary_unary, self.channel.stream_stream

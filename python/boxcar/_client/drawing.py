@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import colorsys
 import io
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from boxcar._client.images import Pixels, Source, to_source
 
@@ -13,11 +14,15 @@ try:
 except ImportError as error:
     raise ImportError("drawing needs Pillow: pip install pillow") from error
 
-if TYPE_CHECKING:
-    from boxcar._client.results import Detections
-
 # Steps of the golden ratio around the hues keep neighbouring ids far apart.
 _HUE_STEP = 0.618034
+
+
+class LabelledBox(NamedTuple):
+    corners: Sequence[float]
+    score: float
+    label_id: int
+    label: str
 
 
 def _colour(label_id: int) -> tuple[int, ...]:
@@ -39,20 +44,23 @@ def _open(source: Source, size: tuple[int, int]) -> Image.Image:
     return Image.fromarray(array[..., 0] if source.format == "GRAY" else array).convert("RGB")
 
 
-def draw(found: Detections, source: Source, longest_side: int | None = None) -> Image.Image:
-    picture = _open(source, (found.width, found.height))
+def draw(
+    source: Source, size: tuple[int, int], boxes: Sequence[LabelledBox], longest_side: int | None
+) -> Image.Image:
+    """`boxes` are best first, in pixels of an image whose width and height are `size`."""
+    picture = _open(source, size)
     if longest_side:
         picture.thumbnail((longest_side, longest_side))
-    boxes = found.boxes * ([picture.width / found.width, picture.height / found.height] * 2)
+    scales = [picture.width / size[0], picture.height / size[1]] * 2
     line = max(2, round(max(picture.size) / 400))
     font = ImageFont.load_default(6 * line)
     canvas = ImageDraw.Draw(picture)
 
-    for i in reversed(range(len(found))):  # The best goes on top.
-        colour = _colour(int(found.label_ids[i]))
-        x1, y1, x2, y2 = boxes[i].tolist()
+    for box in reversed(boxes):  # The best goes on top.
+        colour = _colour(box.label_id)
+        x1, y1, x2, y2 = (at * scale for at, scale in zip(box.corners, scales, strict=True))
         canvas.rectangle((x1, y1, x2, y2), outline=colour, width=line)
-        text = f"{found.labels[i]} {found.scores[i]:.2f}"
+        text = f"{box.label} {box.score:.2f}"
         _, _, right, bottom = canvas.textbbox((line, 0), text, font=font)
         width, height = right + line, bottom + line
         x, y = max(0, min(x1, picture.width - width)), max(0, y1 - height)

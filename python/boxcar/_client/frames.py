@@ -3,12 +3,12 @@
 import itertools
 import os
 import time
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from boxcar._client import messages
 from boxcar._client.images import ImageLike, Pixels, Source, to_source
+from boxcar._client.options import Options, request_without_image
 from boxcar._client.png import encode_png
 
 # The server's default --max-image-bytes, which the pixels of a 24-megapixel photo exceed.
@@ -27,36 +27,12 @@ class Frame:
 class FrameMaker:
     """Holds the options of one call of `detect` or `stream`."""
 
-    def __init__(
-        self,
-        model: str | None,
-        threshold: float | None,
-        labels: Iterable[str | int] | None,
-        max_detections: int | None,
-        bgr: bool,
-        keep_image: bool,
-        priority: int | None,
-        latest_only: bool = False,
-    ) -> None:
+    def __init__(self, options: Options, *, stream: bool, latest_only: bool = False) -> None:
         self._indices = itertools.count()
-        self._bgr = bgr
-        self._keep_image = keep_image
-        self._options = messages.DetectRequest(model=model or "", latest_only=latest_only)
-        if threshold is not None:
-            self._options.threshold = float(threshold)
-        # To the server, no labels and a limit of 0 both mean everything.
-        if labels is not None:
-            self._options.labels.extend([labels] if isinstance(labels, str) else map(str, labels))
-            if not self._options.labels:
-                raise ValueError("labels is empty; give None to keep every class")
-        if max_detections is not None:
-            if max_detections < 1:
-                raise ValueError(f"max_detections must be 1 or more, or None, got {max_detections}")
-            self._options.max_detections = max_detections
-        if priority is not None:
-            if not 1 <= priority <= 9:
-                raise ValueError(f"priority must be from 1 (first) to 9, or None, got {priority}")
-            self._options.priority = priority
+        self._bgr = options.get("bgr", False)
+        self._keep_image = options.get("keep_image", not stream)
+        self._options = request_without_image(options)
+        self._options.latest_only = bool(latest_only)
 
     def make(self, image: ImageLike) -> Frame:
         index = next(self._indices)  # An image that fails has one too.
@@ -70,7 +46,8 @@ class FrameMaker:
         else:
             request.pixels.width = source.width
             request.pixels.height = source.height
-            request.pixels.format = messages.PIXEL_FORMATS.index(source.format)
+            order = messages.PixelFormat.values_by_name[f"PIXEL_FORMAT_{source.format}"]
+            request.pixels.format = order.number
             request.pixels.data = source.data
         keep = self._keep_image or isinstance(source, Path)
         return Frame(request.SerializeToString(), source if keep else None, index, time.monotonic())

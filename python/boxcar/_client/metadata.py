@@ -4,6 +4,8 @@ import os
 import re
 from typing import TypeAlias
 
+from boxcar._client.options import Options
+
 Metadata: TypeAlias = tuple[tuple[str, str], ...]
 
 _WORD = re.compile(r"[!-~]+")
@@ -23,7 +25,8 @@ def key_metadata(api_key: str | None) -> Metadata:
     return (("authorization", f"Bearer {key}"),)
 
 
-def trace_metadata(request_id: str | None, traceparent: str | None) -> Metadata:
+def trace_metadata(options: Options) -> Metadata:
+    request_id, traceparent = options.get("request_id"), options.get("traceparent")
     if request_id and (len(request_id) > _LONGEST_REQUEST_ID or not _WORD.fullmatch(request_id)):
         raise ValueError(
             f"request_id must be up to {_LONGEST_REQUEST_ID} ASCII characters with no spaces, "

@@ -71,21 +71,24 @@ class Detections:
 
     def draw(self, image: ImageLike | None = None, *, bgr: bool = False) -> Image.Image:
         """A new picture with labelled boxes, on `image` or on the one that was sent."""
-        from boxcar._client.drawing import draw
-
         source = self._source if image is None else to_source(image, bgr)
         if source is None:
             raise ValueError("the image was not kept; give it to draw, or set keep_image=True")
-        return draw(self, source)
+        return self._picture(source)
+
+    def _picture(self, source: Source, longest_side: int | None = None) -> Image.Image:
+        from boxcar._client.drawing import LabelledBox, draw  # It needs Pillow, which is optional.
+
+        columns = self.boxes.tolist(), self.scores.tolist(), self.label_ids.tolist(), self.labels
+        boxes = [LabelledBox(*row) for row in zip(*columns, strict=True)]
+        return draw(source, (self.width, self.height), boxes, longest_side)
 
     def _repr_png_(self) -> bytes | None:
         """A notebook shows this, or with None, the text."""
         if self._source is None:
             return None
         try:
-            from boxcar._client.drawing import draw
-
-            picture = draw(self, self._source, _NOTEBOOK_SIDE)
+            picture = self._picture(self._source, _NOTEBOOK_SIDE)
         except (ImportError, OSError, ValueError):
             return None
         file = io.BytesIO()
@@ -130,16 +133,9 @@ def read_detections(
 
 
 def read_models(reply: Any) -> list[ModelInfo]:
-    return [
-        ModelInfo(
-            name=model.name,
-            architecture=model.architecture,
-            labels=list(model.labels),
-            threshold=model.threshold,
-            max_detections=model.max_detections,
-            device=model.device,
-            precision=model.precision,
-            version=model.version,
-        )
-        for model in reply.models
-    ]
+    def read(model: Any) -> ModelInfo:
+        values = {name: getattr(model, name) for name in model.DESCRIPTOR.fields_by_name}
+        values["labels"] = list(model.labels)
+        return ModelInfo(**values)
+
+    return [read(model) for model in reply.models]

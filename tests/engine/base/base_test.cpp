@@ -15,6 +15,28 @@ TEST(Text, QuoteKeepsAnyScriptAndEscapesTheRest) {
   EXPECT_EQ(quote("猫猫猫", 4), "'猫猫...'");
 }
 
+TEST(Text, QuoteEscapesTheControlsBeyondAscii) {
+  EXPECT_EQ(quote("\x7f\u009b\u00a0😀"), "'\\x7f\\xc2\\x9b\u00a0😀'");
+}
+
+TEST(Text, MalformedUtf8IsFoundAndReplaced) {
+  EXPECT_TRUE(is_utf8("a é 猫 😀"));
+  EXPECT_EQ(valid_utf8("a é 猫 😀"), "a é 猫 😀");
+  // A stray byte, a cut-off character, an overlong one, a surrogate, and one past U+10FFFF.
+  for (const char* bad : {"\xff", "\xe7\x8c", "\xc0\x80", "\xed\xa0\x80", "\xf4\x90\x80\x80"}) {
+    EXPECT_FALSE(is_utf8(bad)) << quote(bad);
+    EXPECT_EQ(valid_utf8(cat('<', bad)), "<\ufffd") << quote(bad);
+    EXPECT_EQ(valid_utf8(cat(bad, '>')), "\ufffd>") << quote(bad);
+  }
+}
+
+TEST(Text, CodePointsConvertBothWaysOrFail) {
+  EXPECT_EQ(to_utf8(U"a é 猫 😀"), "a é 猫 😀");
+  EXPECT_TRUE(from_utf8("a é 猫 😀") == U"a é 猫 😀");
+  EXPECT_THAT([] { to_utf8(U"\xd800"); }, FailsWith("not valid Unicode"));
+  EXPECT_THAT([] { from_utf8("\xff"); }, FailsWith("not valid UTF-8"));
+}
+
 TEST(Text, NearestTakesTheFewestEdits) {
   EXPECT_EQ(nearest("box_score_tresh", {"box_nms_thresh", "box_score_thresh"}), "box_score_thresh");
 }

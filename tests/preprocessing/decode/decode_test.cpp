@@ -10,7 +10,7 @@
 
 #include "engine/base/error.h"
 #include "preprocessing/decode/orientation.h"
-#include "preprocessing/draw/encode.h"
+#include "tests/support/image_files.h"
 
 namespace boxcar {
 namespace {

@@ -1,0 +1,50 @@
+"""The keywords that `detect` and `stream` share."""
+
+from collections.abc import Iterable
+from typing import Any, TypedDict
+
+from boxcar._client import messages
+
+
+class Options(TypedDict, total=False):
+    """One that is named as a field of the proto's DetectRequest is sent in that field."""
+
+    model: str | None
+    """The model's name, if the server has several."""
+    threshold: float | None
+    """The score to beat, in place of the model's."""
+    labels: Iterable[str | int] | None
+    """Keeps only these classes, by name or id."""
+    max_detections: int | None
+    """Keeps only the best few."""
+    priority: int | None
+    """Its place in the model's queue, from 1 (first) to 9. The default is 5."""
+    request_id: str | None
+    """What the server's log knows the call by, in place of a random id."""
+    traceparent: str | None
+    """A W3C Trace Context header, whose ids the server logs."""
+    bgr: bool
+    """Whether an array or a tensor has blue first, as OpenCV's do."""
+    keep_image: bool
+    """Whether the result holds on to the image, to draw itself. The default for `detect` only."""
+
+
+def request_without_image(options: Options) -> Any:
+    known = Options.__annotations__
+    if unknown := sorted(options.keys() - known.keys()):
+        raise TypeError(f"unexpected keyword {unknown[0]!r}; the options are {', '.join(known)}")
+    fields = messages.DetectRequest.DESCRIPTOR.fields_by_name
+    sent = {name: value for name, value in options.items() if name in fields}
+
+    if (threshold := options.get("threshold")) is not None:
+        sent["threshold"] = float(threshold)
+    # To the server, no labels and a limit of 0 both mean everything.
+    if (labels := options.get("labels")) is not None:
+        sent["labels"] = [labels] if isinstance(labels, str) else list(map(str, labels))
+        if not sent["labels"]:
+            raise ValueError("labels is empty; give None to keep every class")
+    if (most := options.get("max_detections")) is not None and most < 1:
+        raise ValueError(f"max_detections must be 1 or more, or None, got {most}")
+    if (priority := options.get("priority")) is not None and not 1 <= priority <= 9:
+        raise ValueError(f"priority must be from 1 (first) to 9, or None, got {priority}")
+    return messages.DetectRequest(**sent)
