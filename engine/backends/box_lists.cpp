@@ -43,8 +43,20 @@ void write_detections(int64_t image, const Candidates& found, const Operands& io
     io.outputs[0].as<Box>()[image * capacity + i] = row.box;
     io.outputs[1].as<float>()[image * capacity + i] = row.score;
     io.outputs[2].as<int32_t>()[image * capacity + i] = row.group;
+    io.outputs[kDetectionSources].as<int32_t>()[image * capacity + i] = row.source;
   }
   io.outputs[3].as<int32_t>()[image] = static_cast<int32_t>(count);
+}
+
+void write_level(const BestAnchors& op, int64_t image, size_t level, const Candidates& found,
+                 const Operands& io) {
+  const int64_t first = image * io.outputs[0].dim(1) + static_cast<int64_t>(level) * op.per_level;
+  for (int64_t i = 0; i < op.per_level; ++i) {
+    const Candidate row = i < std::ssize(found) ? found[i] : Candidate{.group = -1};
+    io.outputs[0].as<Box>()[first + i] = row.box;
+    io.outputs[1].as<float>()[first + i] = row.score;
+    io.outputs[2].as<float>()[first + i] = static_cast<float>(row.group);
+  }
 }
 
 Candidates class_candidates(const BatchedNms& op, const Operands& io, int64_t image, int64_t first,
@@ -60,7 +72,7 @@ Candidates class_candidates(const BatchedNms& op, const Operands& io, int64_t im
     for (int32_t label = first_label; label < first_label + classes - 1; ++label) {
       const Box& box = boxes[boxes_per_row == 1 ? 0 : label];
       if (scores[label] > thresholds(image, label) && box.at_least(op.smallest_side)) {
-        candidates.push_back({box, scores[label], label});
+        candidates.push_back({box, scores[label], label, static_cast<int32_t>(row)});
       }
     }
   }
@@ -77,8 +89,8 @@ Candidates read_detections(int64_t image, const Operands& io) {
   const int64_t first = image * io.inputs[1].dim(1);
   Candidates found;
   for (int64_t i = first; i < first + io.inputs[3].as<int32_t>()[image]; ++i) {
-    found.push_back(
-        {io.inputs[0].as<Box>()[i], io.inputs[1].as<float>()[i], io.inputs[2].as<int32_t>()[i]});
+    found.push_back({io.inputs[0].as<Box>()[i], io.inputs[1].as<float>()[i],
+                     io.inputs[2].as<int32_t>()[i], io.inputs[kDetectionSources].as<int32_t>()[i]});
   }
   return found;
 }

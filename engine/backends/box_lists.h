@@ -13,7 +13,8 @@ namespace boxcar {
 struct Candidate {
   Box box;
   float score = 0;
-  int32_t group = 0;  ///< Its class, or its pyramid level.
+  int32_t group = 0;   ///< Its class, or its pyramid level.
+  int32_t source = 0;  ///< The row of the input that it came from.
 };
 using Candidates = std::vector<Candidate>;
 
@@ -38,6 +39,10 @@ void write_regions(std::span<const Candidates> images, const Operands& io);
 
 /// Fills one image's part of the outputs, with as many of `found` as fit.
 void write_detections(int64_t image, const Candidates& found, const Operands& io);
+
+/// Fills the rows that BestAnchors has for one level of one image.
+void write_level(const BestAnchors& op, int64_t image, size_t level, const Candidates& found,
+                 const Operands& io);
 
 /// What BatchedNms considers among the regions from `first` up to `end`, in their order.
 Candidates class_candidates(const BatchedNms& op, const Operands& io, int64_t image, int64_t first,

@@ -19,19 +19,20 @@ Layout inherited(const Types& inputs) {
 }
 
 bool makes_maps(const Op& op, const Signature& signature) {
-  if (const auto* transpose = std::get_if<Transpose>(&op)) {
-    return signature.inputs[0].layout == Layout::kPlain &&
-           transpose->permutation == Shape{0, 3, 1, 2};
+  switch (op.traits().gives) {
+    case Gives::kPlain:
+      break;
+    case Gives::kMap:
+      return true;
+    case Gives::kLikeFirst:
+      return signature.inputs[0].layout == Layout::kChannelsLast;
+    case Gives::kLikeLargest:
+      return inherited(signature.inputs) == Layout::kChannelsLast;
+    case Gives::kTransposed:
+      return signature.inputs[0].layout == Layout::kPlain &&
+             std::get<Transpose>(op).permutation == Shape{0, 3, 1, 2};
   }
-  if (is_any_of<Activate, Interpolate, Quantize, Unary>(op)) {
-    return signature.inputs[0].layout == Layout::kChannelsLast;
-  }
-  if (is_any_of<Add, BatchNorm, Binary, Cast, Compare, Concat, Expand, Mul, Pad, ScatterElements,
-                Slice, Split, Tile, Where>(op)) {
-    return inherited(signature.inputs) == Layout::kChannelsLast;
-  }
-  return is_any_of<Conv, ExpandedDepthwise, GlobalAveragePool, IndexedRoiAlign, MaxPool, Pool,
-                   ResizeNearest, RoiAlign, RoiLinear>(op);
+  return false;
 }
 
 }  // namespace
@@ -47,16 +48,15 @@ bool only_renames(const Op& op, const Signature& signature) {
   const TensorType& x = signature.inputs[0];
   const TensorType& y = signature.outputs[0];
   if (x.precision != y.precision) return false;
-  if (const auto* transpose = std::get_if<Transpose>(&op)) {
+  const Reuses reuses = op.traits().reuses;
+  if (reuses == Reuses::kTransposed) {
     Shape strides;
-    for (const size_t axis : transpose->sources(x.shape.size()))
+    for (const size_t axis : std::get<Transpose>(op).sources(x.shape.size()))
       strides.push_back(x.strides()[axis]);
     return lie_alike(y.shape, strides, y.strides());
   }
-  if (is_any_of<Flatten, Reshape, Squeeze, Unsqueeze>(op)) {
-    return lie_alike(x.shape, x.strides(), f32(x.shape).strides());
-  }
-  return is_any_of<Cast, Expand>(op) && x == y;
+  if (reuses == Reuses::kReshaped) return lie_alike(x.shape, x.strides(), f32(x.shape).strides());
+  return reuses == Reuses::kSameType && x == y;
 }
 
 }  // namespace boxcar

@@ -47,6 +47,28 @@ void add_proposals(Cases& cases, Random& random) {
   cases.push_back({op, heads()});
 }
 
+void add_best_anchors(Cases& cases, Random& random) {
+  const std::vector<Box> three = {{-23, -11, 23, 11}, {-16, -16, 16, 16}, {-11, -23, 11, 23}};
+  // With one class, the first level takes a merge to rank. With 37, a warp shares an anchor.
+  for (const auto& [classes, rows, per_level] :
+       {std::tuple<int64_t, int64_t, int>(1, 27, 1), {5, 7, 600}, {37, 2, 70}}) {
+    // The first image wants no class 0, and nothing passes in the last.
+    std::vector inputs = {Tensor::zeros({3, 3, 100, 224}), ints({3, 2}, {100, 200, 71, 224, 9, 9}),
+                          floats({3, 2}, {INFINITY, 0, 0.875F, 0.75F, 1, 1})};
+    for (const Shape& level : {Shape{3, rows, 28}, {3, 3, 5}, {1, 1, 1}}) {
+      const Tensor logits =
+          coarse(random.uniform({3, level[0] * classes, level[1], level[2]}, -4, 4));
+      for (float& value : logits.values<float>()) {
+        if (random.between(0, 99) == 0)
+          value = std::array{NAN, INFINITY, -INFINITY}[random.between(0, 2)];
+      }
+      inputs.push_back(logits);
+      inputs.push_back(random.uniform({3, level[0] * 4, level[1], level[2]}, -6, 6));
+    }
+    cases.push_back({BestAnchors{{three, three, {three[1]}}, per_level, {{2, 2, 1, 1}}}, inputs});
+  }
+}
+
 void add_regions(Cases& cases, Random& random) {
   const Tensor counts = ints({3}, {9, 0, 8});
   for (const int64_t channels : {3, 24}) {
@@ -91,17 +113,11 @@ void add_suppression(Cases& cases, Random& random) {
 
   const Tensor best_first = random.uniform({3, 150}, 0, 1);
   std::ranges::sort(best_first.values<float>(), std::greater());
-  cases.push_back({NmsAcrossClasses{0.3F},
-                   {random.boxes({3, 150, 4}, 100), best_first,
-                    random.whole({3, 150}, 1, 9, DType::kI32), ints({3}, {150, 0, 65})},
-                   0});
-  for (const int capacity : {7, 100}) {
-    cases.push_back(
-        {SelectQueries{capacity},
-         {random.uniform({2, 100, 4}, 0, 1), coarse(random.uniform({2, 100, 4}, 0, 1)),
-          ints({2, 2}, {480, 640, 333, 250}), floats({2, 2}, {INFINITY, 0, 0.75F, 0.75F})},
-         0});
-  }
+  cases.push_back(
+      {NmsAcrossClasses{0.3F},
+       {random.boxes({3, 150, 4}, 100), best_first, random.whole({3, 150}, 1, 9, DType::kI32),
+        ints({3}, {150, 0, 65}), random.whole({3, 150}, 0, 999, DType::kI32)},
+       0});
   for (const bool centred : {false, true}) {
     cases.push_back({NonMaxSuppression{centred},
                      {random.boxes({2, 150, 4}, 50), coarse(random.uniform({2, 17, 150})),
@@ -146,7 +162,8 @@ void add_selection(Cases& cases, Random& random) {
 Cases box_cases() {
   Cases cases;
   Random random;
-  for (const auto add : {add_proposals, add_regions, add_suppression, add_selection})
+  for (const auto add :
+       {add_proposals, add_regions, add_suppression, add_selection, add_best_anchors})
     add(cases, random);
   return cases;
 }

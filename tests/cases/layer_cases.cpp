@@ -1,4 +1,4 @@
-// Convolutions, products, attention, pooling and resizing.
+// Convolutions, products, attention, pooling, resizing and GroupNorm.
 
 #include "tests/cases/cases.h"
 
@@ -149,12 +149,30 @@ void add_sampling(Cases& cases, Random& random) {
   }
 }
 
+void add_group_norms(Cases& cases, Random& random) {
+  // Groups that straddle vectors and packs, maps that end within a slab, and a single value.
+  for (const auto& [shape, groups] : {std::pair(Shape{2, 64, 13, 11}, 8),
+                                      {{3, 21, 5, 27}, 3},
+                                      {{1, 24, 1, 3}, 8},
+                                      {{2, 300, 9, 13}, 1},
+                                      {{2, 5, 1, 1}, 5}}) {
+    cases.push_back(
+        {GroupNorm{groups},
+         {random.uniform(shape, -1, 5), random.uniform({shape[1]}), random.uniform({shape[1]})}});
+  }
+  // The mean is so far from zero that a plain sum of squares would lose the variance.
+  cases.push_back(
+      {GroupNorm{2, 1e-3F},
+       {random.uniform({1, 16, 20, 19}, 60, 64), random.uniform({16}), random.uniform({16})}});
+}
+
 }  // namespace
 
 Cases layer_cases() {
   Cases cases;
   Random random;
-  for (const auto add : {add_convolutions, add_products, add_attention, add_sampling})
+  for (const auto add :
+       {add_convolutions, add_products, add_attention, add_sampling, add_group_norms})
     add(cases, random);
   return cases;
 }

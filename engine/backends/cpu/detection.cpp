@@ -20,10 +20,11 @@ Candidates propose(const Proposals& op, const simd::BoxLoops& loops, const Opera
   }
   const std::vector<Ranked> best = top_k(loops, logits, op.pre_nms_top_n);
 
+  const AnchorGrid anchors = op.grid(level, io.inputs[0].shape(), head.shape());
   std::vector<Box> boxes;
   std::vector<float> deltas;
   for (const Ranked& ranked : best) {
-    boxes.push_back(op.anchor(level, ranked.index, io.inputs[0].shape(), head.shape()));
+    boxes.push_back(anchors[static_cast<int>(ranked.index)]);
     const float* own =
         cells + ranked.index / per_cell * shape.channels + per_cell + ranked.index % per_cell * 4;
     deltas.insert(deltas.end(), own, own + 4);
@@ -69,8 +70,8 @@ Candidates candidates_of(const SelectBoxes& op, const simd::BoxLoops& loops, con
   const host::ScoredBoxes scored(op, io.inputs);
   Candidates found;
   const auto consider = [&](int index) {
-    if (const auto [box, score, label] = scored(n, index); label >= 0)
-      found.push_back({box, score, label});
+    if (const auto [box, score, label, row] = scored(n, index); label >= 0)
+      found.push_back({box, score, label, row});
   };
   if (op.transposed && op.scoring == SelectBoxes::Scoring::kBestClass) {
     std::ranges::for_each(boxes_that_may_pass(op, loops, io, n), consider);
@@ -84,8 +85,6 @@ Candidates candidates_of(const SelectBoxes& op, const simd::BoxLoops& loops, con
 }  // namespace
 
 Kernel make_kernel(const SelectBoxes& op, const Site& site) {
-  // A label that the graph gives may be any number, and suppress() keeps a list for each.
-  if (op.scoring == SelectBoxes::Scoring::kLabelled) return plain_kernel(op);
   const auto run = [op, loops = site.loops.boxes](const Operands& io) {
     parallel_for(io.outputs[0].dim(0), [&](int64_t n, int) {
       Candidates found = candidates_of(op, loops, io, static_cast<int>(n));

@@ -17,13 +17,15 @@ Step host_step(const Op& op, const Signature& signature) {
   Step step = reference_step(op, on_threads());
   step.kernel = "strided";
   step.only_renames = only_renames(op, signature);
-  if (is_any_of<Add, Binary, Mul, ScatterElements, ScatterNd, Unary>(op)) step.may_overwrite = 0;
+  if (op.traits().reuses == Reuses::kInPlace) step.may_overwrite = 0;
   return step;
 }
 
 Kernel host_kernel(const Op& op) {
   const Kernel kernel = [op](const Signature& signature) { return host_step(op, signature); };
-  const bool needs_plain = is_any_of<CumSum, Gather, GatherNd, NonZero, ScatterNd, TopK>(op);
+  const Reads first = op.traits().reads(0);
+  const bool needs_plain =
+      first == Reads::kPlainFeatures || first == Reads::kTable || first == Reads::kShape;
   return needs_plain ? in_layout(Layout::kPlain, op, kernel) : kernel;
 }
 

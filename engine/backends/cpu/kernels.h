@@ -106,10 +106,12 @@ Kernel make_kernel(const Activate& op, const Site& site);
 Kernel make_kernel(const Add& op, const Site& site);
 Kernel make_kernel(const Attention& op, const Site& site);
 Kernel make_kernel(const BatchedNms& op, const Site& site);
+Kernel make_kernel(const BestAnchors& op, const Site& site);
 Kernel make_kernel(const Conv& op, const Site& site);
 Kernel make_kernel(const DecodeBoxes& op, const Site& site);
 Kernel make_kernel(const ExpandedDepthwise& op, const Site& site);
 Kernel make_kernel(const GlobalAveragePool& op, const Site& site);
+Kernel make_kernel(const GroupNorm& op, const Site& site);
 Kernel make_kernel(const IndexedRoiAlign& op, const Site& site);
 Kernel make_kernel(const LayerNorm& op, const Site& site);
 Kernel make_kernel(const Linear& op, const Site& site);
@@ -138,6 +140,5 @@ inline Kernel make_kernel(const Loop&, const Site&) { return {}; }
 // These take well under a millisecond, or are gone after the passes.
 inline Kernel make_kernel(const ImageTokens& op, const Site&) { return plain_kernel(op); }
 inline Kernel make_kernel(const ResizeNearest& op, const Site&) { return plain_kernel(op); }
-inline Kernel make_kernel(const SelectQueries& op, const Site&) { return plain_kernel(op); }
 
 }  // namespace boxcar::cpu

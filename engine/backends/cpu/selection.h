@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -13,9 +15,19 @@ struct Ranked {
   int64_t index;
 };
 
+/// Which values top_k() may take: those above `floor` that `accepts`, if it is given.
+struct Eligible {
+  float floor = -std::numeric_limits<float>::infinity();
+  std::function<bool(const Ranked&)> accepts;
+};
+
 /// The `k` largest values, largest first, and of equals the earliest. NaN and minus infinity are
 /// never taken.
-std::vector<Ranked> top_k(const simd::BoxLoops& loops, std::span<const float> values, size_t k);
+std::vector<Ranked> top_k(const simd::BoxLoops& loops, std::span<const float> values, size_t k,
+                          const Eligible& eligible = {});
+
+/// Leaves the `k` best, in that order.
+void keep_best(std::vector<Ranked>& ranked, size_t k);
 
 struct NmsOptions {
   float threshold = 0.5F;

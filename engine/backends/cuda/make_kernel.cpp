@@ -12,21 +12,20 @@
 namespace boxcar::cuda {
 namespace {
 
-/// An input as the operator's kernel needs it; kernels.h says which need what.
-TensorType needed(const Op& op, size_t input, TensorType type) {
-  if (shapes_from(op, input) || reads_type_only(op, input)) return type;
-  const bool is_map =
-      is_any_of<RoiAlign>(op)
-          ? input >= RoiAlign::kFirstLevel
-          : input == 0 &&
-                is_any_of<GlobalAveragePool, IndexedRoiAlign, MaxPool, Pool, ResizeNearest>(op);
-  if (is_map) return as_map(std::move(type));
-  if (is_any_of<BatchedNms, CumSum, DecodeBoxes, IndexedRoiAlign, NmsAcrossClasses,
-                NonMaxSuppression, RoiAlign, SelectBoxes, SelectQueries, TopK>(op)) {
-    return {type.dtype, type.shape};
-  }
-  if (is_any_of<LayerNorm>(op)) type.layout = Layout::kPlain;
+/// An input as a kernel needs it.
+TensorType needed(Reads reads, TensorType type) {
+  if (reads == Reads::kMap) return as_map(std::move(type));
+  if (reads == Reads::kTable || reads == Reads::kStridedTable) return {type.dtype, type.shape};
   return type;
+}
+
+/// Whether that operand may be a part of a larger tensor, where the first input has this shape.
+bool takes_part(const Op& op, const Shape& first, const Part& part) {
+  const Traits traits = op.traits();
+  if (traits.reuses == Reuses::kReshaped)
+    return !part.is_output || reshaped_strides(part.view.shape(), part.view.strides(), first);
+  return traits.gaps == Gaps::kYes ||
+         (!part.is_output && traits.reads(part.index) == Reads::kStridedTable);
 }
 
 /// What is left are forms that detectors do not have.
@@ -45,6 +44,7 @@ bool has_kernel_for(const Op& op, const Signature& signature) {
   if (const auto* scatter = std::get_if<ScatterNd>(&op)) return scatter->how == Scatter::kReplace;
   if (const auto* proposals = std::get_if<Proposals>(&op))
     return proposals->anchors.size() <= kMostLevels;
+  if (const auto* best = std::get_if<BestAnchors>(&op)) return best->anchors.size() <= kMostLevels;
   if (const auto* pool = std::get_if<RoiAlign>(&op)) return pool->scales.size() <= kMostLevels;
   return true;
 }
@@ -56,7 +56,7 @@ Step own_step(const Known& known, const Signature& given, const Extra&... extra)
   if (!has_kernel_for(op, given)) return host_step(op);
   Signature wanted = given;
   for (size_t i = 0; i < given.inputs.size(); ++i)
-    wanted.inputs[i] = needed(op, i, given.inputs[i]);
+    wanted.inputs[i] = needed(op.traits().reads(i), given.inputs[i]);
 
   Step step{"cuda"};
   if constexpr (host::Moves<Known>) {
@@ -81,12 +81,10 @@ Step own_step(const Known& known, const Signature& given, const Extra&... extra)
     if (attends_on_tensor_cores(known, given.inputs)) step.kernel = "cuda:tensor-cores";
   }
   step.takes_part = [op, shape = given.inputs[0].shape](const Part& part) {
-    if (!is_any_of<Flatten, Reshape, Squeeze, Unsqueeze>(op)) return takes_parts(op, part);
-    return !part.is_output || reshaped_strides(part.view.shape(), part.view.strides(), shape);
+    return takes_part(op, shape, part);
   };
   step.only_renames = only_renames(op, given);
-  if (is_any_of<Activate, Add, Binary, Mul, ScatterElements, ScatterNd, Unary>(op))
-    step.may_overwrite = 0;
+  if (op.traits().reuses == Reuses::kInPlace) step.may_overwrite = 0;
   return converting(given.inputs, wanted.inputs, std::move(step));
 }
 
@@ -95,7 +93,9 @@ Kernel make_kernel(const Known& op, const Site& /*site*/) {
   return [op](const Signature& signature) { return own_step(op, signature); };
 }
 
-Kernel make_kernel(const Proposals& op, const Site& site) {
+/// The kernel gets the operator's anchors on the device.
+template <class Known>
+Kernel kernel_with_anchors(const Known& op, const Site& site) {
   std::vector<Box> all;
   for (const std::vector<Box>& level : op.anchors)
     all.insert(all.end(), level.begin(), level.end());
@@ -104,6 +104,11 @@ Kernel make_kernel(const Proposals& op, const Site& site) {
     return own_step(op, signature, reinterpret_cast<const Box*>(anchors.data()));
   };
 }
+
+Kernel make_kernel(const BestAnchors& op, const Site& site) {
+  return kernel_with_anchors(op, site);
+}
+Kernel make_kernel(const Proposals& op, const Site& site) { return kernel_with_anchors(op, site); }
 
 // Without a bound, each image of a batch would need room for the regions of all.
 Kernel make_kernel(const BatchedNms& op, const Site& site) {

@@ -10,31 +10,10 @@ bool is_layer(const Graph& graph, const Node& node) {
          multiplies_narrow(graph.values[node.inputs[kWeight]]);
 }
 
-/// Whether a layer multiplies that input by its weights.
-bool is_multiplied(const Op& op, size_t input) {
-  return is_any_of<RoiLinear>(op) ? input > RoiLinear::kCounts : input == kInput;
-}
-
-/// Whether the outputs are features if that input is. Powers, a softmax with its masks and the like
-/// are left out, since half precision would overflow. So is LayerNorm: what passes from one to the
-/// next is a transformer's running sum, and rounding that costs more than rounding all its layers.
+/// Whether the outputs are features if that input is.
 bool carries(const Op& op, size_t input) {
-  if (const auto* unary = std::get_if<Unary>(&op)) {
-    using enum Unary::Kind;
-    return unary->kind == kErf || unary->kind == kLeakyRelu || unary->kind == kSoftplus ||
-           unary->kind == kTanh;
-  }
-  if (const auto* binary = std::get_if<Binary>(&op)) return binary->kind != Binary::Kind::kPow;
-  if (const auto* reduce = std::get_if<Reduce>(&op)) return reduce->kind == Reduce::Kind::kMean;
-  if (is_any_of<Conv, Linear>(op)) return input == kResidual;
-  if (is_any_of<RoiAlign>(op)) return input >= RoiAlign::kFirstLevel;
-  if (is_any_of<Attention, ScaledAttention>(op)) return input < 3;
-  if (is_any_of<Add, Concat, MatMul, Mul, ScatterElements, ScatterNd, Where>(op)) return true;
-  return input == 0 &&
-         is_any_of<Activate, BatchNorm, Cast, Expand, Flatten, Gather, GatherElements, GatherNd,
-                   GlobalAveragePool, GridSample, ImageTokens, IndexedRoiAlign, Interpolate,
-                   MaxPool, Pad, Pool, Reshape, ResizeNearest, Slice, Split, Squeeze, Tile,
-                   Transpose, Unsqueeze>(op);
+  const Reads reads = op.traits().reads(input);
+  return reads == Reads::kFeatures || reads == Reads::kMap || reads == Reads::kPlainFeatures;
 }
 
 }  // namespace
@@ -64,7 +43,7 @@ void mark_narrow_values(Graph& graph, Precision precision) {
     const bool layer = is_layer(graph, *node);
     for (size_t i = 0; i < node->inputs.size(); ++i) {
       const bool takes_narrow = reads_type_only(node->op, i) ||
-                                (layer && is_multiplied(node->op, i)) ||
+                                (layer && node->op.traits().reads(i) == Reads::kFactor) ||
                                 (gives_features && carries(node->op, i));
       if (!takes_narrow) whole[node->inputs[i]] = true;
     }

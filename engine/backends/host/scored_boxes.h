@@ -13,6 +13,7 @@ class ScoredBoxes {
     Box box;
     float score = 0;
     int32_t label = -1;  ///< Negative if it is no candidate.
+    int32_t row = 0;
   };
 
   ScoredBoxes(const SelectBoxes& op, const std::vector<TensorView>& inputs)
@@ -50,7 +51,7 @@ class ScoredBoxes {
                                 boxes_(image, row, 3)},
                                format_, fractions_, static_cast<float>(sizes_[2 * image]),
                                static_cast<float>(sizes_[2 * image + 1]));
-    return {box, score, std::isfinite(box.area() + score) ? label : -1};
+    return {box, score, std::isfinite(box.area() + score) ? label : -1, row};
   }
 
  private:

@@ -18,20 +18,51 @@ Candidates best_of_level(const Proposals& op, const Operands& io, int64_t n, siz
   const Maps maps(head);
   const Extent size = size_of_image(io.inputs[1], n);
   const auto per_cell = std::ssize(op.anchors[level]);
+  const AnchorGrid anchors = op.grid(level, io.inputs[0].shape(), head.shape());
   Candidates all;
-  for (int64_t index = 0; index < head.dim(2) * head.dim(3) * per_cell; ++index) {
+  for (int index = 0; index < head.dim(2) * head.dim(3) * per_cell; ++index) {
     const int64_t cell = index / per_cell;
     const auto at = [&](int64_t c) { return maps(n, c, cell / head.dim(3), cell % head.dim(3)); };
     const float logit = at(index % per_cell);
     if (!(logit > -std::numeric_limits<float>::infinity())) continue;
     const int64_t d = per_cell + 4 * (index % per_cell);
-    const Box box =
-        op.coder.decode(op.anchor(level, index, io.inputs[0].shape(), head.shape()),
-                        {at(d), at(d + 1), at(d + 2), at(d + 3)}, size.height, size.width);
+    const Box box = op.coder.decode(anchors[index], {at(d), at(d + 1), at(d + 2), at(d + 3)},
+                                    size.height, size.width);
     all.push_back({box, logit, static_cast<int32_t>(level)});
   }
   sort_by_score(all);
   all.resize(std::min<size_t>(all.size(), op.pre_nms_top_n));
+  return all;
+}
+
+/// Likewise, of those that pass their thresholds.
+Candidates best_of_level(const BestAnchors& op, const Operands& io, int64_t n, size_t level) {
+  const TensorView& head = io.inputs[BestAnchors::logits_input(level)];
+  const Maps logits(head);
+  const Maps deltas(io.inputs[BestAnchors::deltas_input(level)]);
+  const TensorView& given = io.inputs[BestAnchors::kThresholds];
+  const Thresholds thresholds{given.as<float>(), given.dim(1)};
+  const Extent size = size_of_image(io.inputs[BestAnchors::kSizes], n);
+  const AnchorGrid anchors = op.grid(level, io.inputs[BestAnchors::kImages].shape(), head.shape());
+  const int64_t classes = head.dim(1) / anchors.per_cell;
+  Candidates all;
+  for (int index = 0; index < head.dim(2) * head.dim(3) * anchors.per_cell; ++index) {
+    const int64_t a = index % anchors.per_cell;
+    const int64_t y = index / anchors.per_cell / head.dim(3);
+    const int64_t x = index / anchors.per_cell % head.dim(3);
+    const auto delta = [&](int64_t i) { return deltas(n, 4 * a + i, y, x); };
+    const Box box = op.coder.decode(anchors[index], {delta(0), delta(1), delta(2), delta(3)},
+                                    size.height, size.width);
+    for (int32_t label = 0; label < classes; ++label) {
+      const float logit = logits(n, a * classes + label, y, x);
+      if (logit > -std::numeric_limits<float>::infinity() &&
+          activate(Activation::kSigmoid, logit) > thresholds(n, label)) {
+        all.push_back({box, logit, label});
+      }
+    }
+  }
+  sort_by_score(all);
+  all.resize(std::min<size_t>(all.size(), op.per_level));
   return all;
 }
 
@@ -67,6 +98,16 @@ void run(const Proposals& op, const Operands& io) {
     images.push_back(suppress(candidates, op.nms_threshold, op.post_nms_top_n, Within::kGroup));
   }
   write_regions(images, io);
+}
+
+void run(const BestAnchors& op, const Operands& io) {
+  for (int64_t n = 0; n < io.outputs[0].dim(0); ++n) {
+    for (size_t level = 0; level < op.anchors.size(); ++level) {
+      Candidates best = best_of_level(op, io, n, level);
+      for (Candidate& one : best) one.score = activate(Activation::kSigmoid, one.score);
+      write_level(op, n, level, best, io);
+    }
+  }
 }
 
 void run(const RoiAlign& op, const Operands& io) {
@@ -136,31 +177,11 @@ void run(const SelectBoxes& op, const Operands& io) {
   for (int n = 0; n < io.outputs[0].dim(0); ++n) {
     Candidates found;
     for (int i = 0; i < op.candidates(io.inputs[SelectBoxes::kScores].shape()); ++i) {
-      if (const auto [box, score, label] = scored(n, i); label >= 0)
-        found.push_back({box, score, label});
+      if (const auto [box, score, label, row] = scored(n, i); label >= 0)
+        found.push_back({box, score, label, row});
     }
     sort_by_score(found);
     if (op.nms_threshold) found = greedy_nms(found, *op.nms_threshold, op.capacity, Within::kGroup);
-    write_detections(n, found, io);
-  }
-}
-
-void run(const SelectQueries& /*op*/, const Operands& io) {
-  const Shape& shape = io.inputs[1].shape();
-  const Thresholds thresholds{io.inputs[3].as<float>(), io.inputs[3].dim(1)};
-  for (int64_t n = 0; n < shape[0]; ++n) {
-    const Extent size = size_of_image(io.inputs[2], n);
-    Candidates found;
-    for (int64_t query = n * shape[1]; query < (n + 1) * shape[1]; ++query) {
-      const float* scores = io.inputs[1].as<float>() + query * shape[2];
-      const float* best = std::max_element(scores, scores + shape[2] - 1);
-      if (!(*best > thresholds(n, best - scores))) continue;
-      const float* b = io.inputs[0].as<float>() + 4 * query;
-      const Box box = {(b[0] - 0.5F * b[2]) * size.width, (b[1] - 0.5F * b[3]) * size.height,
-                       (b[0] + 0.5F * b[2]) * size.width, (b[1] + 0.5F * b[3]) * size.height};
-      found.push_back({box, *best, static_cast<int32_t>(best - scores)});
-    }
-    sort_by_score(found);
     write_detections(n, found, io);
   }
 }

@@ -8,10 +8,12 @@ namespace boxcar::reference {
 void run(const Activate& op, const Operands& io);
 void run(const Attention& op, const Operands& io);
 void run(const BatchedNms& op, const Operands& io);
+void run(const BestAnchors& op, const Operands& io);
 void run(const Conv& op, const Operands& io);
 void run(const DecodeBoxes& op, const Operands& io);
 void run(const ExpandedDepthwise& op, const Operands& io);
 void run(const GlobalAveragePool& op, const Operands& io);
+void run(const GroupNorm& op, const Operands& io);
 void run(const ImageTokens& op, const Operands& io);
 void run(const IndexedRoiAlign& op, const Operands& io);
 void run(const LayerNorm& op, const Operands& io);
@@ -27,7 +29,6 @@ void run(const RoiAlign& op, const Operands& io);
 void run(const RoiLinear& op, const Operands& io);
 void run(const ScaledAttention& op, const Operands& io);
 void run(const SelectBoxes& op, const Operands& io);
-void run(const SelectQueries& op, const Operands& io);
 void run(const Softmax& op, const Operands& io);
 
 /// Indexes a rank-4 f32 tensor of either layout.

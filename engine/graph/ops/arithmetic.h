@@ -8,7 +8,6 @@ namespace boxcar {
 
 /// x -> f(x).
 struct Unary {
-  static constexpr const char* kName = "Unary";
   // clang-format off
   enum class Kind {
     kAbs, kCeil, kCos, kErf, kExp, kFloor, kLeakyRelu, kLog, kNeg, kReciprocal, kRound, kSign,
@@ -20,53 +19,75 @@ struct Unary {
   float slope = 0;  ///< LeakyRelu's.
 
   const char* name() const;
+  Traits traits() const {
+    // The others could overflow half precision, or are for arithmetic on boxes.
+    const bool activates = kind == Kind::kErf || kind == Kind::kLeakyRelu ||
+                           kind == Kind::kSoftplus || kind == Kind::kTanh;
+    const Reads operand = activates ? Reads::kFeatures : Reads::kNumbers;
+    return Traits(name(), {operand}, Gives::kLikeFirst, Reuses::kInPlace, Gaps::kNo,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// a, b -> f(a, b). Integers wrap around, and dividing one by zero is an error.
 struct Binary {
-  static constexpr const char* kName = "Binary";
   /// kMod has the sign of b, and kFmod that of a.
   enum class Kind { kAdd, kSub, kMul, kDiv, kPow, kMod, kFmod, kMin, kMax, kPRelu };
 
   Kind kind = Kind::kSub;
 
   const char* name() const;
+  Traits traits() const {
+    // A power could overflow half precision.
+    const Reads operand = kind == Kind::kPow ? Reads::kNumbers : Reads::kFeatures;
+    return Traits(name(), {operand}, Gives::kLikeLargest, Reuses::kInPlace, Gaps::kYes,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// a, b -> bool.
 struct Compare {
-  static constexpr const char* kName = "Compare";
   enum class Kind { kEqual, kNotEqual, kGreater, kGreaterOrEqual };
 
   Kind kind = Kind::kEqual;
 
   const char* name() const;
+  Traits traits() const {
+    return Traits(name(), {Reads::kNumbers}, Gives::kLikeLargest, Reuses::kNever, Gaps::kYes,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// condition, a, b -> a where the condition holds, and b elsewhere.
 struct Where {
-  static constexpr const char* kName = "Where";
-
+  Traits traits() const {
+    return Traits("Where", {Reads::kFeatures}, Gives::kLikeLargest, Reuses::kNever, Gaps::kYes,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// x, and optionally a tensor whose dtype replaces `to` -> x in that dtype. A float that an
 /// integer cannot hold becomes the nearest that it can, and NaN becomes 0.
 struct Cast {
-  static constexpr const char* kName = "Cast";
   DType to = DType::kF32;
 
+  Traits traits() const {
+    return Traits("Cast", {Reads::kFeatures, Reads::kType}, Gives::kLikeLargest, Reuses::kSameType,
+                  Gaps::kYes, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// Scalars start, limit, delta -> the numbers from start up to limit.
 struct Range {
-  static constexpr const char* kName = "Range";
-
-  static bool shapes_from(size_t /*input*/) { return true; }
+  Traits traits() const {
+    return Traits("Range", {Reads::kShape}, Gives::kPlain, Reuses::kNever, Gaps::kNo,
+                  Effort::light());
+  }
   Types infer(Inputs inputs) const;
 };
 

@@ -7,7 +7,7 @@
 
 // For the operators that take axes, extents or positions as inputs.
 //
-// Where an input's elements decide the shape of an output, the operator says so in `shapes_from`,
+// Where an input's elements decide the shape of an output, the operator reads it as Reads::kShape,
 // and its rule gets that input whole. An optional input that is left out is an empty tensor.
 
 namespace boxcar {

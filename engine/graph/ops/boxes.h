@@ -38,6 +38,26 @@ BOXCAR_ANYWHERE inline Box corners_of(const float* box, bool centred) {
           std::max(box[1], box[3])};
 }
 
+/// The anchors of one level: the same few boxes at each cell of its map.
+struct AnchorGrid {
+  /// Counted over rows, columns, then the boxes of a cell.
+  BOXCAR_ANYWHERE Box operator[](int index) const {
+    const int cell = index / per_cell;
+    const int top = cell / columns * down;
+    const int left = cell % columns * across;
+    const auto y = static_cast<float>(top);
+    const auto x = static_cast<float>(left);
+    const Box& box = at_origin[index % per_cell];
+    return {box.x1 + x, box.y1 + y, box.x2 + x, box.y2 + y};
+  }
+
+  const Box* at_origin = nullptr;
+  int per_cell = 1;
+  int columns = 1;
+  int down = 0;  ///< Pixels from cell to cell.
+  int across = 0;
+};
+
 /// Moves and scales an anchor by four deltas (dx, dy, dw, dh), and clips it to the image.
 struct BoxCoder {
   /// log(1000 / 16): no side grows more than that.

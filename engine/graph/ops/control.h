@@ -9,13 +9,16 @@
 
 namespace boxcar {
 
-struct Graph;
-
 /// A bool, the first branch's inputs, the second's -> the outputs of the first if it is true, and
 /// else those of the second.
 struct If {
-  static constexpr const char* kName = "If";
   std::vector<std::shared_ptr<const Graph>> graphs;
+
+  Traits traits() const {
+    return Traits("If", {Reads::kNumbers}, Gives::kPlain, Reuses::kNever, Gaps::kNo,
+                  Effort::running(graphs));
+  }
+  Types infer(const Types& inputs) const;
 };
 
 /// The most rounds i64, whether to start, `carried` values, others -> the carried values after the
@@ -24,11 +27,16 @@ struct If {
 /// The body takes the round's number in place of the most, and gives whether to go on before its
 /// carried values.
 struct Loop {
-  static constexpr const char* kName = "Loop";
   std::vector<std::shared_ptr<const Graph>> graphs;  ///< The body.
   size_t carried = 0;
   bool has_condition = true;
   Types empty_stacks;  ///< The stacked outputs, should there be no round.
+
+  Traits traits() const {
+    return Traits("Loop", {Reads::kNumbers}, Gives::kPlain, Reuses::kNever, Gaps::kNo,
+                  Effort::running(graphs));
+  }
+  Types infer(const Types& inputs) const;
 };
 
 }  // namespace boxcar

@@ -10,6 +10,16 @@ int64_t expect_counts(const TensorType& counts) {
   return counts.shape[0];
 }
 
+// torchvision's strides are these quotients, which on the coarsest level are not always the nominal
+// power of two.
+AnchorGrid spread_over(const std::vector<Box>& anchors, const Shape& images, const Shape& head) {
+  const auto stride = [&](size_t axis) {
+    return static_cast<int>(images[axis] / std::max<int64_t>(head[axis], 1));
+  };
+  return {anchors.data(), static_cast<int>(anchors.size()), static_cast<int>(head[3]), stride(2),
+          stride(3)};
+}
+
 }  // namespace
 
 void expect_thresholds(const TensorType& thresholds, int64_t images) {
@@ -20,24 +30,13 @@ void expect_thresholds(const TensorType& thresholds, int64_t images) {
 Types detection_types(int64_t images, int64_t capacity) {
   require(capacity > 0, "it has no room for a detection");
   return {f32({images, capacity, 4}), f32({images, capacity}), i32({images, capacity}),
-          i32({images})};
+          i32({images}), i32({images, capacity})};
 }
 
-// torchvision's strides are these quotients, which on the coarsest level are not always the nominal
-// power of two.
-int64_t Proposals::stride(size_t level, size_t axis, const Shape& images, const Shape& head) const {
-  return strides.empty() ? images[axis] / head[axis] : strides[level];
-}
-
-Box Proposals::anchor(size_t level, int64_t index, const Shape& images, const Shape& head) const {
-  const auto per_cell = std::ssize(anchors[level]);
-  const int64_t cell = index / per_cell;
-  const int64_t top = cell / head[3] * stride(level, 2, images, head);
-  const int64_t left = cell % head[3] * stride(level, 3, images, head);
-  const auto y = static_cast<float>(top);
-  const auto x = static_cast<float>(left);
-  const Box& box = anchors[level][index % per_cell];
-  return {box.x1 + x, box.y1 + y, box.x2 + x, box.y2 + y};
+AnchorGrid Proposals::grid(size_t level, const Shape& images, const Shape& head) const {
+  AnchorGrid placed = spread_over(anchors[level], images, head);
+  if (!strides.empty()) placed.down = placed.across = strides[level];
+  return placed;
 }
 
 Types Proposals::infer(const Types& inputs) const {
@@ -52,6 +51,29 @@ Types Proposals::infer(const Types& inputs) const {
   require(strides.empty() || strides.size() == anchors.size(), "it needs a stride for each level");
   require(pre_nms_top_n > 0 && post_nms_top_n > 0, "it has no room for a proposal");
   return {f32({images * post_nms_top_n, 4}), i32({images}), i32({1})};
+}
+
+AnchorGrid BestAnchors::grid(size_t level, const Shape& images, const Shape& head) const {
+  return spread_over(anchors[level], images, head);
+}
+
+Types BestAnchors::infer(const Types& inputs) const {
+  require(!anchors.empty() && per_level > 0, "it has no room for a candidate");
+  expect_inputs(inputs, logits_input(anchors.size()));
+  expect("images", inputs[kImages], {kAny, kAny, kAny, kAny});
+  const int64_t images = inputs[kImages].shape[0];
+  expect("sizes", inputs[kSizes], {images, 2}, DType::kI32);
+  expect_thresholds(inputs[kThresholds], images);
+  for (size_t level = 0; level < anchors.size(); ++level) {
+    expect("logits", inputs[logits_input(level)], {images, kAny, kAny, kAny});
+    const Shape& logits = inputs[logits_input(level)].shape;
+    const auto per_cell = std::ssize(anchors[level]);
+    require(per_cell > 0 && logits[1] > 0 && logits[1] % per_cell == 0, logits[1],
+            " logits are not those of ", per_cell, " anchors");
+    expect("deltas", inputs[deltas_input(level)], {images, 4 * per_cell, logits[2], logits[3]});
+  }
+  const int64_t rows = std::ssize(anchors) * per_level;
+  return {f32({images, rows, 4}), f32({images, rows, 1}), f32({images, rows, 1})};
 }
 
 RoiRule RoiAlign::rule() const {
@@ -110,24 +132,13 @@ Types BatchedNms::infer(const Types& inputs) const {
 }
 
 Types NmsAcrossClasses::infer(const Types& inputs) const {
-  expect_inputs(inputs, 4);
+  expect_inputs(inputs, kDetectionOutputs);
   expect("scores", inputs[1], {kAny, kAny});
   Types types = detection_types(inputs[1].shape[0], inputs[1].shape[1]);
   for (size_t i = 0; i < types.size(); ++i) {
     expect("input", inputs[i], types[i].shape, types[i].dtype);
   }
   return types;
-}
-
-Types SelectQueries::infer(const Types& inputs) const {
-  expect_inputs(inputs, 4);
-  expect("scores", inputs[1], {kAny, kAny, kAny});
-  const Shape& scores = inputs[1].shape;
-  require(scores[2] > 1, "it needs a class besides \"no object\"");
-  expect("boxes", inputs[0], {scores[0], scores[1], 4});
-  expect("sizes", inputs[2], {scores[0], 2}, DType::kI32);
-  expect_thresholds(inputs[3], scores[0]);
-  return detection_types(scores[0], capacity);
 }
 
 }  // namespace boxcar

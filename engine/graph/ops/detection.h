@@ -10,8 +10,9 @@
 // "Regions" are all the images' boxes end to end, so that later layers run on one dense block:
 // boxes [R, 4], counts i32 [N] and their sum, total i32 [1].
 //
-// "Detections" are boxes [N, D, 4], scores [N, D], labels i32 [N, D] and counts i32 [N], best
-// first. Unused rows are zero.
+// "Detections" are boxes [N, D, 4], scores [N, D], labels i32 [N, D], counts i32 [N] and sources
+// i32 [N, D], best first. Unused rows are zero. A source is the row of the selecting operator's
+// input that the detection came from, so a Gather fetches whatever else belongs to the survivors.
 //
 // `sizes` is i32 [N, 2], each image's height and width before padding. Of equal scores, the one
 // that comes first wins, on every backend.
@@ -34,7 +35,10 @@ struct Thresholds {
 };
 void expect_thresholds(const TensorType& thresholds, int64_t images);
 
-/// The four types of "detections".
+inline constexpr size_t kDetectionSources = 4;  ///< Their place among the tensors of "detections".
+inline constexpr size_t kDetectionOutputs = 5;
+
+/// The types of "detections".
 Types detection_types(int64_t images, int64_t capacity);
 
 /// A region proposal network's last steps: top-k, anchors, decoding and NMS within each level.
@@ -42,7 +46,6 @@ Types detection_types(int64_t images, int64_t capacity);
 /// images [N, *, H, W] (its shape only), sizes, then for each level [N, 5 * A, h, w]: A logits
 /// followed by A sets of deltas -> regions, with R = N * post_nms_top_n.
 struct Proposals {
-  static constexpr const char* kName = "Proposals";
   static constexpr size_t kFirstLevel = 2;
 
   std::vector<std::vector<Box>> anchors;  ///< For each level, A boxes around the origin.
@@ -57,10 +60,36 @@ struct Proposals {
   /// For each level, the pixels from cell to cell. If empty, they follow from the shapes.
   std::vector<int> strides;
 
-  /// A level's pixels from cell to cell, along axis 2 or 3.
-  int64_t stride(size_t level, size_t axis, const Shape& images, const Shape& head) const;
-  /// Anchor `index` of a level, counted over rows, columns, then A.
-  Box anchor(size_t level, int64_t index, const Shape& images, const Shape& head) const;
+  AnchorGrid grid(size_t level, const Shape& images, const Shape& head) const;
+  Traits traits() const {
+    return Traits("Proposals", {Reads::kType, Reads::kTable, Reads::kNumbers}, Gives::kPlain,
+                  Reuses::kNever, Gaps::kNo, Effort::light());
+  }
+  Types infer(const Types& inputs) const;
+};
+
+/// A dense detector's candidates: on each level, the best pairs of an anchor and a class whose
+/// sigmoid is above its image's threshold, decoded and clipped. They are ranked by logit, and
+/// counted over rows, columns, anchors, then classes.
+///
+/// images [N, *, H, W] (its shape only), sizes, thresholds, then for each of L levels logits
+/// [N, A * K, h, w] and deltas [N, A * 4, h, w] -> boxes [N, L * per_level, 4], scores and labels
+/// f32 [N, L * per_level, 1]. Each level has its own rows. Unused ones are zero, with a label of
+/// -1.
+struct BestAnchors {
+  enum Input : size_t { kImages, kSizes, kThresholds, kFirstLevel };
+
+  std::vector<std::vector<Box>> anchors;  ///< For each level, A boxes around the origin.
+  int per_level = 1000;
+  BoxCoder coder;
+
+  static size_t logits_input(size_t level) { return kFirstLevel + 2 * level; }
+  static size_t deltas_input(size_t level) { return logits_input(level) + 1; }
+  AnchorGrid grid(size_t level, const Shape& images, const Shape& head) const;
+  Traits traits() const {
+    return Traits("BestAnchors", {Reads::kType, Reads::kTable, Reads::kTable, Reads::kNumbers},
+                  Gives::kPlain, Reuses::kNever, Gaps::kNo, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
@@ -68,7 +97,6 @@ struct Proposals {
 ///
 /// region boxes, counts, then for each level [N, C, h, w] -> [R, C, size, size].
 struct RoiAlign {
-  static constexpr const char* kName = "RoiAlign";
   static constexpr size_t kFirstLevel = 2;
 
   std::vector<float> scales;  ///< For each level, cells per pixel: a power of two.
@@ -88,6 +116,10 @@ struct RoiAlign {
   /// torchvision takes the levels to be consecutive. Where they are not, this can be past the
   /// last one, and the region pools to zeros.
   size_t level_of(const Box& box) const { return rule().level_of(box); }
+  Traits traits() const {
+    return Traits("RoiAlign", {Reads::kTable, Reads::kTable, Reads::kMap}, Gives::kMap,
+                  Reuses::kNever, Gaps::kNo, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
@@ -96,7 +128,6 @@ struct RoiAlign {
 ///
 /// region boxes, weight [K, C, size, size], bias [K], counts, then the levels -> [R, K, 1, 1].
 struct RoiLinear {
-  static constexpr const char* kName = "RoiLinear";
   static constexpr size_t kCounts = 3;
 
   RoiAlign pool;
@@ -107,14 +138,23 @@ struct RoiLinear {
     inputs.erase(inputs.begin() + kWeight, inputs.begin() + kCounts);
     return inputs;
   }
+  Traits traits() const {
+    return Traits(
+        "RoiLinear",
+        {Reads::kTable, Reads::kParameter, Reads::kParameter, Reads::kTable, Reads::kFactor},
+        Gives::kMap, Reuses::kNever, Gaps::kNo, Effort::layer(layer_multiply_adds, activation));
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// region boxes, counts, deltas [R, 4 * classes], sizes -> boxes [R, classes, 4], clipped.
 struct DecodeBoxes {
-  static constexpr const char* kName = "DecodeBoxes";
   BoxCoder coder;
 
+  Traits traits() const {
+    return Traits("DecodeBoxes", {Reads::kTable}, Gives::kPlain, Reuses::kNever, Gaps::kNo,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
@@ -124,34 +164,29 @@ struct DecodeBoxes {
 ///
 /// boxes [R, classes, 4], scores [R, classes], region counts, thresholds -> detections.
 /// A background that is last has no boxes, and the other classes may then share one: [R, 1, 4].
+/// A source is one of the R rows.
 struct BatchedNms {
-  static constexpr const char* kName = "BatchedNms";
-
   float nms_threshold = 0.5F;
   int capacity = 100;
   float smallest_side = 1e-2F;
   bool background_last = false;
 
+  Traits traits() const {
+    return Traits("BatchedNms", {Reads::kTable}, Gives::kPlain, Reuses::kNever, Gaps::kNo,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
-/// detections -> detections, with overlaps suppressed whatever their classes.
+/// detections -> detections, with overlaps suppressed whatever their classes. Each keeps its
+/// source.
 struct NmsAcrossClasses {
-  static constexpr const char* kName = "NmsAcrossClasses";
   float nms_threshold = 0.5F;
 
-  Types infer(const Types& inputs) const;
-};
-
-/// DETR's last step: each query's best class, if that scores above its image's threshold. The
-/// last class means "no object". Boxes are not clipped.
-///
-/// boxes [N, Q, 4] (centre and extent, as fractions), scores [N, Q, classes + 1], sizes,
-/// thresholds -> detections.
-struct SelectQueries {
-  static constexpr const char* kName = "SelectQueries";
-  int capacity = 100;
-
+  Traits traits() const {
+    return Traits("NmsAcrossClasses", {Reads::kTable}, Gives::kPlain, Reuses::kNever, Gaps::kNo,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 

@@ -35,26 +35,33 @@ BOXCAR_ANYWHERE inline float activate(Activation activation, float x) {
 }
 
 struct Activate {
-  static constexpr const char* kName = "Activate";
   Activation activation = Activation::kNone;
 
-  const char* name() const { return to_string(activation); }
+  Traits traits() const {
+    return Traits(to_string(activation), {Reads::kFeatures}, Gives::kLikeFirst, Reuses::kInPlace,
+                  Gaps::kYes, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// a, b -> a + b, broadcast as in NumPy.
 struct Add {
-  static constexpr const char* kName = "Add";
   /// A promise, checked for each shape, that nothing is broadcast. Only such a sum can be fused.
   bool same_shape = false;
 
+  Traits traits() const {
+    return Traits("Add", {Reads::kFeatures}, Gives::kLikeLargest, Reuses::kInPlace, Gaps::kYes,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// a, b -> a * b, broadcast as in NumPy.
 struct Mul {
-  static constexpr const char* kName = "Mul";
-
+  Traits traits() const {
+    return Traits("Mul", {Reads::kFeatures}, Gives::kLikeLargest, Reuses::kInPlace, Gaps::kYes,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 

@@ -9,25 +9,34 @@ namespace boxcar {
 
 /// x, indices -> x with `axis` replaced by the indices' axes.
 struct Gather {
-  static constexpr const char* kName = "Gather";
   int64_t axis = 0;
 
+  Traits traits() const {
+    return Traits("Gather", {Reads::kPlainFeatures, Reads::kNumbers}, Gives::kPlain, Reuses::kNever,
+                  Gaps::kNo, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// x, indices of x's rank -> one element of x for each, as torch.gather.
 struct GatherElements {
-  static constexpr const char* kName = "GatherElements";
   int64_t axis = 0;
 
+  Traits traits() const {
+    return Traits("GatherElements", {Reads::kFeatures, Reads::kNumbers}, Gives::kPlain,
+                  Reuses::kNever, Gaps::kNo, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// x, indices [..., K] -> the part of x at each K indices, which follow `batch_axes` shared ones.
 struct GatherNd {
-  static constexpr const char* kName = "GatherND";
   int64_t batch_axes = 0;
 
+  Traits traits() const {
+    return Traits("GatherND", {Reads::kPlainFeatures, Reads::kNumbers}, Gives::kPlain,
+                  Reuses::kNever, Gaps::kNo, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
@@ -37,26 +46,33 @@ enum class Scatter { kReplace, kAdd, kMul, kMin, kMax };
 /// x, indices, updates -> x, written where GatherElements would read. The indices may be any that
 /// broadcast to the updates.
 struct ScatterElements {
-  static constexpr const char* kName = "ScatterElements";
   int64_t axis = 0;
   Scatter how = Scatter::kReplace;
 
+  Traits traits() const {
+    return Traits("ScatterElements", {Reads::kFeatures}, Gives::kLikeLargest, Reuses::kInPlace,
+                  Gaps::kNo, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// x, indices, updates -> x, written where GatherNd would read.
 struct ScatterNd {
-  static constexpr const char* kName = "ScatterND";
   Scatter how = Scatter::kReplace;
 
+  Traits traits() const {
+    return Traits("ScatterND", {Reads::kPlainFeatures}, Gives::kPlain, Reuses::kInPlace, Gaps::kNo,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// A bool x -> i64 [rank, count]: where it is true.
 struct NonZero {
-  static constexpr const char* kName = "NonZero";
-
-  static bool shapes_from(size_t /*input*/) { return true; }
+  Traits traits() const {
+    return Traits("NonZero", {Reads::kShape}, Gives::kPlain, Reuses::kNever, Gaps::kNo,
+                  Effort::light());
+  }
   Types infer(Inputs inputs) const;
 };
 

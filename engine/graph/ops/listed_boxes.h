@@ -9,23 +9,28 @@ namespace boxcar {
 
 /// x [N, C, H, W], boxes [R, 4], each box's image i64 [R] -> [R, C, size, size].
 struct IndexedRoiAlign {
-  static constexpr const char* kName = "IndexedRoiAlign";
   static constexpr float kMostCells = 1 << 15;  ///< From the origin to a box's corner.
 
   RoiAlign pool;  ///< With one level.
 
   /// Fails on a box that names no image, or that would take samples without end.
   void check_boxes(Inputs inputs) const;
+  Traits traits() const {
+    return Traits("IndexedRoiAlign", {Reads::kMap, Reads::kTable}, Gives::kMap, Reuses::kNever,
+                  Gaps::kNo, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// boxes [N, B, 4], scores [N, C, B], the most to keep of a class, the IoU threshold, an optional
 /// score threshold -> i64 [capacity, 3] of image, class and box, and i64 [1], the rows in use.
 struct NonMaxSuppression {
-  static constexpr const char* kName = "NonMaxSuppression";
   bool centred = false;  ///< A box is its centre and extent, not two corners.
 
-  static bool shapes_from(size_t input) { return input == 2; }
+  Traits traits() const {
+    return Traits("NonMaxSuppression", {Reads::kTable, Reads::kTable, Reads::kShape, Reads::kTable},
+                  Gives::kPlain, Reuses::kNever, Gaps::kNo, Effort::light());
+  }
   Types infer(Inputs inputs) const;
 };
 

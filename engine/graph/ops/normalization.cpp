@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "engine/base/error.h"
 #include "engine/graph/ops/axes.h"
 
 namespace boxcar {
@@ -14,6 +15,17 @@ Types BatchNorm::infer(const Types& inputs) const {
   expect("bias", inputs[2], channels);
   expect("mean", inputs[3], channels);
   expect("variance", inputs[4], channels);
+  return {f32(inputs[0].shape)};
+}
+
+Types GroupNorm::infer(const Types& inputs) const {
+  expect_inputs(inputs, 3);
+  expect("input", inputs[0], {kAny, kAny, kAny, kAny});
+  const int64_t channels = inputs[0].shape[1];
+  require(groups > 0 && channels % groups == 0, channels, " channels do not make ", groups,
+          " groups");
+  expect("weight", inputs[1], {channels});
+  expect("bias", inputs[2], {channels});
   return {f32(inputs[0].shape)};
 }
 

@@ -22,6 +22,10 @@ MatMul::Extents MatMul::extents(const Shape& a, const Shape& b) {
           b.size() > 1 ? b.back() : 1};
 }
 
+double MatMul::multiply_adds(const Types& inputs, const Types& outputs) {
+  return for_each_result(outputs, inputs[0].shape.back());
+}
+
 Types MatMul::infer(const Types& inputs) const {
   expect_inputs(inputs, 2);
   for (const TensorType& input : inputs) expect_dtype("input", input, DType::kF32);
@@ -33,6 +37,10 @@ Types MatMul::infer(const Types& inputs) const {
 
 float ScaledAttention::scale_for(int64_t depth) const {
   return scale > 0 ? scale : 1 / std::sqrt(static_cast<float>(depth));
+}
+
+double ScaledAttention::multiply_adds(const Types& inputs, const Types& outputs) {
+  return for_each_result(outputs, 2 * inputs[1].shape.back());
 }
 
 Types ScaledAttention::infer(const Types& inputs) const {

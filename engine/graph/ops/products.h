@@ -8,8 +8,6 @@ namespace boxcar {
 
 /// a [..., M, K], b [..., K, N] -> [..., M, N]. As in NumPy, either may be a vector.
 struct MatMul {
-  static constexpr const char* kName = "MatMul";
-
   struct Extents {
     Shape batch;
     int64_t rows = 1;
@@ -18,6 +16,11 @@ struct MatMul {
   };
   static Extents extents(const Shape& a, const Shape& b);
 
+  static double multiply_adds(const Types& inputs, const Types& outputs);
+  Traits traits() const {
+    return Traits("MatMul", {Reads::kFeatures}, Gives::kPlain, Reuses::kNever, Gaps::kNo,
+                  Effort::products(multiply_adds));
+  }
   Types infer(const Types& inputs) const;
 };
 
@@ -27,10 +30,15 @@ struct MatMul {
 /// queries [..., Q, D], keys [..., D, L], values [..., L, E], and optionally a mask that broadcasts
 /// to [..., Q, L], either f32 or true where a key counts -> [..., Q, E].
 struct ScaledAttention {
-  static constexpr const char* kName = "ScaledAttention";
   float scale = 0;  ///< Positive, or 0 for 1 / sqrt(D).
 
   float scale_for(int64_t depth) const;
+  static double multiply_adds(const Types& inputs, const Types& outputs);
+  Traits traits() const {
+    return Traits("ScaledAttention",
+                  {Reads::kFeatures, Reads::kFeatures, Reads::kFeatures, Reads::kNumbers},
+                  Gives::kPlain, Reuses::kNever, Gaps::kYes, Effort::products(multiply_adds));
+  }
   Types infer(const Types& inputs) const;
 };
 

@@ -41,9 +41,12 @@ using SharedGrid = std::shared_ptr<const Grid>;
 
 /// x -> x rounded to a grid, and still f32: ONNX's QuantizeLinear with its DequantizeLinear.
 struct Quantize {
-  static constexpr const char* kName = "Quantize";
   SharedGrid grid;
 
+  Traits traits() const {
+    return Traits("Quantize", {Reads::kNumbers}, Gives::kLikeFirst, Reuses::kNever, Gaps::kNo,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 

@@ -6,7 +6,6 @@ namespace boxcar {
 
 /// x, optional axes -> one value for each position along the other axes.
 struct Reduce {
-  static constexpr const char* kName = "Reduce";
   enum class Kind { kSum, kMean, kProduct, kMin, kMax };
 
   Kind kind = Kind::kSum;
@@ -16,29 +15,37 @@ struct Reduce {
   /// x's shape, with 1 along each axis that is reduced.
   Shape kept_shape(Inputs inputs) const;
 
-  static bool shapes_from(size_t input) { return input == 1; }
+  Traits traits() const {
+    const Reads operand = kind == Kind::kMean ? Reads::kFeatures : Reads::kNumbers;
+    return Traits("Reduce", {operand, Reads::kShape}, Gives::kPlain, Reuses::kNever, Gaps::kNo,
+                  Effort::light());
+  }
   Types infer(Inputs inputs) const;
 };
 
 /// x, k -> the k best values along `axis`, best first, and their i64 indices. Of equal values the
 /// first wins, and NaN is larger than any number.
 struct TopK {
-  static constexpr const char* kName = "TopK";
   int64_t axis = -1;
   bool largest = true;
   bool last_wins = false;
 
-  static bool shapes_from(size_t input) { return input == 1; }
+  Traits traits() const {
+    return Traits("TopK", {Reads::kTable, Reads::kShape}, Gives::kPlain, Reuses::kNever, Gaps::kNo,
+                  Effort::light());
+  }
   Types infer(Inputs inputs) const;
 };
 
 /// x, axis -> the running sums along it.
 struct CumSum {
-  static constexpr const char* kName = "CumSum";
   bool exclusive = false;
   bool reverse = false;
 
-  static bool shapes_from(size_t input) { return input == 1; }
+  Traits traits() const {
+    return Traits("CumSum", {Reads::kTable, Reads::kShape}, Gives::kPlain, Reuses::kNever,
+                  Gaps::kNo, Effort::light());
+  }
   Types infer(Inputs inputs) const;
 };
 

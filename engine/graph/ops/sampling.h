@@ -10,7 +10,6 @@ namespace boxcar {
 
 /// x [N, C, H, W] -> [N, C, H', W'], with all of ONNX's options. MaxPool is the usual case of it.
 struct Pool {
-  static constexpr const char* kName = "Pool";
   enum class Kind { kMax, kMean, kMeanWithPadding };
   /// With kSame..., the pads are those that make the result ceil(extent / stride).
   enum class Padding { kGiven, kSameMoreAfter, kSameMoreBefore };
@@ -30,12 +29,14 @@ struct Pool {
 
   /// One of `axes`, with its pads for this extent.
   Axis padded(size_t axis, int64_t extent) const;
+  Traits traits() const {
+    return Traits("Pool", {Reads::kMap}, Gives::kMap, Reuses::kNever, Gaps::kYes, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// x, optional scales, optional sizes (one of the two) -> x, resized.
 struct Interpolate {
-  static constexpr const char* kName = "Resize";
   enum class Mode { kNearest, kLinear, kCubic };
   enum class Coordinates {
     kHalfPixel,
@@ -63,19 +64,25 @@ struct Interpolate {
   };
   Target target(Inputs inputs) const;
 
-  static bool shapes_from(size_t input) { return input > 0; }
+  Traits traits() const {
+    return Traits("Resize", {Reads::kFeatures, Reads::kShape}, Gives::kLikeFirst, Reuses::kNever,
+                  Gaps::kYes, Effort::light());
+  }
   Types infer(Inputs inputs) const;
 };
 
 /// x [N, C, H, W], grid [N, h, w, 2] of (x, y) from -1 to 1 -> [N, C, h, w].
 struct GridSample {
-  static constexpr const char* kName = "GridSample";
   enum class Outside { kZeros, kBorder, kReflection };
 
   bool nearest = false;  ///< Otherwise bilinear.
   Outside outside = Outside::kZeros;
   bool align_corners = false;
 
+  Traits traits() const {
+    return Traits("GridSample", {Reads::kFeatures, Reads::kNumbers}, Gives::kPlain, Reuses::kNever,
+                  Gaps::kYes, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 

@@ -15,8 +15,8 @@ enum class BoxFormat { kXyxy, kYxyx, kXywh, kCxcywh };
 ///
 /// sizes, thresholds, boxes [N, B, 4] or one for all, scores [N, B, C], and for some kinds of
 /// scoring one more number for each box, [N, B, 1] -> detections, of at most `capacity` rows.
+/// A source is one of its image's B rows.
 struct SelectBoxes {
-  static constexpr const char* kName = "SelectBoxes";
   enum Input : size_t { kSizes, kThresholds, kBoxes, kScores, kExtra };
   enum class Scoring {
     kBestClass,
@@ -38,6 +38,10 @@ struct SelectBoxes {
   /// For each image.
   int64_t candidates(const Shape& scores) const {
     return scores[transposed ? 2 : 1] * (scoring == Scoring::kEachClass ? classes : 1);
+  }
+  Traits traits() const {
+    return Traits("SelectBoxes", {Reads::kTable, Reads::kTable, Reads::kStridedTable},
+                  Gives::kPlain, Reuses::kNever, Gaps::kNo, Effort::light());
   }
   Types infer(const Types& inputs) const;
 };

@@ -2,15 +2,13 @@
 
 #include <cstddef>
 #include <string_view>
-#include <vector>
 
-#include "engine/tensor/tensor_type.h"
+#include "engine/graph/ops/traits.h"
+
+// An operator is a struct of attributes, with its `traits` and a shape rule: `infer` gives its
+// outputs' types from its inputs', or fails. Rules ignore layouts, which the backend chooses.
 
 namespace boxcar {
-
-/// An operator is a struct of attributes, with a `kName` and a shape rule: `infer` gives its
-/// outputs' types from its inputs', or fails. Rules ignore layouts, which the backend chooses.
-using Types = std::vector<TensorType>;
 
 /// In an expected shape, an axis of any extent.
 inline constexpr int64_t kAny = -1;
@@ -26,6 +24,11 @@ void expect(std::string_view role, const TensorType& type, const Shape& shape,
 
 /// Fails unless `type` is f32 with at least one axis, and returns the last one's extent.
 int64_t expect_rows(std::string_view role, const TensorType& type);
+
+/// So many multiply-adds for each element of the first output.
+inline double for_each_result(const Types& outputs, int64_t count) {
+  return static_cast<double>(outputs[0].elements()) * static_cast<double>(count);
+}
 
 inline TensorType f32(Shape shape) { return {DType::kF32, std::move(shape)}; }
 inline TensorType i32(Shape shape) { return {DType::kI32, std::move(shape)}; }

@@ -34,24 +34,31 @@ struct Window {
 
 /// x [N, C, H, W] -> [N, C, H', W'].
 struct MaxPool {
-  static constexpr const char* kName = "MaxPool";
   int kernel = 1;
   Window window;
 
+  Traits traits() const {
+    return Traits("MaxPool", {Reads::kMap}, Gives::kMap, Reuses::kNever, Gaps::kYes,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// x [N, C, H, W] -> [N, C, 1, 1].
 struct GlobalAveragePool {
-  static constexpr const char* kName = "GlobalAveragePool";
-
+  Traits traits() const {
+    return Traits("GlobalAveragePool", {Reads::kMap}, Gives::kMap, Reuses::kNever, Gaps::kNo,
+                  Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// x [N, C, h, w], like [*, *, H, W] -> [N, C, H, W]. Only the shape of `like` is read.
 struct ResizeNearest {
-  static constexpr const char* kName = "ResizeNearest";
-
+  Traits traits() const {
+    return Traits("ResizeNearest", {Reads::kMap, Reads::kType}, Gives::kMap, Reuses::kNever,
+                  Gaps::kNo, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 

@@ -4,6 +4,10 @@
 
 namespace boxcar {
 
+double Attention::multiply_adds(const Types& inputs, const Types& outputs) {
+  return for_each_result(outputs, 2 * inputs[1].shape[1]);
+}
+
 Types Attention::infer(const Types& inputs) const {
   expect_inputs(inputs, 3, 4);
   expect("keys", inputs[1], {kAny, kAny, kAny});

@@ -9,9 +9,14 @@ namespace boxcar {
 /// queries [N or 1, Q, C], keys [N, L, C], values [N, L, C], optional counts i32 [N]
 /// -> [N, Q, C]. With counts, image n attends to its first counts[n] keys only.
 struct Attention {
-  static constexpr const char* kName = "Attention";
   int heads = 1;
 
+  static double multiply_adds(const Types& inputs, const Types& outputs);
+  Traits traits() const {
+    return Traits("Attention",
+                  {Reads::kFeatures, Reads::kFeatures, Reads::kFeatures, Reads::kNumbers},
+                  Gives::kPlain, Reuses::kNever, Gaps::kNo, Effort::products(multiply_adds));
+  }
   Types infer(const Types& inputs) const;
 };
 
@@ -21,8 +26,10 @@ struct Attention {
 /// learned row and column embeddings [*, C / 2], without which positions are DETR's sines
 /// -> tokens [N, h * w, C], positions likewise, counts i32 [N]. Unused rows are zero.
 struct ImageTokens {
-  static constexpr const char* kName = "ImageTokens";
-
+  Traits traits() const {
+    return Traits("ImageTokens", {Reads::kFeatures, Reads::kType, Reads::kNumbers}, Gives::kPlain,
+                  Reuses::kNever, Gaps::kNo, Effort::light());
+  }
   Types infer(const Types& inputs) const;
 };
 

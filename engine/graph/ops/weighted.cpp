@@ -4,6 +4,10 @@
 
 namespace boxcar {
 
+double layer_multiply_adds(const Types& inputs, const Types& outputs) {
+  return for_each_result(outputs, inputs[kWeight].elements() / inputs[kWeight].shape[0]);
+}
+
 Types Conv::infer(const Types& inputs) const {
   expect_inputs(inputs, 3, 4);
   expect("input", inputs[kInput], {kAny, kAny, kAny, kAny});
@@ -19,6 +23,12 @@ Types Conv::infer(const Types& inputs) const {
     expect("residual", inputs[kResidual], resizes_residual ? Shape{y[0], y[1], kAny, kAny} : y);
   }
   return {f32(y)};
+}
+
+double ExpandedDepthwise::multiply_adds(const Types& inputs, const Types& outputs) {
+  const int64_t channels = outputs[0].shape[1];
+  const int64_t taps = inputs[kDepthwiseWeight].elements() / channels;
+  return static_cast<double>(inputs[kInput].elements() * channels) + for_each_result(outputs, taps);
 }
 
 Types ExpandedDepthwise::infer(const Types& inputs) const {

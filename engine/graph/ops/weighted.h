@@ -9,9 +9,11 @@ namespace boxcar {
 /// supply the residual and the activation.
 enum WeightedInput : size_t { kInput, kWeight, kBias, kResidual };
 
+/// One for each weight of each result's filter.
+double layer_multiply_adds(const Types& inputs, const Types& outputs);
+
 /// x [N, C, H, W], weight [K, C / groups, h, w], bias [K], optional residual -> [N, K, H', W'].
 struct Conv {
-  static constexpr const char* kName = "Conv";
   Window window;
   int groups = 1;
   Activation activation = Activation::kNone;
@@ -20,6 +22,11 @@ struct Conv {
   /// The residual is added after the activation, as in a YOLO's blocks.
   bool adds_last = false;
 
+  Traits traits() const {
+    return Traits("Conv", {Reads::kFactor, Reads::kParameter, Reads::kParameter, Reads::kFeatures},
+                  Gives::kMap, Reuses::kNever, Gaps::kNo,
+                  Effort::layer(layer_multiply_adds, activation));
+  }
   Types infer(const Types& inputs) const;
 };
 
@@ -28,20 +35,28 @@ struct Conv {
 ///
 /// x, the first's weight and bias, the second's weight and bias -> the second's result.
 struct ExpandedDepthwise {
-  static constexpr const char* kName = "ExpandedDepthwise";
   static constexpr size_t kDepthwiseWeight = 3;
 
   Activation activation = Activation::kNone;  ///< Between the two.
   Conv depthwise;
 
+  static double multiply_adds(const Types& inputs, const Types& outputs);
+  Traits traits() const {
+    return Traits("ExpandedDepthwise", {Reads::kFactor, Reads::kParameter}, Gives::kMap,
+                  Reuses::kNever, Gaps::kNo, Effort::layer(multiply_adds, activation));
+  }
   Types infer(const Types& inputs) const;
 };
 
 /// x [..., C], weight [K, C], bias [K], optional residual -> [..., K].
 struct Linear {
-  static constexpr const char* kName = "Linear";
   Activation activation = Activation::kNone;
 
+  Traits traits() const {
+    return Traits(
+        "Linear", {Reads::kFactor, Reads::kParameter, Reads::kParameter, Reads::kFeatures},
+        Gives::kPlain, Reuses::kNever, Gaps::kNo, Effort::layer(layer_multiply_adds, activation));
+  }
   Types infer(const Types& inputs) const;
 };
 

@@ -147,7 +147,7 @@ TEST_P(OnGpu, HalfPrecisionStoresFeaturesNarrowAndFindsNearlyTheSameBoxes) {
     for (const OperatorInfo& info : narrow.operators(kPadded, 1)) {
       const bool on_boxes = info.op == "Proposals" || info.op == "DecodeBoxes" ||
                             info.op == "Softmax" || info.op == "BatchedNms" ||
-                            info.op == "Sigmoid" || info.op == "SelectQueries";
+                            info.op == "Sigmoid" || info.op == "SelectBoxes";
       EXPECT_FALSE(on_boxes && !info.output.starts_with("f32")) << info.name;
     }
 

@@ -135,14 +135,68 @@ TEST_F(Detection, WithTheBackgroundLastClassesMayShareABoxAndAnEmptyOneTakesAPla
 
 TEST_F(Detection, QueriesAreNeitherSuppressedNorClippedAndIdZeroIsAClass) {
   const std::vector<Tensor> found =
-      check(SelectQueries{3},
-            {floats({1, 3, 4}, {0, 0.5F, 1, 1, 0, 0.5F, 1, 1, 0, 0, 0, 0}),
-             floats({1, 3, 3}, {0.3F, 0.1F, 0.6F, 0.8F, 0.1F, 0.1F, 0.1F, 0.1F, 0.8F}),
-             ints({1, 2}, {10, 20}), floats({1, 1}, {0.2F})},
+      check(SelectBoxes{.classes = 2, .format = BoxFormat::kCxcywh, .fractions = true},
+            {ints({1, 2}, {10, 20}), floats({1, 1}, {0.2F}),
+             floats({1, 3, 4}, {0, 0.5F, 1, 1, 0, 0.5F, 1, 1, 0, 0, 0, 0}),
+             floats({1, 3, 3}, {0.3F, 0.1F, 0.6F, 0.8F, 0.1F, 0.1F, 0.1F, 0.1F, 0.8F})},
             0);
   EXPECT_THAT(list<float>(found[0]), ElementsAre(-10, 0, 10, 10, -10, 0, 10, 10, 0, 0, 0, 0));
   EXPECT_THAT(list<float>(found[1]), ElementsAre(0.8F, 0.3F, 0));
   EXPECT_THAT(list<int32_t>(found[2]), ElementsAre(0, 0, 0));
+  EXPECT_THAT(list<int32_t>(found[kDetectionSources]), ElementsAre(1, 0, 0));
+}
+
+TEST_F(Detection, SourcesGatherWhatBelongsToTheSurvivingRegions) {
+  // The second image has rows 1 to 3. Row 2 covers row 1, and has both classes.
+  const Tensor boxes = floats({4, 1, 4}, {0, 0, 9, 9, 0, 0, 9, 9, 0, 0, 9, 8, 20, 20, 30, 30});
+  const Tensor scores = floats({4, 3}, {0.5F, 0, 0, 0.6F, 0, 0, 0.7F, 0.4F, 0, 0, 0.3F, 0});
+  const Tensor angles = floats({4}, {10, 11, 12, 13});
+  const auto angles_of = [&](const std::vector<Tensor>& found) {
+    return list<float>(check(Gather{}, {angles, found[kDetectionSources]}, 0)[0]);
+  };
+  const std::vector<Tensor> found =
+      check(BatchedNms{.capacity = 3, .background_last = true},
+            {boxes, scores, ints({2}, {1, 3}), floats({2, 1}, {0, 0})}, 0);
+  EXPECT_THAT(angles_of(found), ElementsAre(10, 10, 10, 12, 12, 13));
+  EXPECT_THAT(angles_of(check(NmsAcrossClasses{}, found, 0)), ElementsAre(10, 10, 10, 12, 13, 10));
+}
+
+TEST_F(Detection, SourcesGatherEachImagesOwnRowsWhereABoxCountsForEachClass) {
+  const Tensor boxes = random.boxes({2, 40, 4}, 100);
+  const SelectBoxes op{.scoring = SelectBoxes::Scoring::kEachClass,
+                       .classes = 3,
+                       .nms_threshold = 0.5F,
+                       .capacity = 20};
+  const std::vector<Tensor> found =
+      check(op,
+            {ints({2, 2}, {100, 100, 100, 100}), floats({2, 1}, {0, 0}), boxes,
+             random.uniform({2, 40, 3}, 0, 1)},
+            0);
+  ASSERT_THAT(list<int32_t>(found[3]), ElementsAre(20, 20));
+  const Tensor rows = ints({2, 20, 1}, list<int32_t>(found[kDetectionSources]));
+  EXPECT_TRUE(are_close(check(GatherNd{1}, {boxes, rows}, 0)[0], found[0], 0));
+}
+
+TEST_F(Detection, BestAnchorsPassTheirClassesThresholdsAndAreClipped) {
+  // Two cells, 8 pixels apart, with one anchor and two classes. The best logit's class is barred.
+  const BestAnchors op{.anchors = {{{0, 0, 4, 4}}}, .per_level = 3};
+  const std::vector<Tensor> found = check(
+      op, {Tensor::zeros({1, 3, 8, 16}), ints({1, 2}, {8, 11}), floats({1, 2}, {1, 0.4F}),
+           floats({1, 2, 1, 2}, {9, 9, 0, 2}), floats({1, 4, 1, 2}, {0.5F, 0, 0, 0, 0, 0, 0, 0})});
+  EXPECT_THAT(list<float>(found[0]), ElementsAre(8, 0, 11, 4, 2, 0, 6, 4, 0, 0, 0, 0));
+  EXPECT_THAT(list<float>(found[1]), ElementsAre(testing::FloatEq(0.880797078F), 0.5F, 0));
+  EXPECT_THAT(list<float>(found[2]), ElementsAre(1, 1, -1));
+}
+
+TEST_F(Detection, BestAnchorsOfALevelThatThreadsShareAreTheFirstAmongEquals) {
+  const Tensor logits = random.uniform({1, 273, 60, 71}, -9, 1);
+  for (float& logit : logits.values<float>()) logit = std::round(logit * 2048) / 2048;
+  const BestAnchors op{.anchors = {proposals.anchors[0]}, .per_level = 300};
+  const std::vector<Tensor> found =
+      check_on_cpu({op,
+                    {Tensor::zeros({1, 1, 480, 568}), ints({1, 2}, {480, 568}),
+                     floats({1, 1}, {0.05F}), logits, random.uniform({1, 12, 60, 71})}});
+  EXPECT_THAT(list<float>(found[2]), testing::Each(testing::Ge(0)));
 }
 
 }  // namespace

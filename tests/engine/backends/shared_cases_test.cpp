@@ -14,7 +14,7 @@ TEST_F(SharedCases, HoldOnTheCpu) {
 TEST_F(SharedCases, CoverEveryOperatorThatHasAKernel) {
   std::set<size_t> covered = {Op(If{}).index(), Op(Loop{}).index()};
   for (const Case& test : all_cases()) covered.insert(test.op.index());
-  EXPECT_EQ(covered.size(), std::variant_size_v<Op>);
+  EXPECT_EQ(covered.size(), std::variant_size_v<Operators>);
 }
 
 }  // namespace

@@ -45,6 +45,29 @@ TEST(Graph, ASumThatPromisedOneShapeDoesNotBroadcast) {
   EXPECT_THAT([] { Mul{}.infer({f32({2, 3}), f32({2})}); }, FailsWith("cannot broadcast"));
 }
 
+TEST(Traits, NoneCanBeLeftOut) {
+  using Listed = const Reads(&)[1];
+  EXPECT_TRUE((std::is_constructible_v<Traits, const char*, Listed, Gives, Reuses, Gaps, Effort>));
+  EXPECT_FALSE((std::is_constructible_v<Traits, const char*, Listed, Gives, Reuses, Gaps>));
+  EXPECT_FALSE(std::is_default_constructible_v<Traits>);
+}
+
+TEST(Traits, TheLastInputStandsForAnyFurtherOnes) {
+  const Op op = Slice{};
+  EXPECT_FALSE(shapes_from(op, 0));
+  EXPECT_TRUE(shapes_from(op, 1));
+  EXPECT_TRUE(shapes_from(op, 40));
+}
+
+TEST(Graph, GroupsAndAnchorsMustDivideTheChannels) {
+  const TensorType map = f32({1, 10, 2, 2});
+  const Types norm = {map, f32({10}), f32({10})};
+  EXPECT_THAT([&] { GroupNorm{4}.infer(norm); }, FailsWith("10 channels do not make 4 groups"));
+  const BestAnchors op{.anchors = {std::vector<Box>(3)}};
+  const Types heads = {f32({1, 3, 8, 8}), i32({1, 2}), f32({1, 1}), map, f32({1, 12, 2, 2})};
+  EXPECT_THAT([&] { op.infer(heads); }, FailsWith("10 logits are not those of 3 anchors"));
+}
+
 TEST(Verifier, FindsEachKindOfFault) {
   const auto after = [](void (*damage)(Graph&)) {
     return [damage] {
@@ -67,7 +90,7 @@ TEST(Verifier, FindsEachKindOfFault) {
 
 TEST(Anchors, StrideIsThePaddedSizeOverTheGridOnEachAxis) {
   const Proposals op{.anchors = {{{-8, -8, 8, 8}}}};
-  const Box last = op.anchor(0, 13 * 17 - 1, {1, 3, 800, 1088}, {1, 5, 13, 17});
+  const Box last = op.grid(0, {1, 3, 800, 1088}, {1, 5, 13, 17})[13 * 17 - 1];
   EXPECT_EQ(last.y1, 12 * 61 - 8);
   EXPECT_EQ(last.x1, 16 * 64 - 8);
 }

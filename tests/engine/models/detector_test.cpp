@@ -44,7 +44,7 @@ TEST_P(WholeDetector, GivesEachImageInABatchWhatItGetsAlone) {
 
 TEST_P(WholeDetector, RunsNoHeavyOperatorOnAPlainKernel) {
   for (const OperatorInfo& info : load(GetParam(), make_cpu_backend()).operators(kPadded, 2)) {
-    const bool light = info.op == "ImageTokens" || info.op == "SelectQueries";
+    const bool light = info.op == "ImageTokens";
     EXPECT_EQ(info.kernel == "reference", light) << info.name << " " << info.op;
   }
 }

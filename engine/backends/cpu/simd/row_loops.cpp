@@ -125,8 +125,32 @@ void layer_norm(const float* input, int64_t count, const float* scale, const flo
   });
 }
 
+void column_sums(const float* input, int64_t rows, int64_t count, float* sums, float* squares) {
+  std::fill_n(sums, count, 0.0F);
+  std::fill_n(squares, count, 0.0F);
+  for (int64_t at = count; at < rows * count; at += count) {
+    each_vector(0, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA {
+      const V difference = part.load(input + at + i) - part.load(input + i);
+      part.store(part.load(sums + i) + difference, sums + i);
+      part.store(hn::MulAdd(difference, difference, part.load(squares + i)), squares + i);
+    });
+  }
+}
+
+void normalize_columns(const float* input, int64_t rows, int64_t count, const float* means,
+                       const float* scales, const float* biases, float* output) {
+  for (int64_t at = 0; at < rows * count; at += count) {
+    each_vector(0, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA {
+      const V centred = part.load(input + at + i) - part.load(means + i);
+      part.store(hn::MulAdd(centred, part.load(scales + i), part.load(biases + i)),
+                 output + at + i);
+    });
+  }
+}
+
 RowLoops loops() {
-  return {add, multiply, scale_row, activate_row, exponentials, softmax_of_columns, layer_norm};
+  return {add,        multiply,    scale_row,        activate_row, exponentials, softmax_of_columns,
+          layer_norm, column_sums, normalize_columns};
 }
 
 }  // namespace

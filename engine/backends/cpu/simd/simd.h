@@ -155,6 +155,12 @@ struct RowLoops {
                              float* output);
   void (*layer_norm)(const float* input, int64_t count, const float* scale, const float* bias,
                      float epsilon, float* output);
+  /// Down each of `count` columns: the sum of the differences from the first row, and of their
+  /// squares.
+  void (*column_sums)(const float* input, int64_t rows, int64_t count, float* sums, float* squares);
+  /// (input - mean) * scale + bias, with one of each for each of `count` columns.
+  void (*normalize_columns)(const float* input, int64_t rows, int64_t count, const float* means,
+                            const float* scales, const float* biases, float* output);
 };
 
 /// Boxes with each coordinate side by side. A place without a box is zero, and overlaps nothing.

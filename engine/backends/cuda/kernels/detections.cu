@@ -8,13 +8,13 @@
 namespace boxcar::cuda {
 namespace {
 
-/// Four tensors, from the first of `views`.
 struct Detections {
   explicit Detections(const std::vector<TensorView>& views)
       : boxes(views[0].as<Box>()),
         scores(views[1].as<float>()),
         labels(views[2].as<int32_t>()),
         counts(views[3].as<int32_t>()),
+        sources(views[kDetectionSources].as<int32_t>()),
         capacity(narrow(views[1].dim(1))) {}
 
   __device__ void write(int image, int row, const Entrant& entrant) const {
@@ -22,6 +22,7 @@ struct Detections {
     boxes[at] = entrant.box;
     scores[at] = entrant.score;
     labels[at] = entrant.label;
+    sources[at] = entrant.source;
   }
 
   /// For a whole block: the `total` survivors, less any without area if `drops_empty`, then zeros.
@@ -49,6 +50,7 @@ struct Detections {
   float* scores;
   int32_t* labels;
   int32_t* counts;
+  int32_t* sources;
   int capacity;
 };
 
@@ -90,7 +92,7 @@ struct ClassJob {
     const int row = first_row + index / (classes - 1);
     const int label = index % (classes - 1) + (op.background_last ? 0 : 1);
     return {boxes[row * boxes_per_row + (boxes_per_row == 1 ? 0 : label)],
-            scores[row * classes + label], label, label};
+            scores[row * classes + label], label, label, row};
   }
 
   BatchedNms op;
@@ -142,7 +144,8 @@ struct SuppressAcrossClasses {
   __device__ void operator()(int image, int /*thread*/) const {
     const int first = image * given.capacity;
     const auto source = [&](int i) {
-      return Entrant{given.boxes[first + i], given.scores[first + i], 0, given.labels[first + i]};
+      return Entrant{given.boxes[first + i], given.scores[first + i], 0, given.labels[first + i],
+                     given.sources[first + i]};
     };
     const int total =
         suppress(source, given.counts[image], threshold, given.capacity, kept + first);
@@ -153,52 +156,6 @@ struct SuppressAcrossClasses {
   Detections found;
   float threshold;
   Entrant* kept;
-};
-
-struct QueryJob {
-  /// With its best class, of which the last is none.
-  __device__ Entrant query(int image, int index) const {
-    const int row = image * ranking.length + index;
-    const float* own = scores + row * classes;
-    int best = 0;
-    for (int label = 1; label < classes - 1; ++label) best = own[best] < own[label] ? label : best;
-    const float4 b = boxes[row];
-    const float width = sizes.width(image);
-    const float height = sizes.height(image);
-    return {{(b.x - 0.5F * b.z) * width, (b.y - 0.5F * b.w) * height, (b.x + 0.5F * b.z) * width,
-             (b.y + 0.5F * b.w) * height},
-            own[best],
-            0,
-            best};
-  }
-
-  Ranking ranking;
-  const float4* boxes;
-  const float* scores;
-  ImageSizes sizes;
-  Thresholds thresholds;
-  int classes;
-};
-
-struct RankQuery : QueryJob {
-  __device__ void operator()(int at) const {
-    const int image = at / ranking.length;
-    const Entrant one = query(image, at % ranking.length);
-    ranking.keys[at] =
-        one.score > thresholds(image, one.label) ? key_of(one.score, at % ranking.length) : kNoKey;
-  }
-};
-
-struct WriteQuery : QueryJob {
-  __device__ void operator()(int at) const {
-    const int image = at / found.capacity;
-    const int row = at % found.capacity;
-    const int count = ranking.count(image);
-    found.write(image, row, row < count ? query(image, ranking.index(image, row)) : Entrant());
-    if (row == 0) found.counts[image] = count;
-  }
-
-  Detections found;
 };
 
 struct BoxParts {
@@ -213,8 +170,8 @@ struct BoxParts {
 
 struct BoxJob : BoxParts {
   __device__ Entrant entrant(int image, int place) const {
-    const auto [box, score, label] = scored(image, ranking.index(image, place));
-    return {box, score, label, label};
+    const auto [box, score, label, row] = scored(image, ranking.index(image, place));
+    return {box, score, label, label, row};
   }
 
   host::ScoredBoxes scored;
@@ -310,27 +267,6 @@ void enqueue(const NmsAcrossClasses& op, const Operands& io, Stream& stream) {
   for_each_block(stream, io.inputs[0].dim(0),
                  SuppressAcrossClasses{Detections(io.inputs), Detections(io.outputs),
                                        op.nms_threshold, reinterpret_cast<Entrant*>(io.scratch)});
-}
-
-size_t scratch_bytes(const SelectQueries& op, const Signature& signature) {
-  Scratch scratch;
-  const Ranking ranking(scratch, signature.inputs[1].shape[0], signature.inputs[1].shape[1],
-                        op.capacity);
-  return scratch.bytes;
-}
-
-void enqueue(const SelectQueries& op, const Operands& io, Stream& stream) {
-  const std::vector<TensorView>& in = io.inputs;
-  Scratch scratch(io.scratch);
-  QueryJob job{{scratch, in[1].dim(0), in[1].dim(1), op.capacity},
-               in[0].as<float4>(),
-               in[1].as<float>(),
-               ImageSizes(in[2]),
-               {in[3].as<float>(), in[3].dim(1)},
-               narrow(in[1].dim(2))};
-  for_each(stream, job.ranking.size(), RankQuery{job});
-  job.ranking.sort(stream);
-  for_each(stream, io.outputs[1].type.elements(), WriteQuery{job, Detections(io.outputs)});
 }
 
 }  // namespace boxcar::cuda

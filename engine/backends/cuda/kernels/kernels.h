@@ -6,8 +6,8 @@
 #include "engine/graph/op.h"
 
 // Our own kernels. Each of these enqueues one or a few, and returns. Unless it says otherwise, it
-// takes tensors in any layout and precision, and computes in float32. takes_parts() says
-// whose tensors may also have gaps.
+// takes tensors in any layout and precision, and computes in float32. The operator's traits
+// say whether they may also have gaps.
 
 namespace boxcar::cuda {
 
@@ -46,46 +46,39 @@ void enqueue(const ScatterNd& op, const Operands& io, Stream& stream);
 
 // Maps are channels-last, and boxes are whole floats.
 void enqueue(const GlobalAveragePool& op, const Operands& io, Stream& stream);
+void enqueue(const GroupNorm& op, const Operands& io, Stream& stream);
 void enqueue(const IndexedRoiAlign& op, const Operands& io, Stream& stream);
 void enqueue(const MaxPool& op, const Operands& io, Stream& stream);
 void enqueue(const Pool& op, const Operands& io, Stream& stream);
 void enqueue(const ResizeNearest& op, const Operands& io, Stream& stream);
 void enqueue(const RoiAlign& op, const Operands& io, Stream& stream);
 
-/// All is plain.
-void enqueue(const LayerNorm& op, const Operands& io, Stream& stream);
-
 // All is plain and whole, and a TopK's values are f32.
 void enqueue(const CumSum& op, const Operands& io, Stream& stream);
 void enqueue(const DecodeBoxes& op, const Operands& io, Stream& stream);
+void enqueue(const LayerNorm& op, const Operands& io, Stream& stream);
 void enqueue(const NmsAcrossClasses& op, const Operands& io, Stream& stream);
 void enqueue(const NonMaxSuppression& op, const Operands& io, Stream& stream);
 void enqueue(const SelectBoxes& op, const Operands& io, Stream& stream);
-void enqueue(const SelectQueries& op, const Operands& io, Stream& stream);
 void enqueue(const TopK& op, const Operands& io, Stream& stream);
 /// No image has more than `most_regions`.
 void enqueue(const BatchedNms& op, int64_t most_regions, const Operands& io, Stream& stream);
 
-/// `anchors` has the levels' end to end, on the device.
+// `anchors` has the levels' end to end, on the device.
+void enqueue(const BestAnchors& op, const Box* anchors, const Operands& io, Stream& stream);
 void enqueue(const Proposals& op, const Box* anchors, const Operands& io, Stream& stream);
 
 // The others need none.
 size_t scratch_bytes(const BatchedNms& op, int64_t most_regions, const Signature& signature);
+size_t scratch_bytes(const BestAnchors& op, const Signature& signature);
+size_t scratch_bytes(const GroupNorm& op, const Signature& signature);
 size_t scratch_bytes(const NmsAcrossClasses& op, const Signature& signature);
 size_t scratch_bytes(const NonMaxSuppression& op, const Signature& signature);
 size_t scratch_bytes(const Proposals& op, const Signature& signature);
 size_t scratch_bytes(const ScatterElements& op, const Signature& signature);
 size_t scratch_bytes(const ScatterNd& op, const Signature& signature);
 size_t scratch_bytes(const SelectBoxes& op, const Signature& signature);
-size_t scratch_bytes(const SelectQueries& op, const Signature& signature);
 size_t scratch_bytes(const TopK& op, const Signature& signature);
-
-/// Whether that operand of the operator's kernel may be a part of a larger tensor.
-inline bool takes_parts(const Op& op, const Part& part) {
-  if (is_any_of<SelectBoxes>(op)) return !part.is_output && part.index >= SelectBoxes::kBoxes;
-  return is_any_of<Activate, Add, Binary, Cast, Compare, Concat, GridSample, Interpolate, MaxPool,
-                   Mul, Pool, ScaledAttention, Slice, Softmax, Split, Transpose, Where>(op);
-}
 
 /// Whether attention with these queries, keys and values runs on the tensor cores.
 bool attends_on_tensor_cores(const Attention& op, const Types& inputs);

@@ -11,15 +11,13 @@ namespace {
 struct Level {
   Maps head;
   int logits = 0;  ///< Of one image.
-  const Box* anchors = nullptr;
-  int per_cell = 1;
-  int down = 0;  ///< Pixels from cell to cell.
-  int across = 0;
+  AnchorGrid anchors;
 
   /// Channel `first`, plus `step` for each anchor of the cell before this one.
   __device__ float at(int image, int index, int first, int step) const {
-    const int cell = index / per_cell;
-    return head(image, first + index % per_cell * step, cell / head.width, cell % head.width);
+    const int cell = index / anchors.per_cell;
+    return head(image, first + index % anchors.per_cell * step, cell / head.width,
+                cell % head.width);
   }
 };
 
@@ -80,16 +78,9 @@ struct SuppressLevel {
   }
 
   __device__ Entrant entrant(const Level& level, int image, int index) const {
-    const int cell = index / level.per_cell;
-    const int top = cell / level.head.width * level.down;
-    const int left = cell % level.head.width * level.across;
-    const auto y = static_cast<float>(top);
-    const auto x = static_cast<float>(left);
-    const Box shape = level.anchors[index % level.per_cell];
-    const auto delta = [&](int i) { return level.at(image, index, level.per_cell + i, 4); };
-    const Box box = coder.decode({shape.x1 + x, shape.y1 + y, shape.x2 + x, shape.y2 + y},
-                                 {delta(0), delta(1), delta(2), delta(3)}, sizes.height(image),
-                                 sizes.width(image));
+    const auto delta = [&](int i) { return level.at(image, index, level.anchors.per_cell + i, 4); };
+    const Box box = coder.decode(level.anchors[index], {delta(0), delta(1), delta(2), delta(3)},
+                                 sizes.height(image), sizes.width(image));
     const float score = activate(objectness, level.at(image, index, 0, 1));
     return {box, score, box.at_least(smallest_side) && score >= score_threshold ? 0 : -1};
   }
@@ -143,11 +134,9 @@ void enqueue(const Proposals& op, const Box* anchors, const Operands& io, Stream
     const TensorView& head = io.inputs[Proposals::kFirstLevel + i];
     Level& level = parts.levels[i];
     level.head = head;
-    level.anchors = anchors;
-    level.per_cell = narrow(std::ssize(op.anchors[i]));
-    level.down = narrow(op.stride(i, 2, images, head.shape()));
-    level.across = narrow(op.stride(i, 3, images, head.shape()));
-    anchors += level.per_cell;
+    level.anchors = op.grid(i, images, head.shape());
+    level.anchors.at_origin = anchors;
+    anchors += level.anchors.per_cell;
   }
   for_each(stream, parts.logits.size(), RankLogit{parts});
   parts.logits.sort(stream);

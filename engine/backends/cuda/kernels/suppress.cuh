@@ -10,6 +10,7 @@ struct alignas(16) Entrant {
   float score = 0;
   int group = -1;  ///< Only boxes of one group suppress each other. With none, it takes no part.
   int label = 0;
+  int source = 0;  ///< The row of the input that it came from.
 };
 
 inline constexpr int kSuppressThreads = 1024;
