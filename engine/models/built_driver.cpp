@@ -11,12 +11,13 @@ class BuiltDriver final : public GraphDriver {
     return {{images, 3, padded.height, padded.width}, {images, 2}, {images, classes_ + 1}};
   }
 
-  std::vector<std::vector<Detection>> detect(const CompiledModel& model, const DetectorBatch& batch,
-                                             const Detector::FillImage& fill, Arena& arena,
-                                             Profiler* profiler) const override {
+  std::vector<Detections> detect(const CompiledModel& model, const DetectorBatch& batch,
+                                 const Detector::FillImage& fill, Arena& arena,
+                                 Profiler* profiler) const override {
     const auto plan =
         model.plan(input_shapes(std::ssize(batch.images), batch.padded), batch.threads);
-    return unpack_detections(execute(model, *plan, built_inputs(batch, fill), arena, profiler));
+    return Detections::from_outputs(
+        execute(model, *plan, built_inputs(batch, fill), arena, profiler));
   }
 
  private:
@@ -24,21 +25,6 @@ class BuiltDriver final : public GraphDriver {
 };
 
 }  // namespace
-
-std::vector<std::vector<Detection>> unpack_detections(const std::vector<Tensor>& outputs) {
-  std::vector<std::vector<Detection>> images;
-  for (const int32_t count : outputs[3].values<int32_t>()) {
-    const int64_t first = std::ssize(images) * outputs[1].dim(1);
-    std::vector<Detection>& found = images.emplace_back();
-    for (int64_t i = first; i < first + count; ++i) {
-      const float* box = outputs[0].as<float>() + 4 * i;
-      found.push_back({{box[0], box[1], box[2], box[3]},
-                       outputs[1].as<float>()[i],
-                       outputs[2].as<int32_t>()[i]});
-    }
-  }
-  return images;
-}
 
 WriteInput write_sizes(std::span<const DetectorBatch::Image> images) {
   return [images](const TensorView& view) {

@@ -11,9 +11,8 @@ std::unique_ptr<const GraphDriver> make_built_driver(int64_t classes);
 /// Writers for such a graph's inputs, which refer to both arguments.
 std::vector<WriteInput> built_inputs(const DetectorBatch& batch, const Detector::FillImage& fill);
 
-// What every graph's selecting operators take, and give.
+// What every graph's selecting operators take.
 WriteInput write_sizes(std::span<const DetectorBatch::Image> images);
 WriteInput write_thresholds(std::span<const DetectorBatch::Image> images);
-std::vector<std::vector<Detection>> unpack_detections(const std::vector<Tensor>& outputs);
 
 }  // namespace boxcar

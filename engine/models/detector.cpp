@@ -36,9 +36,8 @@ void Detector::fill_with_noise(InputImage /*image*/, Queue& queue, const TensorV
   });
 }
 
-std::vector<std::vector<Detection>> Detector::detect(const DetectorBatch& batch,
-                                                     const FillImage& fill, Arena& arena,
-                                                     Profiler* profiler) const {
+std::vector<Detections> Detector::detect(const DetectorBatch& batch, const FillImage& fill,
+                                         Arena& arena, Profiler* profiler) const {
   if (batch.images.empty()) return {};
   return driver_->detect(*model_, batch, fill, arena, profiler);
 }

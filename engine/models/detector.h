@@ -1,12 +1,12 @@
 #pragma once
 
-#include <array>
 #include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
 #include "engine/input/input_spec.h"
+#include "engine/models/detections.h"
 #include "engine/models/settings/settings.h"
 #include "engine/runtime/arena.h"
 #include "engine/runtime/profiler.h"
@@ -40,12 +40,6 @@ struct DetectorInfo {
   int first_label_id = 0;  ///< 1 where 0 is a background that is never reported.
   /// False for an imported graph, which may take only the sizes that its preprocessing gives.
   bool takes_any_size = true;
-};
-
-struct Detection {
-  std::array<float, 4> box{};  ///< x1, y1, x2, y2.
-  float score = 0;
-  int label_id = 0;
 };
 
 /// Images that share a padded size.
@@ -92,8 +86,8 @@ class Detector {
   static void fill_with_noise(InputImage image, Queue& queue, const TensorView& input);
 
   /// Each image's detections, best first, in pixels of its `size`.
-  std::vector<std::vector<Detection>> detect(const DetectorBatch& batch, const FillImage& fill,
-                                             Arena& arena, Profiler* profiler = nullptr) const;
+  std::vector<Detections> detect(const DetectorBatch& batch, const FillImage& fill, Arena& arena,
+                                 Profiler* profiler = nullptr) const;
 
   /// The arena that a batch needs. Takes about a millisecond for a new shape, and fails if the
   /// model cannot take that size.

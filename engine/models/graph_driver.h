@@ -24,10 +24,9 @@ class GraphDriver {
   virtual std::vector<Shape> input_shapes(int64_t images, Size padded) const = 0;
 
   /// As Detector::detect.
-  virtual std::vector<std::vector<Detection>> detect(const CompiledModel& model,
-                                                     const DetectorBatch& batch,
-                                                     const Detector::FillImage& fill, Arena& arena,
-                                                     Profiler* profiler) const = 0;
+  virtual std::vector<Detections> detect(const CompiledModel& model, const DetectorBatch& batch,
+                                         const Detector::FillImage& fill, Arena& arena,
+                                         Profiler* profiler) const = 0;
 };
 
 }  // namespace boxcar

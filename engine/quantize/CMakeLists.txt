@@ -1,1 +1,1 @@
-boxcar_library(boxcar_quantize USES boxcar_models)
+boxcar_library(boxcar_quantize USES boxcar_evaluation boxcar_models)

@@ -21,13 +21,12 @@ cv::Scalar color_of(int label_id) {
 }
 
 /// The font has only ASCII: any other character shows as one question mark.
-std::string caption_of(const LabelledBox& box) {
+std::string caption_of(const std::string& label, float score) {
   std::string text;
-  for (const unsigned char c : box.label) {
-    const bool continues = c >= 0x80 && c < 0xC0;
-    if (!continues && text.size() < kLongestLabel) text += c >= ' ' && c <= '~' ? c : '?';
+  for (const char32_t letter : from_utf8(valid_utf8(label)).substr(0, kLongestLabel)) {
+    text += letter >= ' ' && letter <= '~' ? static_cast<char>(letter) : '?';
   }
-  return cat(text, text.empty() ? "" : " ", std::lround(box.score * 100), '%');
+  return cat(text, text.empty() ? "" : " ", std::lround(score * 100), '%');
 }
 
 cv::Point pixel_at(float x, float y, Size size) {
@@ -39,7 +38,8 @@ cv::Point pixel_at(float x, float y, Size size) {
 
 }  // namespace
 
-void draw_boxes(Image& image, std::span<const LabelledBox> boxes) {
+void draw_boxes(Image& image, std::span<const Corners> boxes, std::span<const float> scores,
+                std::span<const int32_t> label_ids, std::span<const std::string> labels) {
   const Size size = image.size();
   cv::Mat canvas(size.height, size.width, CV_8UC3, image.data());
   // Lines and text keep their share of the picture, as it will be shrunk to fit a screen.
@@ -49,20 +49,20 @@ void draw_boxes(Image& image, std::span<const LabelledBox> boxes) {
   const double font_scale = 0.45 * zoom;
 
   // Every outline goes first, so that none crosses a caption.
-  for (auto box = boxes.rbegin(); box != boxes.rend(); ++box) {
-    cv::rectangle(canvas, pixel_at(box->box[0], box->box[1], size),
-                  pixel_at(box->box[2], box->box[3], size), color_of(box->label_id), line);
+  for (size_t i = boxes.size(); i-- > 0;) {
+    cv::rectangle(canvas, pixel_at(boxes[i][0], boxes[i][1], size),
+                  pixel_at(boxes[i][2], boxes[i][3], size), color_of(label_ids[i]), line);
   }
-  for (auto box = boxes.rbegin(); box != boxes.rend(); ++box) {
-    const std::string caption = caption_of(*box);
+  for (size_t i = boxes.size(); i-- > 0;) {
+    const std::string caption = caption_of(labels[i], scores[i]);
     int descent = 0;
     const cv::Size text = cv::getTextSize(caption, kFont, font_scale, stroke, &descent);
     const cv::Size tag(text.width + 2 * line, text.height + descent + line);
     // Above the box where there is room, else inside it.
-    cv::Point corner = pixel_at(box->box[0], box->box[1], size);
+    cv::Point corner = pixel_at(boxes[i][0], boxes[i][1], size);
     corner.x = std::max(std::min(corner.x - line / 2, size.width - tag.width), 0);
     if (corner.y >= tag.height) corner.y -= tag.height;
-    cv::rectangle(canvas, cv::Rect(corner, tag), color_of(box->label_id), cv::FILLED);
+    cv::rectangle(canvas, cv::Rect(corner, tag), color_of(label_ids[i]), cv::FILLED);
     cv::putText(canvas, caption, corner + cv::Point(line, text.height + line), kFont, font_scale,
                 cv::Scalar::all(0), stroke, cv::LINE_AA);
   }

@@ -1,21 +1,17 @@
 #pragma once
 
-#include <array>
+#include <cstdint>
 #include <span>
 #include <string>
 
+#include "engine/input/way_back.h"
 #include "preprocessing/device/image.h"
 
 namespace boxcar {
 
-struct LabelledBox {
-  std::array<float, 4> box{};  ///< x1, y1, x2, y2; may reach outside the image.
-  float score = 0;
-  int label_id = 0;  ///< Chooses the colour.
-  std::string label;
-};
-
-/// Draws on the image's own pixels. `boxes` come best first, and the best end up on top.
-void draw_boxes(Image& image, std::span<const LabelledBox> boxes);
+/// Draws on the image's own pixels. The columns are equally long and best first, and the best end
+/// up on top. A box may reach outside the image, and its label id chooses its colour.
+void draw_boxes(Image& image, std::span<const Corners> boxes, std::span<const float> scores,
+                std::span<const int32_t> label_ids, std::span<const std::string> labels);
 
 }  // namespace boxcar

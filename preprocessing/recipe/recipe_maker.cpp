@@ -28,12 +28,12 @@ int centered_start(int input, int window) {
 }
 
 /// The ratio is rounded to float32, as in torchvision's resize_boxes().
-StepBack undo_resize(Size input, Size output) {
-  return {.across = static_cast<float>(input.width) / static_cast<float>(output.width),
-          .down = static_cast<float>(input.height) / static_cast<float>(output.height)};
+Affine undo_resize(Size input, Size output) {
+  return {.scale_x = static_cast<float>(input.width) / static_cast<float>(output.width),
+          .scale_y = static_cast<float>(input.height) / static_cast<float>(output.height)};
 }
 
-StepBack undo_window(const Cutout& window) {
+Affine undo_window(const Cutout& window) {
   return {static_cast<float>(window.left), static_cast<float>(window.top)};
 }
 
@@ -64,7 +64,8 @@ class StepList {
   /// Whether any pixel lies outside the original.
   bool padded() const { return padded_; }
   std::vector<RecipeStep> take() { return std::move(steps_); }
-  std::vector<StepBack>& way_back() { return way_back_; }
+  /// From the result of the steps so far to the original.
+  Affine& way_back() { return way_back_; }
 
   void operator()(const ResizeTransform& step) { resize(step.filter, v2_resize_size(step, size_)); }
 
@@ -105,7 +106,7 @@ class StepList {
         filter.interpolation == Interpolation::kBicubic) {
       return opencv_cubic(size);
     }
-    way_back_.push_back(undo_resize(size_, size));
+    way_back_ = way_back_.after(undo_resize(size_, size));
     size_ = size;
     auto place = steps_.end();
     while (place != steps_.begin() && is_affine(place[-1])) (--place)->size = size;
@@ -117,7 +118,7 @@ class StepList {
     padded_ = padded_ || window.left < 0 || window.top < 0 ||
               window.left + size.width > size_.width || window.top + size.height > size_.height;
     size_ = size;
-    way_back_.push_back(undo_window(window));
+    way_back_ = way_back_.after(undo_window(window));
     add(window);
   }
 
@@ -135,7 +136,7 @@ class StepList {
   void add(const RecipeStep::Operation& operation) { steps_.push_back({operation, size_, dtype_}); }
 
   std::vector<RecipeStep> steps_;
-  std::vector<StepBack> way_back_;
+  Affine way_back_;
   Size size_;
   DType dtype_ = DType::kU8;
   bool scaled_ = false;
@@ -219,13 +220,12 @@ Size add_corner_steps(const InputSpec& spec, Resize filter, StepList& steps) {
   const double scale = std::min(frame.height / static_cast<double>(image.height),
                                 frame.width / static_cast<double>(image.width));
   const auto side = [&](int length) { return std::max(static_cast<int>(length * scale), 1); };
-  std::vector<StepBack> way_back = steps.way_back();
   const auto back = static_cast<float>(1 / scale);
-  way_back.push_back({.across = back, .down = back});
+  const Affine way_back = steps.way_back().after({.scale_x = back, .scale_y = back});
   steps.resize(filter, {side(image.height), side(image.width)});
   steps.window(bordered({}, spec, steps), frame);
   add_rescaling(spec, steps);
-  steps.way_back() = std::move(way_back);
+  steps.way_back() = way_back;
   return frame;
 }
 
@@ -244,15 +244,15 @@ Size add_letterbox_steps(const InputSpec& spec, Resize filter, StepList& steps) 
   }
   // scale_boxes() works the placement out anew from the outer size. Where that is less than
   // fixed_size, it can be a pixel off from the true one.
-  std::vector<StepBack> way_back = steps.way_back();
   const Size supposed = letterbox_size(outer, image);
-  way_back.push_back(undo_resize(image, supposed));
-  way_back.push_back(undo_window(centered(supposed, outer)));
+  const Affine way_back = steps.way_back()
+                              .after(undo_resize(image, supposed))
+                              .after(undo_window(centered(supposed, outer)));
 
   steps.resize(filter, inner);
   steps.window(bordered(centered(inner, outer), spec, steps), outer);
   add_rescaling(spec, steps);
-  steps.way_back() = std::move(way_back);
+  steps.way_back() = way_back;
   return outer;
 }
 
@@ -332,23 +332,23 @@ Recipe RecipeMaker::make(Size image) const {
       recipe.padded = add_torchvision_steps(spec_, steps);
       // Faster R-CNN clips to its own input, which lies within the original unless a step padded
       // it.
-      recipe.clip_boxes = steps.padded();
+      if (steps.padded()) recipe.way_back.clip_to = image;
       break;
     case InputSpec::Framework::kTransformers:
       recipe.padded = add_transformers_steps(spec_, filter_, steps);
       break;
     case InputSpec::Framework::kDetectron2:
       recipe.padded = add_detectron2_steps(spec_, filter_, steps);
-      recipe.clip_boxes = true;
+      recipe.way_back.clip_to = image;
       break;
     case InputSpec::Framework::kLetterbox:
       recipe.padded = spec_.top_left ? add_corner_steps(spec_, filter_, steps)
                                      : add_letterbox_steps(spec_, filter_, steps);
-      recipe.clip_boxes = true;
+      recipe.way_back.clip_to = image;
       break;
   }
   recipe.size = steps.size();
-  recipe.way_back = std::move(steps.way_back());
+  recipe.way_back.affine = steps.way_back();
   recipe.steps = steps.take();
   recipe.scratch_bytes = scratch_bytes(recipe);
   return recipe;

@@ -4,7 +4,6 @@
 #include <random>
 
 #include "engine/base/ascii.h"
-#include "server/base/json_text.h"
 #include "server/base/parsing.h"
 
 namespace boxcar {
@@ -52,7 +51,7 @@ CallRecord::CallRecord(const char* protocol, std::string peer, std::string_view 
 LogFields CallRecord::fields() const {
   LogFields fields;
   const auto add = [&](const char* name, std::string_view value) {
-    if (!value.empty()) fields.emplace_back(name, json_string(value));
+    if (!value.empty()) fields.emplace_back(name, std::string(value));
   };
   add("request_id", request_id);
   add("trace_id", trace_id);

@@ -7,15 +7,28 @@
 
 #include <atomic>
 #include <memory>
+#include <nlohmann/json.hpp>
 #include <thread>
 
-#include "server/base/json_text.h"
+#include "server/base/json.h"
 
 namespace boxcar {
 namespace {
 
 constexpr size_t kLinesQueued = 4096;
 constexpr Seconds kLongestFlush{1};
+
+Json to_json(const LogValue& value) {
+  return std::visit([](const auto& held) { return Json(held); }, value);
+}
+
+/// Without the braces, since the sink's pattern puts the time and the level first.
+std::string json_members(std::string_view message, const LogFields& fields) {
+  Json object = {{"message", message}};
+  for (const auto& [name, value] : fields) object[name] = to_json(value);
+  const std::string text = json_text(object);
+  return text.substr(1, text.size() - 2);
+}
 
 /// Never destroyed, since its thread may be stuck on a pipe that nobody reads.
 struct Log {
@@ -37,9 +50,10 @@ struct Log {
   spdlog::logger& usual() { return never_waits ? queued() : direct; }
 
   std::string line(std::string_view message, const LogFields& fields = {}) const {
-    std::string text = json ? R"("message":)" + json_string(message) : std::string(message);
+    if (json) return json_members(message, fields);
+    std::string text(message);
     for (const auto& [name, value] : fields) {
-      text.append(json ? ",\"" : " ").append(name).append(json ? "\":" : "=").append(value);
+      text.append(" ").append(name).append("=").append(json_text(to_json(value)));
     }
     return text;
   }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <variant>
 #include <vector>
 
 // The log goes to standard error, since standard output is for results. These keep spdlog's headers
@@ -23,8 +25,8 @@ void log_warning(std::string_view message);
 void log_error(std::string_view message);
 
 enum class LogLevel { kInfo, kWarning, kError };
-/// Each a name, and a value in JSON.
-using LogFields = std::vector<std::pair<const char*, std::string>>;
+using LogValue = std::variant<std::string, int64_t, float>;
+using LogFields = std::vector<std::pair<const char*, LogValue>>;
 
 /// For lines that clients cause. It never waits: if the log's reader falls far behind, the oldest
 /// of these lines are dropped.

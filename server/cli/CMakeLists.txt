@@ -1,11 +1,9 @@
 find_package(CLI11 REQUIRED)
 find_package(CURL REQUIRED)
-find_package(ZLIB REQUIRED)
 
 boxcar_library(boxcar_cli RECURSE
-  USES boxcar_devices boxcar_grpc boxcar_http boxcar_pipeline boxcar_quantize boxcar_repository
-       boxcar_draw
-  PRIVATE boxcar_proto CLI11::CLI11 CURL::libcurl ZLIB::ZLIB)
+  USES boxcar_draw boxcar_grpc boxcar_http boxcar_server_quantize
+  PRIVATE boxcar_proto CLI11::CLI11 CURL::libcurl)
 set_source_files_properties(command_line.cpp PROPERTIES
   COMPILE_DEFINITIONS "BOXCAR_VERSION=\"${PROJECT_VERSION}\"")
 

@@ -1,10 +1,11 @@
 #include <fstream>
 
+#include "server/base/progress.h"
 #include "server/cli/bench_report.h"
 #include "server/cli/commands.h"
-#include "server/cli/files.h"
-#include "server/cli/progress.h"
+#include "server/cli/json_reports.h"
 #include "server/cli/shared_flags.h"
+#include "server/files/files.h"
 #include "server/pipeline/pipeline.h"
 
 namespace boxcar {
@@ -48,13 +49,13 @@ int bench(BenchOptions options) {
   }
 
   const TimePoint start = steady_now();
-  const ModelHandle model = load_model(resolve_model(options.model), options.loading);
+  const ModelHandle model = load_detector(resolve_model(options.model), options.loading);
   options.pipeline.threads = thread_count(options.loading);
   options.pipeline.warm_up = false;
   Pipeline pipeline(options.pipeline);
   pipeline.start({model});
   BenchReport report{.model = model,
-                     .instruction_set = model->device->hardware,
+                     .instruction_set = model->device().hardware,
                      .threads = options.pipeline.threads,
                      .images = images.size(),
                      .runs = options.runs,
@@ -92,7 +93,7 @@ Command bench_command() {
   return {
       .name = "bench",
       .summary = "Time a model, and see where the time goes",
-      .details = std::string(kModelHelp) + kDetails,
+      .details = cat(kModelHelp, kDetails),
       .groups = {{"Options",
                   {required(text_flag("MODEL", "", options->model, "The model to time")),
                    required(list_flag("IMAGE", "", options->images,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
@@ -23,7 +24,33 @@ struct BenchReport {
   size_t peak_memory = 0;
 };
 
+struct TimedStage {
+  const char* name;
+  Seconds Timings::*time;
+};
+
+inline constexpr std::array<TimedStage, 5> kTimedStages = {
+    {{"queue", &Timings::queue},
+     {"decode", &Timings::decode},
+     {"preprocess", &Timings::preprocess},
+     {"inference", &Timings::inference},
+     {"postprocess", &Timings::postprocess}}};
+
+/// Interpolates between the two nearest samples.
+double quantile_ms(const BenchReport& report, double share,
+                   Seconds Timings::*stage = &Timings::total);
+
+/// The mean for one image, of one operator or of several.
+struct OperatorCost {
+  void add(const OperatorProfile& profile, const BenchReport& report);
+  double gmac_per_second() const { return ms > 0 ? gmac / ms * 1000 : 0; }
+
+  double ms = 0;
+  double gmac = 0;
+  double gmac_done = 0;
+  int operators = 0;
+};
+
 std::string to_text(const BenchReport& report);
-std::string to_json(const BenchReport& report);
 
 }  // namespace boxcar

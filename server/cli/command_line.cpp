@@ -11,7 +11,7 @@
 
 #include "engine/base/error.h"
 #include "server/base/log.h"
-#include "server/cli/progress.h"
+#include "server/base/progress.h"
 
 namespace boxcar {
 namespace {

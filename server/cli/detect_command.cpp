@@ -6,13 +6,15 @@
 #include <set>
 #include <utility>
 
+#include "engine/evaluation/category_match.h"
 #include "server/base/log.h"
-#include "server/cli/category_match.h"
 #include "server/cli/commands.h"
-#include "server/cli/detect_files.h"
-#include "server/cli/files.h"
+#include "server/cli/json_reports.h"
 #include "server/cli/pictures.h"
+#include "server/cli/remote_service.h"
 #include "server/cli/shared_flags.h"
+#include "server/files/detect_files.h"
+#include "server/files/files.h"
 #include "server/pipeline/reply_json.h"
 
 namespace boxcar {
@@ -31,7 +33,7 @@ struct DetectOptions {
   std::vector<std::string> images;
   std::string model;
   RemoteOptions remote;
-  std::optional<float> threshold;
+  RequestOptions request;
   std::string draw;
   std::string format = "jsonl";
   ModelOptions loading;
@@ -91,14 +93,13 @@ class CocoPrinter {
   void add(size_t index, const Reply& reply) {
     if (reply.error) return log_error(cat(quote(files_[index]), ": ", reply.error->what()));
     std::string text;
-    for (const LabelledDetection& found : reply.detections) {
-      const auto& [x1, y1, x2, y2] = found.box;
-      const auto label = static_cast<size_t>(found.label_id);
+    const Detections& found = reply.detections;
+    for (size_t i = 0; i < found.size(); ++i) {
+      const auto label = static_cast<size_t>(found.label_ids[i]);
       const size_t category = label < categories_.size() ? categories_[label] : label;
-      text += cat(std::exchange(begun_, true) ? ",\n" : "[\n", R"({"image_id":)", ids_[index],
-                  R"(,"file_name":)", json_string(files_[index]), R"(,"category_id":)", category,
-                  R"(,"bbox":[)", json_number(x1), ",", json_number(y1), ",", json_number(x2 - x1),
-                  ",", json_number(y2 - y1), R"(],"score":)", json_number(found.score), "}");
+      text += std::exchange(begun_, true) ? ",\n" : "[\n";
+      text += coco_result_json(ids_[index], files_[index],
+                               {category, to_coco_box(found.boxes[i]), found.scores[i]});
     }
     print(text);
   }
@@ -120,11 +121,11 @@ int detect(const DetectOptions& options) {
       });
   const std::unique_ptr<ImageService> service =
       options.remote.address.empty()
-          ? local_service(load_model(resolve_model(options.model), options.loading),
-                          options.loading, options.pipeline)
+          ? local_service(load_detector(resolve_model(options.model), options.loading),
+                          options.loading.threads, options.pipeline)
           : remote_service(options.remote);
 
-  DetectFilesOptions sending{options.threshold, options.pipeline.max_image_bytes};
+  DetectFilesOptions sending{options.request, options.pipeline.max_image_bytes};
   if (!options.draw.empty()) {
     sending.also =
         std::bind_front(&Pictures::write, Pictures(options.draw, files, service->decoding()));
@@ -143,6 +144,25 @@ int detect(const DetectOptions& options) {
   return failed > 0 ? kExitFailure : 0;
 }
 
+FlagGroup main_flags(DetectOptions& options) {
+  std::vector<Flag> flags = {
+      required(
+          list_flag("IMAGE", "", options.images, "Image files, and folders to search for them")),
+      text_flag("--model", "MODEL", options.model, "Load this model and run it here"),
+      text_flag("--server", "HOST:PORT", options.remote.address,
+                "Or send the images to this server's gRPC port"),
+      text_flag("--name", "NAME", options.remote.model,
+                "Which of the server's models, if it has several")};
+  for (const RequestOption& option : request_options()) {
+    if (option.flag_help != nullptr) flags.push_back(option_flag(option, options.request));
+  }
+  flags.push_back(text_flag("--draw", "DIR", options.draw,
+                            "Write pictures with labelled boxes to this folder"));
+  flags.push_back(text_flag("--format", "jsonl|coco", options.format,
+                            "A line for each image, or COCO's results format"));
+  return {"Options", std::move(flags)};
+}
+
 FlagGroup connection_flags(RemoteOptions& options) {
   return {"With --server",
           {switch_flag("--tls", options.tls, "Use TLS, and trust the system's certificates"),
@@ -158,27 +178,12 @@ FlagGroup connection_flags(RemoteOptions& options) {
 
 Command detect_command() {
   const auto options = std::make_shared<DetectOptions>();
-  return {
-      .name = "detect",
-      .summary = "Find objects in images, here or on a server",
-      .details = std::string(kModelHelp) + kDetails,
-      .groups = {{"Options",
-                  {required(list_flag("IMAGE", "", options->images,
-                                      "Image files, and folders to search for them")),
-                   text_flag("--model", "MODEL", options->model, "Load this model and run it here"),
-                   text_flag("--server", "HOST:PORT", options->remote.address,
-                             "Or send the images to this server's gRPC port"),
-                   text_flag("--name", "NAME", options->remote.model,
-                             "Which of the server's models, if it has several"),
-                   threshold_flag(options->threshold),
-                   text_flag("--draw", "DIR", options->draw,
-                             "Write pictures with labelled boxes to this folder"),
-                   text_flag("--format", "jsonl|coco", options->format,
-                             "A line for each image, or COCO's results format")}},
-                 connection_flags(options->remote),
-                 model_flags(options->loading),
-                 limit_flags(options->pipeline)},
-      .run = [options] { return detect(*options); }};
+  return {.name = "detect",
+          .summary = "Find objects in images, here or on a server",
+          .details = cat(kModelHelp, kDetails),
+          .groups = {main_flags(*options), connection_flags(options->remote),
+                     model_flags(options->loading), limit_flags(options->pipeline)},
+          .run = [options] { return detect(*options); }};
 }
 
 }  // namespace boxcar

@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "server/cli/commands.h"
-#include "server/cli/files.h"
+#include "server/files/files.h"
 
 namespace boxcar {
 namespace {

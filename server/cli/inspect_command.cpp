@@ -2,11 +2,11 @@
 #include <map>
 #include <set>
 
+#include "server/base/json.h"
+#include "server/base/table.h"
 #include "server/cli/commands.h"
-#include "server/cli/files.h"
-#include "server/cli/json_object.h"
 #include "server/cli/shared_flags.h"
-#include "server/cli/table.h"
+#include "server/files/files.h"
 
 namespace boxcar {
 namespace {
@@ -30,7 +30,7 @@ struct InspectOptions {
 
 std::string to_string(Size size) { return cat(size.width, "x", size.height); }
 
-std::string summary(const Model& model, const ModelSource& source, const Recipe& recipe,
+std::string summary(const ImageModel& model, const ModelSource& source, const Recipe& recipe,
                     int threads) {
   const DetectorInfo& info = model.info();
   std::vector<std::string> labels;
@@ -43,12 +43,12 @@ std::string summary(const Model& model, const ModelSource& source, const Recipe&
   table.add({"architecture", info.architecture});
   table.add({"parameters", fixed(static_cast<double>(info.parameters) / 1e6, 1) + " million"});
   table.add({"labels", cat(labels.size(), ": ", join_some(labels))});
-  table.add({"runs on", cat(model.device_names(), " (", model.device->hardware, ", ",
-                            to_string(model.device->precision), "), threads ", threads)});
+  table.add({"runs on", cat(model.device_names(), " (", model.device().hardware, ", ",
+                            to_string(model.device().precision), "), threads ", threads)});
   table.add({"input",
              cat("a ", to_string(kExampleImage), " image becomes ", to_string(recipe.size),
                  recipe.padded == recipe.size ? "" : ", padded to " + to_string(recipe.padded))});
-  table.add({"activations", format_bytes(model.detector->arena_bytes(1, recipe.padded, threads)) +
+  table.add({"activations", format_bytes(model.detector().arena_bytes(1, recipe.padded, threads)) +
                                 " for that image"});
   return table.to_string();
 }
@@ -63,14 +63,14 @@ std::string settings(const Model& model) {
   return table.to_string();
 }
 
-std::string kernels(const Model& model, Size padded, int threads) {
+std::string kernels(const ImageModel& model, Size padded, int threads) {
   struct Use {
     int count = 0;
     std::set<std::string> ops;
   };
   std::map<std::string, Use> uses;
   std::vector<std::string> on_host;
-  for (const OperatorInfo& info : model.detector->operators(padded, threads)) {
+  for (const OperatorInfo& info : model.detector().operators(padded, threads)) {
     if (info.kernel == kHostKernel)
       on_host.push_back(cat("  ", printable(info.name), " (", info.op, ")\n"));
     ++uses[info.kernel].count;
@@ -80,7 +80,7 @@ std::string kernels(const Model& model, Size padded, int threads) {
   table.add({"kernel", "uses", "operators"});
   for (const auto& [kernel, use] : uses)
     table.add({kernel, std::to_string(use.count), join(use.ops)});
-  if (model.device->backend->on_host()) return table.to_string();
+  if (model.device().backend->on_host()) return table.to_string();
   return cat(table.to_string(), "\nOn the host in each run:", on_host.empty() ? " nothing" : "",
              "\n", join(on_host, ""));
 }
@@ -88,31 +88,29 @@ std::string kernels(const Model& model, Size padded, int threads) {
 std::string as_json(const Model& model) {
   const DetectorInfo& info = model.info();
   const Datum labels = Datum::strings(info.labels);
-  JsonObject settings;
+  std::vector<std::string> keys;
+  std::vector<Datum> values;
   for (const auto& [key, setting] : info.settings.all()) {
-    settings.object(key, JsonObject()
-                             .text("source", to_string(setting.source))
-                             .datum("value", key == "labels" ? labels : setting.value));
+    keys.push_back(key);
+    values.push_back(Datum::map({"source", "value"}, {Datum::string(to_string(setting.source)),
+                                                      key == "labels" ? labels : setting.value}));
   }
-  return JsonObject()
-      .text("name", model.name)
-      .text("architecture", info.architecture)
-      .integer("parameters", info.parameters)
-      .datum("labels", labels)
-      .object("settings", settings)
-      .to_string();
+  return datum_json(Datum::map({"name", "architecture", "parameters", "labels", "settings"},
+                               {Datum::string(model.name), Datum::string(info.architecture),
+                                Datum::number(static_cast<double>(info.parameters)), labels,
+                                Datum::map(std::move(keys), std::move(values))}));
 }
 
 int inspect(const InspectOptions& options) {
   const int threads = thread_count(options.loading);
   const char* gap = "";
   for (const ModelSource& source : resolve_models({options.model})) {
-    const ModelHandle model = load_model(source, options.loading);
+    const ImageModelHandle model = load_detector(source, options.loading);
     if (options.json) {
       print(as_json(*model) + "\n");
       continue;
     }
-    const Recipe recipe = model->recipes->make(kExampleImage);
+    const Recipe recipe = model->recipe_for(kExampleImage);
     print(cat(gap, summary(*model, source, recipe, threads), "\n", settings(*model), "\n",
               kernels(*model, recipe.padded, threads)));
     gap = "\n";
@@ -127,7 +125,7 @@ Command inspect_command() {
   return {
       .name = "inspect",
       .summary = "Show a model's architecture, settings and kernels",
-      .details = std::string(kModelHelp) + kDetails,
+      .details = cat(kModelHelp, kDetails),
       .groups = {{"Options",
                   {required(text_flag("MODEL", "", options->model, "The model to describe")),
                    switch_flag("--json", options->json, "Print one JSON object for each model")}},

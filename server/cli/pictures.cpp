@@ -7,7 +7,7 @@
 #include "engine/base/ascii.h"
 #include "preprocessing/draw/draw.h"
 #include "preprocessing/draw/encode.h"
-#include "server/cli/output_file.h"
+#include "server/files/output_file.h"
 
 namespace boxcar {
 
@@ -58,12 +58,8 @@ void Pictures::write(size_t index, std::string_view bytes, const Reply& reply) c
   if (read_image_header(bytes, options).size != reply.size) options.apply_exif_orientation = false;
   Image image = decode_image(bytes, options);
 
-  std::vector<LabelledBox> boxes;
-  boxes.reserve(reply.detections.size());
-  for (const LabelledDetection& found : reply.detections) {
-    boxes.push_back({found.box, found.score, found.label_id, found.label});
-  }
-  draw_boxes(image, boxes);
+  const Detections& found = reply.detections;
+  draw_boxes(image, found.boxes, found.scores, found.label_ids, found.labels);
 
   fs::path path = paths_[index];
   if (std::max(reply.size.width, reply.size.height) > kMaxJpegSide && path.extension() != ".png") {

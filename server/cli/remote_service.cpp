@@ -1,6 +1,7 @@
+#include "server/cli/remote_service.h"
+
 #include <grpcpp/create_channel.h>
 
-#include <algorithm>
 #include <chrono>
 #include <cstdlib>
 #include <limits>
@@ -10,7 +11,7 @@
 #include "boxcar/v1/detector.grpc.pb.h"
 #include "engine/base/ascii.h"
 #include "engine/formats/input_file.h"
-#include "server/cli/image_service.h"
+#include "server/grpc/detector_messages.h"
 #include "server/pipeline/machine.h"
 
 namespace boxcar {
@@ -107,15 +108,10 @@ std::shared_ptr<grpc::Channel> open_channel(const RemoteOptions& options) {
 }
 
 Reply to_reply(const v1::DetectResponse& response) {
-  Reply reply{.model = response.model(),
-              .id = response.id(),
-              .size = {static_cast<int>(response.height()), static_cast<int>(response.width())}};
-  for (const v1::Detection& found : response.detections()) {
-    LabelledDetection detection{{}, found.score(), found.label_id(), found.label()};
-    std::copy_n(found.box().begin(), std::min(found.box_size(), 4), detection.box.begin());
-    reply.detections.push_back(std::move(detection));
-  }
-  return reply;
+  return {.model = response.model(),
+          .id = response.id(),
+          .size = {static_cast<int>(response.height()), static_cast<int>(response.width())},
+          .detections = read_detections(response)};
 }
 
 class RemoteService final : public ImageService {
@@ -131,7 +127,7 @@ class RemoteService final : public ImageService {
     v1::DetectRequest message;
     message.set_model(model_);
     message.set_image(std::move(request.image));
-    if (request.threshold) message.set_threshold(*request.threshold);
+    write_options(request.options, message);
 
     grpc::ClientContext context;
     add_key(context);

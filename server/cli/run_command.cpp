@@ -4,10 +4,10 @@
 #include "engine/formats/onnx/onnx_model.h"
 #include "engine/runtime/executor.h"
 #include "server/cli/commands.h"
-#include "server/cli/files.h"
-#include "server/cli/output_file.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/tensor_files.h"
+#include "server/files/files.h"
+#include "server/files/output_file.h"
 #include "server/pipeline/machine.h"
 
 namespace boxcar {

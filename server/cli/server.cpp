@@ -61,7 +61,6 @@ PipelineObserver Server::observer() {
 
 ModelHandle Server::load(const ModelSource& source) {
   ModelOptions options = options_.model;
-  options.takes_tensors = true;
   options.cancelled = [this] { return stopping_.load(); };
   if (pipeline_.ready()) options.threads = 1;  // The rest are for requests.
   return load_model(source, options);
@@ -123,7 +122,7 @@ std::string Server::failure() const {
     return "the server cannot accept connections. Raise its limit on open files";
   }
   for (const ModelHandle& model : pipeline_.models()) {
-    if (std::string failure = model->device->failure(); !failure.empty()) return failure;
+    if (std::string failure = model->device().failure(); !failure.empty()) return failure;
   }
   return "";
 }
@@ -159,7 +158,7 @@ std::string Server::ready_message() const {
       cat("Ready, serving ", join(names), ". Try one of these, and stop with Ctrl-C:\n  ", curl);
 
   const auto detector = std::ranges::find_if(
-      models, [](const ModelHandle& model) { return model->detector != nullptr; });
+      models, [](const ModelHandle& model) { return model->signature().takes_images; });
   if (detector == models.end()) return cat(start, url, "/v2/models/", names[0]);
   const std::string& name = (*detector)->name;
   return cat(start, "--data-binary @photo.jpg ", url, "/v1/models/", name, "/detect\n",

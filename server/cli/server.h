@@ -5,9 +5,9 @@
 #include <string>
 #include <vector>
 
-#include "server/cli/model_loading.h"
 #include "server/grpc/grpc_server.h"
 #include "server/http/http_server.h"
+#include "server/loading/load_model.h"
 
 namespace boxcar {
 

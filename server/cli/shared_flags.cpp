@@ -1,5 +1,7 @@
 #include "server/cli/shared_flags.h"
 
+#include <algorithm>
+
 namespace boxcar {
 namespace {
 
@@ -44,11 +46,11 @@ FlagGroup batching_flags(BatchingOptions& options) {
                         "Batches that may run at once [from --threads]")}};
 }
 
-Flag threshold_flag(std::optional<float>& threshold) {
-  return {"--threshold", "T", "The score that a detection must beat [the model's]", "",
-          [&threshold](const std::string& text) {
-            threshold = static_cast<float>(parse_number(text, 0, 1));
-          }};
+Flag option_flag(const RequestOption& option, RequestOptions& options) {
+  std::string name = cat("--", option.name);
+  std::ranges::replace(name, '_', '-');
+  return {std::move(name), option.flag_value, option.flag_help, "",
+          [&option, &options](const std::string& text) { option.parse(text, options); }};
 }
 
 }  // namespace boxcar

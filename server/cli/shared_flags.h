@@ -1,7 +1,7 @@
 #pragma once
 
 #include "server/cli/command_line.h"
-#include "server/cli/model_loading.h"
+#include "server/loading/load_model.h"
 #include "server/pipeline/pipeline_options.h"
 
 namespace boxcar {
@@ -20,7 +20,7 @@ FlagGroup limit_flags(PipelineOptions& options);
 /// --max-batch-size, --max-batch-wait, --max-batch-time, --max-queue and --workers.
 FlagGroup batching_flags(BatchingOptions& options);
 
-/// --threshold, from 0 to 1.
-Flag threshold_flag(std::optional<float>& threshold);
+/// For a row of request_options() that has a flag.
+Flag option_flag(const RequestOption& option, RequestOptions& options);
 
 }  // namespace boxcar

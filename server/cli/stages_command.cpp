@@ -1,9 +1,10 @@
 #include "engine/models/run_stages.h"
 #include "preprocessing/decode/decode.h"
+#include "preprocessing/recipe/recipe_maker.h"
 #include "server/cli/commands.h"
-#include "server/cli/files.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/tensor_files.h"
+#include "server/files/files.h"
 #include "server/pipeline/decode_options.h"
 
 namespace boxcar {
@@ -55,7 +56,7 @@ Command stages_command() {
   const auto options = std::make_shared<StagesOptions>();
   return {.name = "stages",
           .summary = "Write the tensors on a detector's way from an image to its boxes",
-          .details = std::string(kModelHelp) + kDetails,
+          .details = cat(kModelHelp, kDetails),
           .groups = {{"Options",
                       {required(text_flag("MODEL", "", options->model, "The model to run")),
                        required(text_flag("IMAGE", "", options->image, "An image file")),

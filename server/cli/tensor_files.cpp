@@ -5,9 +5,9 @@
 
 #include "engine/base/error.h"
 #include "engine/formats/npy.h"
-#include "server/cli/files.h"
-#include "server/cli/output_file.h"
-#include "server/cli/table.h"
+#include "server/base/table.h"
+#include "server/files/files.h"
+#include "server/files/output_file.h"
 
 namespace boxcar {
 

@@ -1,9 +1,9 @@
 // boxcar.v1.Detector.
 
-#include <chrono>
 #include <utility>
 
-#include "boxcar/v1/detector.pb.h"
+#include "server/base/json.h"
+#include "server/grpc/detector_messages.h"
 #include "server/grpc/method.h"
 
 namespace boxcar {
@@ -35,33 +35,22 @@ void read_request(v1::DetectRequest& parsed, Request& request) {
   } else {
     request.image = std::move(*parsed.mutable_image());
   }
-  if (parsed.has_threshold()) request.threshold = parsed.threshold();
-  request.max_detections = parsed.max_detections();
-  request.labels.assign(parsed.labels().begin(), parsed.labels().end());
-  request.priority = parsed.priority();
+  request.options = read_options(parsed);
 }
-
-float milliseconds(Seconds time) { return std::chrono::duration<float, std::milli>(time).count(); }
 
 void write_result(const Reply& reply, v1::DetectResponse& response) {
   response.set_model(reply.model);
   response.set_model_version(reply.version);
   response.set_width(reply.size.width);
   response.set_height(reply.size.height);
-  for (const LabelledDetection& found : reply.detections) {
-    v1::Detection& detection = *response.add_detections();
-    detection.mutable_box()->Add(found.box.begin(), found.box.end());
-    detection.set_score(found.score);
-    detection.set_label_id(found.label_id);
-    detection.set_label(found.label);
-  }
+  write_detections(reply.detections, response);
   v1::Timings& timings = *response.mutable_timings();
-  timings.set_queue_ms(milliseconds(reply.timings.queue));
-  timings.set_decode_ms(milliseconds(reply.timings.decode));
-  timings.set_preprocess_ms(milliseconds(reply.timings.preprocess));
-  timings.set_inference_ms(milliseconds(reply.timings.inference));
-  timings.set_postprocess_ms(milliseconds(reply.timings.postprocess));
-  timings.set_total_ms(milliseconds(reply.timings.total));
+  timings.set_queue_ms(in_milliseconds(reply.timings.queue));
+  timings.set_decode_ms(in_milliseconds(reply.timings.decode));
+  timings.set_preprocess_ms(in_milliseconds(reply.timings.preprocess));
+  timings.set_inference_ms(in_milliseconds(reply.timings.inference));
+  timings.set_postprocess_ms(in_milliseconds(reply.timings.postprocess));
+  timings.set_total_ms(in_milliseconds(reply.timings.total));
 }
 
 Answer to_answer(const Reply& reply) {
@@ -106,7 +95,7 @@ v1::ListModelsResponse list_models(const Pipeline& pipeline) {
     entry.set_threshold(info.score_threshold);
     entry.set_max_detections(info.max_detections);
     entry.set_device(model->device_names());
-    entry.set_precision(to_string(model->device->precision));
+    entry.set_precision(to_string(model->device().precision));
   }
   return response;
 }

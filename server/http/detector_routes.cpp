@@ -1,5 +1,6 @@
 // /v1: an image in, and JSON out.
 
+#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "server/http/query.h"
@@ -9,21 +10,23 @@
 namespace boxcar {
 namespace {
 
+HttpResponse json_response(const Json& body) { return {.body = json_text(body) + '\n'}; }
+
 /// The line that `boxcar detect` prints, with the model and the timings added.
 HttpResponse to_response(const Reply& reply) {
   if (reply.error) return error_response(*reply.error);
-  std::string object = reply_json(reply.id, reply);
-  object.pop_back();  // The closing brace.
   const Timings& timings = reply.timings;
-  return {.body = cat(object, R"(,"model":)", json_string(reply.model),                 //
-                      R"(,"timings":{"queue_ms":)", json_milliseconds(timings.queue),   //
-                      R"(,"decode_ms":)", json_milliseconds(timings.decode),            //
-                      R"(,"preprocess_ms":)", json_milliseconds(timings.preprocess),    //
-                      R"(,"inference_ms":)", json_milliseconds(timings.inference),      //
-                      R"(,"postprocess_ms":)", json_milliseconds(timings.postprocess),  //
-                      R"(,"total_ms":)", json_milliseconds(timings.total),              //
-                      R"(},"model_version":)", reply.version,                           //
-                      R"(,"request_id":)", json_string(reply.call->request_id), "}\n")};
+  Json object = reply_object(reply.id, reply);
+  object["model"] = reply.model;
+  object["timings"] = {{"queue_ms", in_milliseconds(timings.queue)},
+                       {"decode_ms", in_milliseconds(timings.decode)},
+                       {"preprocess_ms", in_milliseconds(timings.preprocess)},
+                       {"inference_ms", in_milliseconds(timings.inference)},
+                       {"postprocess_ms", in_milliseconds(timings.postprocess)},
+                       {"total_ms", in_milliseconds(timings.total)}};
+  object["model_version"] = reply.version;
+  object["request_id"] = reply.call->request_id;
+  return json_response(object);
 }
 
 Routed detect(Pipeline& pipeline, const Match& match) {
@@ -52,44 +55,40 @@ Routed detect(Pipeline& pipeline, const Match& match) {
                  "Send a smaller image, or raise --max-image-bytes", true, refuse};
 }
 
-std::string describe(const Model& model) {
+Json describe(const Model& model) {
   const DetectorInfo& info = model.info();
-  std::vector<std::string> labels;
-  labels.reserve(info.labels.size());
-  for (const std::string& label : info.labels) labels.push_back(json_string(label));
-  return cat(R"({"name":)", json_string(model.name), R"(,"version":)", model.version,  //
-             R"(,"architecture":)", json_string(info.architecture),                    //
-             R"(,"labels":[)", join(labels, ","),                                      //
-             R"(],"threshold":)", json_number(info.score_threshold),                   //
-             R"(,"least_threshold":)", json_number(info.score_floor),                  //
-             R"(,"max_detections":)", info.max_detections,                             //
-             R"(,"device":)", json_string(model.device_names()),                       //
-             R"(,"precision":)", json_string(to_string(model.device->precision)), '}');
+  return {{"name", model.name},
+          {"version", model.version},
+          {"architecture", info.architecture},
+          {"labels", info.labels},
+          {"threshold", info.score_threshold},
+          {"least_threshold", info.score_floor},
+          {"max_detections", info.max_detections},
+          {"device", model.device_names()},
+          {"precision", to_string(model.device().precision)}};
 }
 
 HttpResponse list_models(const Pipeline& pipeline) {
   if (!pipeline.ready()) fail(Code::kUnavailable, "the server is loading its models, or stopping");
-  std::vector<std::string> models;
+  Json models = Json::array();
   for (const ModelHandle& model : pipeline.models()) models.push_back(describe(*model));
-  return {.body = cat(R"({"models":[)", join(models, ","), "]}\n")};
+  return json_response({{"models", std::move(models)}});
 }
 
 HttpResponse status(const Services& services) {
   const SchedulerGauges now = services.pipeline.gauges();
   const auto tls = services.certificates.current();
-  return {.body =
-              cat(R"({"version":)", json_string(services.inference.server_metadata().version()),  //
-                  R"(,"ready":)", services.ready() ? "true" : "false",                            //
-                  R"(,"queued":)", now.queued,                                                    //
-                  R"(,"max_queue":)", services.pipeline.options().batching.max_queue,             //
-                  R"(,"running":)", now.running,                                                  //
-                  R"(,"cores":)", now.cores, R"(,"busy_cores":)", now.busy_cores,                 //
-                  R"(,"grpc_port":)", services.grpc_port,                                         //
-                  R"(,"tls":")",
-                  !tls                     ? "off"
-                  : tls->client_ca.empty() ? "on"
-                                           : "mutual",
-                  "\"}\n")};
+  return json_response({{"version", services.inference.server_metadata().version()},
+                        {"ready", services.ready()},
+                        {"queued", now.queued},
+                        {"max_queue", services.pipeline.options().batching.max_queue},
+                        {"running", now.running},
+                        {"cores", now.cores},
+                        {"busy_cores", now.busy_cores},
+                        {"grpc_port", services.grpc_port},
+                        {"tls", !tls                     ? "off"
+                                : tls->client_ca.empty() ? "on"
+                                                         : "mutual"}});
 }
 
 }  // namespace

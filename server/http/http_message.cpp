@@ -1,6 +1,6 @@
 #include "server/http/http_message.h"
 
-#include "server/base/json_text.h"
+#include "server/base/json.h"
 
 namespace boxcar {
 namespace {
@@ -38,7 +38,8 @@ int to_status(Code code) {
 }  // namespace
 
 HttpResponse error_response(int status, std::string_view message) {
-  HttpResponse response{.status = status, .body = cat("{\"error\":", json_string(message), "}\n")};
+  const Datum body = Datum::map({"error"}, {Datum::string(std::string(message))});
+  HttpResponse response{.status = status, .body = datum_json(body) + '\n'};
   if (status == 429 || status == 503) response.headers.emplace_back("Retry-After", "1");
   if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   return response;

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "server/base/json_text.h"
+#include "server/base/json.h"
 #include "server/base/parsing.h"
 #include "server/http/infer_body.h"
 #include "server/http/message_json.h"
@@ -90,7 +90,7 @@ Routed infer(const Services& services, SideThread& json_thread, const Match& mat
         services.pipeline.find_model(match.part("model"), match.part("version"));
     call.names.set_model_name(model->name);
     call.names.set_model_version(match.part("version"));
-    takes_images = model->detector != nullptr;
+    takes_images = model->signature().takes_images;
     check_body_is_bare(match.head);
     require(match.query.empty(), "this route reads no query, and got ", quote(match.query),
             "; put options in the body's \"parameters\"");
@@ -150,8 +150,9 @@ void add_model_routes(const Services& services, SideThread& json_thread, const s
   routes.push_back({"GET", model + "/ready", Right::kUse, [&](const Match& match) {
                       const ModelHandle found =
                           services.pipeline.find_model(match.part("model"), match.part("version"));
-                      return HttpResponse{.body = cat(R"({"name":)", json_string(found->name),
-                                                      ",\"ready\":true}\n")};
+                      const Datum body = Datum::map(
+                          {"name", "ready"}, {Datum::string(found->name), Datum::boolean(true)});
+                      return HttpResponse{.body = datum_json(body) + '\n'};
                     }});
   routes.push_back({"POST", model + "/infer", Right::kUse,
                     [&](const Match& match) { return infer(services, json_thread, match); }});
@@ -162,9 +163,8 @@ void add_repository_routes(InferenceService& service, std::vector<Route>& routes
     inference::RepositoryIndexRequest message;
     message.set_ready(body.ready);
     service.index(message, [done](const auto& response, const auto& error) {
-      std::vector<std::string> rows;
-      for (const auto& row : response.models()) rows.push_back(to_json(row));
-      done(error ? error_response(*error) : HttpResponse{.body = cat('[', join(rows, ","), "]\n")});
+      done(error ? error_response(*error)
+                 : HttpResponse{.body = field_json(response, "models") + '\n'});
     });
   };
   const auto load = [&](const Match& match) {

@@ -98,6 +98,10 @@ void check_shape(std::string_view text) {
 
 std::string to_json(const Message& message) { return dump(object_of(message)); }
 
+std::string field_json(const Message& message, const char* name) {
+  return dump(object_of(message)[name]);
+}
+
 std::string settings_json(const Message& message) {
   json settings = object_of(message)["settings"];
   for (json& value : settings) value = json(value.front());

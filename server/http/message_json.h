@@ -13,6 +13,9 @@ namespace boxcar {
 /// protobuf's own JSON has them as strings, which clients do not expect.
 std::string to_json(const google::protobuf::Message& message);
 
+/// The same for one of its fields.
+std::string field_json(const google::protobuf::Message& message, const char* name);
+
 /// For a message that is one map of settings, whose values each have one field set.
 std::string settings_json(const google::protobuf::Message& message);
 

@@ -11,7 +11,7 @@ namespace boxcar {
 std::string percent_decode(std::string_view text);
 
 /// A request with the options of `query`, the part of a URL after its "?". Fails on a parameter
-/// that is unknown or is not of its type; ranges are the pipeline's to check.
+/// that is unknown or wrong.
 Request parse_detect_query(std::string_view query);
 
 }  // namespace boxcar

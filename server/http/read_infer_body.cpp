@@ -10,8 +10,8 @@
 #include "server/base/parsing.h"
 #include "server/http/infer_body.h"
 #include "server/http/message_json.h"
+#include "server/inference/infer_format.h"
 #include "server/inference/parameters.h"
-#include "server/inference/signature.h"
 #include "server/inference/wire_tensors.h"
 
 namespace boxcar {
@@ -141,7 +141,7 @@ void read_outputs(const json& request, InferBody& body) {
 }
 
 InferBody read_bare_tensor(std::string bytes, const Model& model) {
-  const std::vector<WirePort> ports = inputs_of(model);
+  const std::vector<WirePort> ports = format_of(model).inputs(model);
   require(ports.size() == 1 && std::ranges::count(ports[0].shape, kAny) <= 1,
           "a bare tensor is for a model with one input and at most one free axis; describe the "
           "inputs in JSON");
@@ -149,7 +149,7 @@ InferBody read_bare_tensor(std::string bytes, const Model& model) {
   Shape shape = ports[0].shape;
   const auto free_axis = std::ranges::find(shape, kAny);
   if (free_axis != shape.end()) *free_axis = 1;
-  if (model.detector) {
+  if (ports[0].datatype == kBytesType) {
     append_string(bytes, *body.message.add_raw_input_contents());
   } else {
     const size_t each = TensorType{dtype_of(ports[0].datatype), shape}.bytes();

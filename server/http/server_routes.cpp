@@ -1,7 +1,7 @@
 // What says how the server is, and what is built into it.
 
 #include "engine/formats/text/yaml.h"
-#include "server/base/json_text.h"
+#include "server/base/json.h"
 #include "server/http/route.h"
 
 namespace boxcar {
@@ -16,21 +16,6 @@ constexpr const char* kPagePolicy =
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "img-src blob: data:; media-src blob:; base-uri 'none'; form-action 'none'; "
     "frame-ancestors 'none'";
-
-std::string to_json(const Datum& value) {
-  std::vector<std::string> items;
-  if (value.is_list()) {
-    for (const Datum& item : value.as_list()) items.push_back(to_json(item));
-    return '[' + join(items, ",") + ']';
-  }
-  if (value.is_map()) {
-    for (const std::string& key : value.keys()) {
-      items.push_back(json_string(key) + ':' + to_json(*value.find(key)));
-    }
-    return '{' + join(items, ",") + '}';
-  }
-  return value.kind() == Datum::Kind::kString ? json_string(value.as_string()) : value.to_string();
-}
 
 Route page_file(const char* path, const char* name, const char* type) {
   return {"GET", path, Right::kNone, [=](const Match&) {
@@ -62,7 +47,7 @@ HttpResponse metrics(const Services& services) {
 
 HttpResponse openapi(const Match&) {
   static const std::string document =
-      to_json(parse_yaml(std::string(embedded_file("openapi.yaml"))));
+      datum_json(parse_yaml(std::string(embedded_file("openapi.yaml"))));
   return {.body = document + '\n'};
 }
 

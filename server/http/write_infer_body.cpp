@@ -2,9 +2,10 @@
 #include <charconv>
 #include <cmath>
 #include <cstring>
+#include <nlohmann/json.hpp>
 
 #include "engine/tensor/visit_dtype.h"
-#include "server/base/json_text.h"
+#include "server/base/json.h"
 #include "server/http/infer_body.h"
 #include "server/inference/wire_tensors.h"
 
@@ -13,6 +14,16 @@ namespace {
 
 /// Each of them takes up to 25 bytes of text.
 constexpr int64_t kMostJsonElements = int64_t{4} << 20U;
+constexpr std::string_view kCloseList = "]}";
+
+/// `object` with one more member, a list that the caller writes and closes. As a Json, a large
+/// tensor would take several times its own memory, and longer.
+std::string with_open_list(Json object, const char* key) {
+  object[key] = Json::array();
+  std::string text = json_text(object);
+  text.resize(text.size() - kCloseList.size());
+  return text;
+}
 
 template <class T>
 std::string element_json(T value, DType dtype) {
@@ -46,32 +57,33 @@ void append_elements(const std::string& datatype, int64_t count, const std::stri
 
 HttpResponse write_infer_body(const inference::ModelInferResponse& response,
                               const BinaryOutputs& binary) {
-  std::string text =
-      cat(R"({"model_name":)", json_string(response.model_name()), R"(,"model_version":)",
-          json_string(response.model_version()),
-          response.id().empty() ? "" : R"(,"id":)" + json_string(response.id()), R"(,"outputs":[)");
+  Json head = {{"model_name", response.model_name()}, {"model_version", response.model_version()}};
+  if (!response.id().empty()) head["id"] = response.id();
+  std::string text = with_open_list(std::move(head), "outputs");
   std::vector<const std::string*> following;
   int64_t in_json = 0;
   for (int i = 0; i < response.outputs_size(); ++i) {
     const auto& output = response.outputs(i);
     const std::string& raw = response.raw_output_contents(i);
-    text += cat(i > 0 ? "," : "", R"({"name":)", json_string(output.name()), R"(,"datatype":")",
-                output.datatype(), R"(","shape":[)", join(output.shape(), ","), "],");
+    const Shape shape(output.shape().begin(), output.shape().end());
+    Json described = {{"name", output.name()}, {"datatype", output.datatype()}, {"shape", shape}};
+    if (i > 0) text += ',';
     if (binary.has(output.name())) {
-      text += cat(R"("parameters":{"binary_data_size":)", raw.size(), "}}");
+      described["parameters"]["binary_data_size"] = raw.size();
+      text += json_text(described);
       following.push_back(&raw);
       continue;
     }
-    const int64_t count = element_count({output.shape().begin(), output.shape().end()});
+    const int64_t count = element_count(shape);
     if ((in_json += count) > kMostJsonElements) {
       fail(Code::kTooLarge, "the outputs have over ", kMostJsonElements,
            " elements; ask for them with the parameter binary_data_output");
     }
-    text += R"("data":[)";
+    text += with_open_list(std::move(described), "data");
     append_elements(output.datatype(), count, raw, text);
-    text += "]}";
+    text += kCloseList;
   }
-  HttpResponse answer{.body = std::move(text) + "]}"};
+  HttpResponse answer{.body = std::move(text.append(kCloseList))};
   if (following.empty()) return answer;
   answer.content_type = "application/octet-stream";
   answer.headers.emplace_back("Inference-Header-Content-Length",

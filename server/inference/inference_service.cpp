@@ -1,10 +1,11 @@
 #include "server/inference/inference_service.h"
 
+#include <algorithm>
 #include <mutex>
+#include <numeric>
 #include <utility>
 
-#include "server/base/json_text.h"
-#include "server/inference/infer_messages.h"
+#include "server/inference/infer_format.h"
 #include "server/inference/parameters.h"
 #include "server/inference/signature.h"
 
@@ -17,6 +18,41 @@ constexpr size_t kMostWaitingListings = 256;
 
 void check_repository_name(const std::string& name) {
   require(name.empty(), "there is one repository, so leave repository_name empty");
+}
+
+/// The outputs that the message asks for, as indices into InferFormat::outputs().
+std::vector<size_t> wanted_outputs(const inference::ModelInferRequest& message,
+                                   const Model& model) {
+  std::vector<std::string> names;
+  for (const WirePort& port : format_of(model).outputs(model)) names.push_back(port.name);
+  std::vector<size_t> wanted(message.outputs().empty() ? names.size() : 0);
+  std::iota(wanted.begin(), wanted.end(), 0);
+  for (const auto& output : message.outputs()) {
+    for (const char* extension : {"shared_memory_region", "classification"}) {
+      if (output.parameters().count(extension) == 0) continue;
+      fail(Code::kUnsupported, "the output ", quote(output.name()), " asks for ", extension,
+           ", which Boxcar does not have; ask for the tensor itself");
+    }
+    const size_t index = std::ranges::find(names, output.name()) - names.begin();
+    require(index < names.size(), "the model has no output ", quote(output.name()), "; it has ",
+            join_some(names));
+    require(std::ranges::count(wanted, index) == 0, "the output ", quote(output.name()),
+            " is asked for twice");
+    wanted.push_back(index);
+  }
+  return wanted;
+}
+
+void write_outputs(const Model& model, const std::vector<size_t>& wanted,
+                   const std::vector<Reply>& replies, inference::ModelInferResponse& response) {
+  for (const size_t index : wanted) {
+    WireOutput written = format_of(model).write(model, index, replies);
+    auto& output = *response.add_outputs();
+    output.set_name(written.port.name);
+    output.set_datatype(written.port.datatype);
+    output.mutable_shape()->Add(written.port.shape.begin(), written.port.shape.end());
+    response.add_raw_output_contents(std::move(written.raw));
+  }
 }
 
 /// Collects the replies to one call's images. The first to fail cancels the others.
@@ -121,15 +157,16 @@ void InferenceService::infer(inference::ModelInferRequest message, const Caller&
     check_id(message.id());
     common.id = message.id();
     common.pinned = pipeline_.find_model(message.model_name(), message.model_version());
-    check_parameter_names(message, common.pinned->detector != nullptr);
+    const InferFormat& format = format_of(*common.pinned);
+    check_parameter_names(message, format.parameter_names());
     read_parameters(message.parameters(), common);
     common.belongs_to(caller);
     wanted = wanted_outputs(message, *common.pinned);
     // More than the queue holds would be refused however often they were sent.
     const int queue = pipeline_.options().batching.max_queue;
-    requests = read_infer_request(message, common,
-                                  std::min({options_.max_request_images, queue,
-                                            common.pinned->batching.max_queue.value_or(queue)}));
+    requests = format.read(message, common,
+                           std::min({options_.max_request_images, queue,
+                                     common.pinned->batching.max_queue.value_or(queue)}));
   });
   if (refusal) return done(refuse(message, caller, *refusal), refusal);
 
@@ -208,8 +245,8 @@ void InferenceService::change(Repository::Change change, const std::string& repo
   if (const auto error = error_of([&] { check_repository_name(repository); })) return done(error);
   repository_.request(change, name, [=, call = caller.call](const std::optional<Error>& error) {
     LogFields fields = call->fields();
-    if (is_model_name(name)) fields.emplace_back("model", json_string(name));
-    if (error) fields.emplace_back("error", json_string(error->what()));
+    if (is_model_name(name)) fields.emplace_back("model", name);
+    if (error) fields.emplace_back("error", error->what());
     log_event(LogLevel::kInfo, change == Repository::Change::kLoad ? "load" : "unload", fields);
     done(error);
   });

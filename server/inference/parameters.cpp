@@ -28,11 +28,11 @@ void check_names(const Parameters& parameters, const std::vector<std::string>& k
 
 }  // namespace
 
-void check_parameter_names(const inference::ModelInferRequest& message, bool is_detector) {
-  std::vector<std::string> known = {"priority", "timeout", "latest_only", "binary_data_output"};
-  if (is_detector) {
-    known.insert(known.begin(), {"threshold", "max_detections", "labels", "pixel_format"});
-  }
+void check_parameter_names(const inference::ModelInferRequest& message,
+                           std::vector<std::string> known) {
+  const std::vector<std::string> common = request_option_names(RequestOption::Scope::kAnyModel);
+  known.insert(known.end(), common.begin(), common.end());
+  known.insert(known.end(), {"timeout", "latest_only", "binary_data_output"});
   check_names(message.parameters(), known, "a request to this model");
   for (const auto& input : message.inputs()) {
     check_names(input.parameters(), {"binary_data_size"}, "an input");
@@ -75,24 +75,13 @@ void read_parameters(const Parameters& parameters, Request& request) {
       with_context("the parameter " + name, [&] { set(*value); });
     }
   };
-  const auto count = [](const std::string& text) {
-    return parse_integer(text, 0, std::numeric_limits<int64_t>::max());
-  };
-  read("threshold", [&](const std::string& text) {
-    request.threshold = static_cast<float>(parse_number(text, 0, 1));
-  });
-  read("max_detections", [&](const std::string& text) { request.max_detections = count(text); });
-  read("priority", [&](const std::string& text) { request.priority = count(text); });
+  for (const RequestOption& option : request_options()) {
+    read(option.name, [&](const std::string& text) { option.parse(text, request.options); });
+  }
   read("timeout", [&](const std::string& text) {
-    const std::chrono::duration<double, std::micro> timeout(count(text));
+    const std::chrono::duration<double, std::micro> timeout(
+        parse_integer(text, 0, std::numeric_limits<int64_t>::max()));
     if (timeout.count() > 0) request.deadline = after(steady_now(), timeout);
-  });
-  read("labels", [&](const std::string& text) {
-    constexpr size_t kMostBytes = size_t{16} << 10U;  // Each image gets a copy.
-    require(text.size() <= kMostBytes, "expected at most ", format_bytes(kMostBytes), "; use ids");
-    for (const std::string_view label : split_all(text, ',')) {
-      if (!label.empty()) request.labels.emplace_back(label);
-    }
   });
 }
 

@@ -2,20 +2,13 @@
 
 #include <cmath>
 
-#include "server/base/json_text.h"
-#include "server/inference/wire_tensors.h"
+#include "server/base/json.h"
+#include "server/inference/infer_format.h"
 
 namespace boxcar {
 namespace {
 
 constexpr const char* kPlatform = "boxcar";
-
-std::vector<WirePort> to_wire(const std::vector<Port>& ports) {
-  std::vector<WirePort> wire;
-  wire.reserve(ports.size());
-  for (const Port& port : ports) wire.push_back({port.name, datatype_of(port.dtype), *port.shape});
-  return wire;
-}
 
 template <class Described>
 void describe(const WirePort& port, bool batches, Described& described) {
@@ -28,20 +21,6 @@ void describe(const WirePort& port, bool batches, Described& described) {
 
 }  // namespace
 
-std::vector<WirePort> inputs_of(const Model& model) {
-  if (model.graph) return to_wire(model.graph->inputs());
-  return {{kImageInput, "BYTES", {kAny}}};
-}
-
-std::vector<WirePort> outputs_of(const Model& model) {
-  if (model.graph) return to_wire(model.graph->outputs());
-  return {{"boxes", "FP32", {kAny, 4}},
-          {"scores", "FP32", {kAny}},
-          {"label_ids", "INT32", {kAny}},
-          {"labels", "BYTES", {kAny}},
-          {"counts", "INT32", {kAny}}};
-}
-
 inference::ModelMetadataResponse metadata_of(const Model& model) {
   inference::ModelMetadataResponse metadata;
   metadata.set_name(model.name);
@@ -52,8 +31,8 @@ inference::ModelMetadataResponse metadata_of(const Model& model) {
     to.set_datatype(port.datatype);
     to.mutable_shape()->Add(port.shape.begin(), port.shape.end());
   };
-  for (const WirePort& port : inputs_of(model)) set(port, *metadata.add_inputs());
-  for (const WirePort& port : outputs_of(model)) set(port, *metadata.add_outputs());
+  for (const WirePort& port : format_of(model).inputs(model)) set(port, *metadata.add_inputs());
+  for (const WirePort& port : format_of(model).outputs(model)) set(port, *metadata.add_outputs());
   return metadata;
 }
 
@@ -65,17 +44,19 @@ inference::ModelConfig config_of(const Model& model, const BatchingOptions& defa
   config.mutable_model_transaction_policy();
 
   // A detector's images are batched too, but its outputs have a row for each box.
-  const bool batches = model.graph && model.graph->batches();
+  const bool batches = model.signature().joins_rows;
   const int most = model.batching.max_batch_size.value_or(defaults.max_batch_size);
   config.set_max_batch_size(batches ? most : 0);
-  for (const WirePort& port : inputs_of(model)) describe(port, batches, *config.add_input());
-  for (const WirePort& port : outputs_of(model)) describe(port, batches, *config.add_output());
+  for (const WirePort& port : format_of(model).inputs(model))
+    describe(port, batches, *config.add_input());
+  for (const WirePort& port : format_of(model).outputs(model))
+    describe(port, batches, *config.add_output());
 
   inference::ModelInstanceGroup& group = *config.add_instance_group();
   group.set_name(model.device_names());
   group.set_count(workers);
-  group.set_kind(model.device->memory > 0 ? inference::ModelInstanceGroup::KIND_GPU
-                                          : inference::ModelInstanceGroup::KIND_CPU);
+  group.set_kind(model.device().memory > 0 ? inference::ModelInstanceGroup::KIND_GPU
+                                           : inference::ModelInstanceGroup::KIND_CPU);
   inference::ModelDynamicBatching& batching = *config.mutable_dynamic_batching();
   batching.set_max_queue_delay_microseconds(
       std::llround(model.batching.max_batch_wait.value_or(defaults.max_batch_wait).count() * 1e6));
@@ -84,10 +65,10 @@ inference::ModelConfig config_of(const Model& model, const BatchingOptions& defa
 
   auto& parameters = *config.mutable_parameters();
   parameters["architecture"].set_string_value(model.info().architecture);
-  parameters["precision"].set_string_value(to_string(model.device->precision));
+  parameters["precision"].set_string_value(to_string(model.device().precision));
   parameters["max_batch_size"].set_string_value(
-      std::to_string(model.detector || batches ? most : 1));
-  if (model.detector) {
+      std::to_string(model.signature().takes_images || batches ? most : 1));
+  if (model.signature().takes_images) {
     parameters["threshold"].set_string_value(json_number(model.info().score_threshold));
   }
   return config;

@@ -159,12 +159,11 @@ void Metrics::remove_model(const std::string& name) {
 
 void Metrics::add_model(const Model& model) {
   const std::lock_guard lock(state_->mutex);
-  state_->devices.clear();
-  for (const Model* copy : model.copies()) state_->devices.push_back(copy->device);
+  state_->devices = model.devices;
   Gauge& info = state_->model_info.Add({{"model", model.name},
                                         {"architecture", model.info().architecture},
                                         {"device", model.device_names()},
-                                        {"precision", to_string(model.device->precision)}});
+                                        {"precision", to_string(model.device().precision)}});
   info.Set(1);
   Gauge* const old = std::exchange(state_->infos[model.name], &info);
   if (old != nullptr && old != &info) state_->model_info.Remove(old);

@@ -45,35 +45,18 @@ ModelBatching read_batching(const Settings& settings) {
 
 }  // namespace
 
-Model::Model(std::string name, std::unique_ptr<const Detector> detector, DeviceHandle device,
-             int64_t version)
+Model::Model(std::string name, int64_t version, std::vector<DeviceHandle> devices,
+             const Settings& settings)
     : name(std::move(name)),
       version(version),
       key(new_key()),
-      device(std::move(device)),
-      detector(std::move(detector)),
-      recipes(this->detector->info().input),
-      batching(read_batching(info().settings)) {}
-
-Model::Model(std::string name, std::unique_ptr<const TensorGraph> graph, DeviceHandle device,
-             int64_t version)
-    : name(std::move(name)),
-      version(version),
-      key(new_key()),
-      device(std::move(device)),
-      graph(std::move(graph)),
-      batching(read_batching(info().settings)) {}
-
-std::vector<const Model*> Model::copies() const {
-  std::vector<const Model*> all = {this};
-  for (const ModelHandle& replica : replicas) all.push_back(replica.get());
-  return all;
-}
+      devices(std::move(devices)),
+      batching(read_batching(settings)) {}
 
 std::string Model::device_names() const {
-  std::string names = device->name;
-  for (const ModelHandle& replica : replicas) {
-    const std::string& other = replica->device->name;
+  std::string names = device().name;
+  for (size_t i = 1; i < devices.size(); ++i) {
+    const std::string& other = devices[i]->name;
     names += ',' + other.substr(other.find(':') + 1);
   }
   return names;
@@ -81,7 +64,7 @@ std::string Model::device_names() const {
 
 // Twice their float32 size, since Winograd's filters are four times as large as the plain ones.
 size_t Model::host_bytes() const {
-  return device->memory > 0 ? 0 : 2 * sizeof(float) * static_cast<size_t>(info().parameters);
+  return device().memory > 0 ? 0 : 2 * sizeof(float) * static_cast<size_t>(info().parameters);
 }
 
 }  // namespace boxcar

@@ -10,10 +10,9 @@
 
 #include "engine/base/lru_cache.h"
 #include "engine/batching/scheduler.h"
+#include "server/pipeline/chore.h"
 #include "server/pipeline/machine.h"
 #include "server/pipeline/model_table.h"
-#include "server/pipeline/tensor_stages.h"
-#include "server/pipeline/warm_up.h"
 #include "server/pipeline/worker.h"
 
 namespace boxcar {
@@ -30,8 +29,8 @@ constexpr size_t kMostShapeUses = 256;
 /// A request as the scheduler sees it.
 struct RequestJob final : Job {
   void prepare() override {
-    if (task.model->device->memory > 0) set_up_batches();
-    if (task.model->detector) decode(task);
+    if (task.model->device().memory > 0) set_up_batches();
+    task.model->decode(task);
   }
 
   /// The last of a batch's jobs to be prepared counts them all. Each size is set up once, or plans
@@ -40,7 +39,7 @@ struct RequestJob final : Job {
     use = uses->get({spec.model, spec.shape}, std::make_shared<ShapeUse>);
     const int largest =
         std::min(++use->requests, spec.batching.max_batch_size.value_or(usual_batch));
-    set_up_gpus(task, largest > use->largest_set_up ? largest : 1);
+    task.model->set_up_gpus(task, largest > use->largest_set_up ? largest : 1);
     use->largest_set_up = std::max<int>(use->largest_set_up, largest);
   }
 
@@ -71,9 +70,9 @@ struct RequestJob final : Job {
   const PipelineObserver* observer = nullptr;
 };
 
-int priority_level(uint64_t priority) {
-  return priority == 0 ? kUsualPriority
-                       : static_cast<int>(std::min<uint64_t>(priority, kLowestPriority));
+int priority_level(int64_t priority) {
+  return priority <= 0 ? kUsualPriority
+                       : static_cast<int>(std::min<int64_t>(priority, kLowestPriority));
 }
 
 }  // namespace
@@ -136,10 +135,9 @@ void Pipeline::submit(Request request, Callback done) {
     task.model = task.request.pinned ? task.request.pinned : find_model(task.request.model);
     task.reply.model = task.model->name;
     task.reply.version = task.model->version;
-    job->spec =
-        (task.model->graph ? admit_tensors : admit)(task, state_->options, state_->resources);
+    job->spec = task.model->admit(task, state_->options, state_->resources);
     job->spec.deadline = task.request.deadline;
-    job->spec.priority = priority_level(task.request.priority);
+    job->spec.priority = priority_level(task.request.options.priority);
     state_->scheduler->submit(job, std::exchange(task.request.cancelled, {}));
   });
   if (refusal) job->finish(refusal);
@@ -155,16 +153,9 @@ void Pipeline::State::run(std::span<const JobHandle> jobs, const Lease& lease) {
 
   std::vector<Task*> tasks;
   for (const JobHandle& job : jobs) tasks.push_back(&static_cast<RequestJob&>(*job).task);
-  if (tasks.front()->model->graph) {
-    // A client's data can decide these shapes, so they are known only now.
-    worker.arena.heap_limit = resources.memory / 2;
-    run_tensor_batch(tasks, options, worker.arena, lease);
-  } else {
-    run_batch(tasks, worker.arena, lease.threads(), lease.worker);
-    for (Task* task : tasks) map_back(*task);
-  }
-  if (observer.on_batch)
-    observer.on_batch(tasks.front()->model->name, static_cast<int>(tasks.size()));
+  const Model& model = *tasks.front()->model;
+  model.run(tasks, {worker.arena, options, lease.threads(), lease.worker, resources.memory});
+  if (observer.on_batch) observer.on_batch(model.name, static_cast<int>(tasks.size()));
 }
 
 Reply Pipeline::refuse(const Request& request, const Error& error) const {
@@ -186,9 +177,7 @@ Reply Pipeline::detect(Request request) {
 
 void Pipeline::start(const std::vector<ModelHandle>& models) {
   require(!models.empty(), "there is no model to serve");
-  std::vector<DeviceHandle> devices;
-  for (const Model* copy : models.front()->copies()) devices.push_back(copy->device);
-  prepare(devices, models);
+  prepare(models.front()->devices, models);
   open();
 }
 
@@ -254,7 +243,7 @@ ModelHandle Pipeline::withdraw(std::string_view name) {
 
 void Pipeline::State::warm(const ModelHandle& model) {
   if (!options.warm_up) return;
-  const std::optional<Error> error = warm_up(model, *scheduler, resources);
+  const std::optional<Error> error = model->warm_up(*scheduler, resources);
   if (!error) {
     proven.insert(model->name);
     return;

@@ -3,13 +3,15 @@
 #include <string>
 #include <string_view>
 
-#include "server/base/json_text.h"
+#include "server/base/json.h"
 #include "server/pipeline/request.h"
 
 namespace boxcar {
 
-/// One line, without its newline: `source`, `width`, `height` and `detections`, or for a reply
-/// that failed, `source` and `error`.
+/// `source`, `width`, `height` and `detections`, or for a reply that failed, `source` and `error`.
+Json reply_object(std::string_view source, const Reply& reply);
+
+/// The same as one line, without its newline.
 std::string reply_json(std::string_view source, const Reply& reply);
 
 }  // namespace boxcar

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -12,14 +11,16 @@
 #include "engine/base/error.h"
 #include "engine/batching/clock.h"
 #include "engine/input/input_spec.h"
+#include "engine/models/detections.h"
 #include "engine/tensor/tensor.h"
 #include "preprocessing/decode/raw_pixels.h"
 #include "server/base/call_record.h"
+#include "server/pipeline/request_options.h"
 
 namespace boxcar {
 
 class Profiler;
-struct Model;
+class Model;
 
 /// How to read bytes that are pixels already. The pipeline checks the numbers.
 struct PixelLayout {
@@ -39,12 +40,7 @@ struct Request {
   /// In place of `model`, so that the images of one call all meet the same version.
   std::shared_ptr<const Model> pinned;
 
-  std::optional<float> threshold;  ///< From 0 to 1. Replaces the model's.
-  int64_t max_detections = 0;      ///< Counted after the class filter. 0 is the model's own limit.
-  /// The class filter; empty keeps all. Each is a label, or failing that a label id in digits.
-  std::vector<std::string> labels;
-
-  uint64_t priority = 0;  ///< From 1, which goes first. 0 is the usual one.
+  RequestOptions options;
   TimePoint deadline = kNoDeadline;
   /// A stop drops the request with kCancelled and frees its place, unless its batch has started.
   std::stop_token cancelled;
@@ -68,13 +64,6 @@ inline void check_id(const std::string& id) {
           kMaxIdBytes);
 }
 
-struct LabelledDetection {
-  std::array<float, 4> box{};  ///< x1, y1, x2, y2, in pixels of the upright original.
-  float score = 0;
-  int label_id = 0;
-  std::string label;
-};
-
 /// `preprocess` and `inference` are the whole batch's. `queue` is what the others leave of `total`.
 struct Timings {
   Seconds queue{0};
@@ -95,10 +84,10 @@ struct Reply {
   /// If this is set, then of the fields below only `timings.total` is.
   std::optional<Error> error;
 
-  Size size;                                  ///< Of the upright original.
-  std::vector<LabelledDetection> detections;  ///< Best first.
-  std::vector<Tensor> outputs;                ///< In place of those two, for plain tensors.
-  int64_t rows = 1;                           ///< Along a graph's batch axis, if it has one.
+  Size size;                    ///< Of the upright original.
+  Detections detections;        ///< In its pixels.
+  std::vector<Tensor> outputs;  ///< In place of those two, for plain tensors.
+  int64_t rows = 1;             ///< Along a graph's batch axis, if it has one.
   Timings timings;
   int batch_size = 0;
 };

@@ -1,6 +1,6 @@
 #include "server/pipeline/request_log.h"
 
-#include "server/base/json_text.h"
+#include "server/base/json.h"
 
 namespace boxcar {
 namespace {
@@ -45,20 +45,19 @@ const char* status_label(const std::optional<Error>& error) {
 
 void log_request(const Reply& reply) {
   LogFields fields = reply.call ? reply.call->fields() : LogFields();
-  if (!reply.model.empty()) fields.emplace_back("model", json_string(reply.model));
-  if (reply.version >= 0) fields.emplace_back("version", std::to_string(reply.version));
-  if (!reply.id.empty())
-    fields.emplace_back("id", json_string(reply.id.substr(0, kLongestLoggedId)));
-  fields.emplace_back("status", json_string(status_label(reply.error)));
-  fields.emplace_back("total_ms", json_milliseconds(reply.timings.total));
+  if (!reply.model.empty()) fields.emplace_back("model", reply.model);
+  if (reply.version >= 0) fields.emplace_back("version", reply.version);
+  if (!reply.id.empty()) fields.emplace_back("id", reply.id.substr(0, kLongestLoggedId));
+  fields.emplace_back("status", status_label(reply.error));
+  fields.emplace_back("total_ms", in_milliseconds(reply.timings.total));
   if (reply.error) {
-    fields.emplace_back("error", json_string(reply.error->what()));
+    fields.emplace_back("error", reply.error->what());
   } else {
-    fields.emplace_back("queue_ms", json_milliseconds(reply.timings.queue));
-    fields.emplace_back("inference_ms", json_milliseconds(reply.timings.inference));
-    fields.emplace_back("batch_size", std::to_string(reply.batch_size));
+    fields.emplace_back("queue_ms", in_milliseconds(reply.timings.queue));
+    fields.emplace_back("inference_ms", in_milliseconds(reply.timings.inference));
+    fields.emplace_back("batch_size", int64_t{reply.batch_size});
     if (reply.outputs.empty()) {
-      fields.emplace_back("detections", std::to_string(reply.detections.size()));
+      fields.emplace_back("detections", std::ssize(reply.detections));
     }
   }
   const bool our_fault = reply.error && reply.error->code() == Code::kInternal;

@@ -1,3 +1,1 @@
-find_package(CURL REQUIRED)
-
-boxcar_library(boxcar_repository USES boxcar_formats boxcar_pipeline PRIVATE CURL::libcurl)
+boxcar_library(boxcar_repository USES boxcar_loading)

@@ -7,8 +7,8 @@
 #include <mutex>
 #include <optional>
 
+#include "server/loading/model_source.h"
 #include "server/pipeline/pipeline.h"
-#include "server/repository/model_source.h"
 #include "server/repository/repository_folder.h"
 
 namespace boxcar {

@@ -7,8 +7,8 @@
 
 #include "engine/base/error_of.h"
 #include "engine/formats/input_file.h"
-#include "server/repository/model_source.h"
-#include "server/repository/whole_file.h"
+#include "server/loading/confined_folder.h"
+#include "server/loading/model_source.h"
 
 namespace boxcar {
 namespace {
@@ -17,13 +17,6 @@ namespace fs = std::filesystem;
 
 constexpr int kDeepestFolder = 3;
 constexpr size_t kMostFiles = 10'000;
-constexpr const char* kOutside = " leads outside the repository; put the files themselves in it";
-
-bool is_inside(const fs::path& path, const fs::path& root) {
-  std::error_code error;
-  const fs::path real = fs::weakly_canonical(path, error);
-  return !error && (real == root || stays_inside(real.lexically_relative(root)));
-}
 
 bool is_folder(const fs::path& path) {
   std::error_code error;
@@ -33,7 +26,7 @@ bool is_folder(const fs::path& path) {
 ModelListing list_versions(const fs::path& folder, const fs::path& root) {
   ModelListing listing;
   const auto error = error_of([&] {
-    require(is_inside(folder, root), "its folder", kOutside);
+    require(is_inside(folder, root), "its folder", kLeadsOutside);
     for (const fs::path& entry : list_folder(folder)) {
       const std::string name = entry.filename();
       int64_t version = 0;
@@ -93,7 +86,7 @@ VersionFiles look_at_version(const fs::path& folder, const fs::path& root) {
   VersionFiles files;
   std::vector<std::string> lines;
   const auto error = error_of([&] {
-    require(is_inside(folder, root), "its folder", kOutside);
+    require(is_inside(folder, root), "its folder", kLeadsOutside);
     describe_files(folder, root, 0, lines, files.largest_bytes);
     // Weights that came first would load on their own, with other labels and sizes.
     require(LocalFolder(folder).find(kModelYaml).has_value(),
@@ -103,13 +96,6 @@ VersionFiles look_at_version(const fs::path& folder, const fs::path& root) {
   files.fingerprint = std::hash<std::string>()(join(lines));
   if (error) files.problem = error->what();
   return files;
-}
-
-std::optional<fs::path> ConfinedFolder::find(const std::string& name) {
-  require(is_inside(path_ / name, root_), quote(name), kOutside);
-  std::optional<fs::path> path = folder_.find(name);
-  if (std::error_code error; path && fs::is_regular_file(*path, error)) check_is_whole(*path);
-  return path;
 }
 
 }  // namespace boxcar

@@ -12,7 +12,7 @@ import numpy as np
 
 from support.paths import BUILD
 
-PROBE = BUILD / "tests/server/repository/load_probe"
+PROBE = BUILD / "tests/server/loading/load_probe"
 
 
 @dataclass

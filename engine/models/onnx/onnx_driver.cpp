@@ -15,16 +15,15 @@ std::vector<Shape> OnnxDriver::input_shapes(int64_t images, Size padded) const {
   return shapes;
 }
 
-std::vector<std::vector<Detection>> OnnxDriver::detect(const CompiledModel& model,
-                                                       const DetectorBatch& batch,
-                                                       const Detector::FillImage& fill,
-                                                       Arena& arena, Profiler* profiler) const {
+std::vector<Detections> OnnxDriver::detect(const CompiledModel& model, const DetectorBatch& batch,
+                                           const Detector::FillImage& fill, Arena& arena,
+                                           Profiler* profiler) const {
   const auto count = std::ssize(batch.images);
   const int64_t room = slots(count);
   const int64_t each_run = answered(count);
   const auto plan = model.plan(input_shapes(count, batch.padded), batch.threads);
 
-  std::vector<std::vector<Detection>> found;
+  std::vector<Detections> found;
   for (int64_t first = 0, last = 0; first < count; first = ++last) {
     // No neighbour may change a result. So a graph's one threshold is that of all its images, and a
     // slot that is left over repeats the last of them.
@@ -46,12 +45,12 @@ std::vector<std::vector<Detection>> OnnxDriver::detect(const CompiledModel& mode
       writers.emplace_back([threshold](const TensorView& view) { *view.as<float>() = threshold; });
     }
     writers.insert(writers.end(), {write_sizes(images), write_thresholds(images)});
-    auto answers = unpack_detections(execute(model, *plan, writers, arena, profiler));
+    auto answers = Detections::from_outputs(execute(model, *plan, writers, arena, profiler));
     for (int64_t image = first; image <= last; ++image) {
       found.push_back(std::move(answers[image - first]));
-      for (const Detection& detection : found.back()) {
-        require(static_cast<size_t>(detection.label_id) < options_.labels,
-                "the model gave label id ", detection.label_id, ", but has ", options_.labels,
+      for (const int32_t label_id : found.back().label_ids) {
+        require(static_cast<size_t>(label_id) < options_.labels, "the model gave label id ",
+                label_id, ", but has ", options_.labels,
                 " labels; set `labels`, with one for each id");
       }
     }

@@ -1,8 +1,8 @@
 #include <memory>
 
 #include "server/cli/commands.h"
-#include "server/cli/files.h"
 #include "server/cli/generate/generate.h"
+#include "server/files/files.h"
 
 namespace boxcar {
 namespace {

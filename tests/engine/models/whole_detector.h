@@ -42,11 +42,11 @@ inline std::vector<Tensor> detect(const Detector& detector, const std::vector<Pi
                  [&](const TensorView& host) { copy_elements(pictures[index].pixels, host); });
   };
   std::vector<Tensor> tables;
-  for (const std::vector<Detection>& found : detector.detect(batch, fill, arena)) {
+  for (const Detections& found : detector.detect(batch, fill, arena)) {
     std::vector<float> rows;
-    for (const Detection& d : found) {
-      rows.insert(rows.end(), {d.box[0], d.box[1], d.box[2], d.box[3], 100 * d.score,
-                               static_cast<float>(d.label_id)});
+    for (size_t i = 0; i < found.size(); ++i) {
+      rows.insert(rows.end(), found.boxes[i].begin(), found.boxes[i].end());
+      rows.insert(rows.end(), {100 * found.scores[i], static_cast<float>(found.label_ids[i])});
     }
     tables.push_back(floats({std::ssize(found), 6}, rows));
   }

@@ -12,10 +12,24 @@ namespace {
 using Color = std::array<uint8_t, 3>;
 constexpr Color kBackground = {9, 9, 9};
 
-Image drawn(Size size, const std::vector<LabelledBox>& boxes) {
+struct Row {
+  Corners box;
+  float score;
+  int32_t label_id;
+  std::string label;
+};
+
+Image drawn(Size size, const std::vector<Row>& rows) {
   Image image(size);
   std::memset(image.data(), kBackground[0], Image::bytes_for(size));
-  draw_boxes(image, boxes);
+  const auto column = [&]<class T>(T Row::*member) {
+    std::vector<T> values;
+    values.reserve(rows.size());
+    for (const Row& row : rows) values.push_back(row.*member);
+    return values;
+  };
+  draw_boxes(image, column(&Row::box), column(&Row::score), column(&Row::label_id),
+             column(&Row::label));
   return image;
 }
 
@@ -51,8 +65,8 @@ TEST(DrawBoxes, ShowsTheLabelAndTheScoreEvenAtTheTopRightCorner) {
 }
 
 TEST(DrawBoxes, PutsTheBestBoxOnTop) {
-  const LabelledBox best{{20, 50, 120, 90}, 0.9F, 1, "a"};
-  const LabelledBox other{best.box, 0.5F, 2, "b"};
+  const Row best{{20, 50, 120, 90}, 0.9F, 1, "a"};
+  const Row other{best.box, 0.5F, 2, "b"};
   EXPECT_EQ(at(drawn({100, 200}, {best, other}), 70, 90), at(drawn({100, 200}, {best}), 70, 90));
 }
 

@@ -5,15 +5,13 @@ import subprocess
 import numpy as np
 import pytest
 from PIL import Image
-from support.coco import bccd_dataset, pycocotools_scores
+from support.coco import made_up_dataset, pycocotools_scores
 from support.command import boxcar
 from support.oracles import transformers_detections
 from support.paths import BUILD, shared
 
 FIGURES = ["map", "map_50", "map_75", "map_small", "map_medium", "map_large"]
 FIGURES += ["mar_1", "mar_10", "mar_100", "mar_small", "mar_medium", "mar_large"]
-# Near enough to the size that the model was trained at for its boxes to score.
-ACCURATE = ["--set=min_size=600", "--set=max_size=800"]
 
 
 def awkward_scene(rng):
@@ -58,7 +56,7 @@ def test_the_twelve_figures_are_pycocotools_on_awkward_scenes(seed, tmp_path):
         for r in results
     ]
     detections.write_text("\n".join(" ".join(map(str, row)) for row in rows))
-    probe = [BUILD / "tests/server/cli/coco_metrics_probe", annotations, detections]
+    probe = [BUILD / "tests/engine/evaluation/coco_metrics_probe", annotations, detections]
     found = np.array(subprocess.check_output(probe, text=True).split(), dtype=float)
     expected = pycocotools_scores(annotations, results).stats
     assert 0 < expected[0] < 1
@@ -70,21 +68,21 @@ def evaluate(model, folder, dataset, tmp_path, *flags, **options):
         crowd["iscrowd"] = 1
     path = tmp_path / "annotations.json"
     path.write_text(json.dumps(dataset))
-    return boxcar("eval", model, folder, "--annotations", path, *ACCURATE, *flags, **options)
+    return boxcar("eval", model, folder, "--annotations", path, *flags, **options)
 
 
-def test_eval_agrees_with_pycocotools_by_name_and_by_id(small_model, bccd_photos, tmp_path):
-    photos = bccd_photos[:10]
+def test_eval_agrees_with_pycocotools_by_name_and_by_id(small_model, vga_photos, tmp_path):
+    photos = vga_photos[:10]
     folder = photos[0].parent
-    dataset = bccd_dataset(photos)
+    dataset = made_up_dataset(small_model, photos)
     by_id = evaluate(small_model, folder, dataset, tmp_path, "--json", "--set=labels=[0, 1, 2, 3]")
     assert "taken as category ids" in by_id.stderr
-    command = ["detect", "--model", small_model, *ACCURATE, "--format=coco"]
+    command = ["detect", "--model", small_model, "--format=coco"]
     results = json.loads(boxcar(*command, *photos).stdout)
     scorer = pycocotools_scores(tmp_path / "annotations.json", results)
     assert scorer.stats[0] > 0.05
 
-    renumbered = bccd_dataset(photos, {"RBC": 0, "WBC": 1, "Platelets": 70})
+    renumbered = made_up_dataset(small_model, photos, {"RBC": 0, "WBC": 1, "Platelets": 70})
     by_name = evaluate(small_model, folder, renumbered, tmp_path, "--json")
     for report in (json.loads(by_id.stdout), json.loads(by_name.stdout)):
         assert report["images"] == 10
@@ -95,17 +93,17 @@ def test_eval_agrees_with_pycocotools_by_name_and_by_id(small_model, bccd_photos
 
 
 @pytest.mark.parametrize("spell", [str, float, "id-{}".format])
-def test_ids_as_text_or_floats_and_windows_paths(spell, small_model, bccd_photos, tmp_path):
-    photos = bccd_photos[:2]
-    command = ["detect", "--model", small_model, *ACCURATE, "--format=coco"]
+def test_ids_as_text_or_floats_and_windows_paths(spell, small_model, vga_photos, tmp_path):
+    photos = vga_photos[:2]
+    command = ["detect", "--model", small_model, "--format=coco"]
     results = json.loads(boxcar(*command, *photos).stdout)
-    dataset = bccd_dataset(photos)
+    dataset = made_up_dataset(small_model, photos)
     for record in dataset["images"] + dataset["categories"]:
         record["id"] = spell(record["id"])
     for record in dataset["annotations"] + results:
         record |= {key: spell(record[key]) for key in ["image_id", "category_id"]}
     for image in dataset["images"]:
-        image["file_name"] = "JPEGImages\\" + image["file_name"]
+        image["file_name"] = f"{photos[0].parent.name}\\{image['file_name']}"
     result = evaluate(small_model, photos[0].parents[1], dataset, tmp_path, "--json")
     expected = pycocotools_scores(tmp_path / "annotations.json", results).stats[0]
     assert expected > 0.05
@@ -123,10 +121,10 @@ def test_ids_as_text_or_floats_and_windows_paths(spell, small_model, bccd_photos
     ],
 )
 def test_categories_that_are_not_the_models_are_refused(
-    labels, ids, small_model, bccd_photos, tmp_path
+    labels, ids, small_model, vga_photos, tmp_path
 ):
-    dataset = bccd_dataset(bccd_photos[:1], ids)
-    folder = bccd_photos[0].parent
+    dataset = made_up_dataset(small_model, vga_photos[:1], ids)
+    folder = vga_photos[0].parent
     result = evaluate(small_model, folder, dataset, tmp_path, f"--set=labels={labels}", status=1)
     assert "'RBC'" in result.stderr
     assert "--set 'labels=[...]'" in result.stderr
@@ -169,13 +167,13 @@ def test_detr_gets_the_figure_of_transformers_evaluation(coco_photos, tmp_path):
 
 
 def test_a_photo_annotated_in_its_stored_frame_is_refused_with_the_cure(
-    small_model, bccd_photos, tmp_path
+    small_model, vga_photos, tmp_path
 ):
-    photo = bccd_photos[0]
+    photo = vga_photos[0]
     exif = Image.Exif()
     exif[0x0112] = 6
     Image.open(photo).save(tmp_path / photo.name, exif=exif, quality=95)
-    dataset = bccd_dataset([photo])
+    dataset = made_up_dataset(small_model, [photo])
     refused = evaluate(small_model, tmp_path, dataset, tmp_path, status=1)
     for part in [photo.name, "is 480x640", "says 640x480", "--set exif_orientation=ignore"]:
         assert part in refused.stderr
@@ -188,10 +186,10 @@ def test_a_photo_annotated_in_its_stored_frame_is_refused_with_the_cure(
 
 
 def test_missing_photos_are_named_and_a_damaged_one_stops_the_run(
-    small_model, bccd_photos, tmp_path
+    small_model, vga_photos, tmp_path
 ):
-    photos = bccd_photos[:2]
-    dataset = bccd_dataset(photos)
+    photos = vga_photos[:2]
+    dataset = made_up_dataset(small_model, photos)
     assert "holds none" in evaluate(small_model, tmp_path, dataset, tmp_path, status=1).stderr
 
     (tmp_path / photos[0].name).write_bytes(photos[0].read_bytes())

@@ -6,15 +6,14 @@
 #include <future>
 #include <limits>
 
-#include "preprocessing/draw/encode.h"
 #include "tests/server/pipeline/tiny_model.h"
 #include "tests/support/errors.h"
+#include "tests/support/image_files.h"
 
 namespace boxcar {
 namespace {
 
 using ::testing::Each;
-using ::testing::Field;
 using ::testing::HasSubstr;
 
 Request pixels(int width = 80, int height = 60, unsigned seed = 1) {
@@ -39,10 +38,10 @@ void expect_same_boxes(const Reply& found, const Reply& expected) {
   ASSERT_FALSE(found.error) << found.error->what();
   ASSERT_EQ(found.detections.size(), expected.detections.size());
   for (size_t i = 0; i < found.detections.size(); ++i) {
-    EXPECT_EQ(found.detections[i].label, expected.detections[i].label);
-    EXPECT_NEAR(found.detections[i].score, expected.detections[i].score, 1e-4);
-    EXPECT_THAT(found.detections[i].box,
-                testing::Pointwise(testing::FloatNear(0.01), expected.detections[i].box));
+    EXPECT_EQ(found.detections.labels[i], expected.detections.labels[i]);
+    EXPECT_NEAR(found.detections.scores[i], expected.detections.scores[i], 1e-4);
+    EXPECT_THAT(found.detections.boxes[i],
+                testing::Pointwise(testing::FloatNear(0.01), expected.detections.boxes[i]));
   }
 }
 
@@ -121,8 +120,8 @@ TEST_F(PipelineTest, EachImageOfABatchGetsWhatItGetsAlone) {
   // All but the portrait are padded to 64x96, from different sizes.
   std::vector<Request> requests = {pixels(80, 60, 1), pixels(75, 51, 2), pixels(60, 80, 3),
                                    png(pixels(140, 120, 4))};
-  requests[1].threshold = 1;  // Nothing is found, between two busy neighbours.
-  requests[3].threshold = 0;
+  requests[1].options.threshold = 1;  // Nothing is found, between two busy neighbours.
+  requests[3].options.threshold = 0;
   std::vector<Reply> alone;
   alone.reserve(requests.size());
   for (const Request& request : requests) alone.push_back(pipeline->detect(request));
@@ -150,14 +149,14 @@ TEST_F(PipelineTest, AThresholdReplacesTheModelsWhetherHigherOrLower) {
   start();
   const auto detect = [&](std::optional<float> threshold) {
     Request request = pixels();
-    request.threshold = threshold;
+    request.options.threshold = threshold;
     return pipeline->detect(request);
   };
   const auto usual = detect({}).detections;
   ASSERT_GT(usual.size(), 4);
-  EXPECT_GT(usual.back().score, 0.2);
-  EXPECT_LT(detect(0).detections.back().score, 0.2);
-  EXPECT_EQ(detect(usual[3].score).detections.size(), 3);
+  EXPECT_GT(usual.scores.back(), 0.2);
+  EXPECT_LT(detect(0).detections.scores.back(), 0.2);
+  EXPECT_EQ(detect(usual.scores[3]).detections.size(), 3);
   for (const float wrong : {-0.1F, 1.1F, std::numeric_limits<float>::quiet_NaN()}) {
     expect_refusal(detect(wrong), Code::kInvalidArgument, "from 0 to 1");
   }
@@ -166,21 +165,21 @@ TEST_F(PipelineTest, AThresholdReplacesTheModelsWhetherHigherOrLower) {
 TEST_F(PipelineTest, TheMostDetectionsAreCountedAfterTheClassFilter) {
   start();
   Request request = pixels();
-  request.threshold = 0;
+  request.options.threshold = 0;
   const Reply all = pipeline->detect(request);
-  const LabelledDetection worst = all.detections.back();
-  ASSERT_NE(worst.label, all.detections.front().label);
+  const std::string worst = all.detections.labels.back();
+  ASSERT_NE(worst, all.detections.labels.front());
 
-  request.max_detections = 2;
-  for (const std::string& name : {worst.label, std::to_string(worst.label_id)}) {
-    request.labels = {name};
+  request.options.max_detections = 2;
+  for (const std::string& name : {worst, std::to_string(all.detections.label_ids.back())}) {
+    request.options.labels = {name};
     const Reply kept = pipeline->detect(request);
     EXPECT_EQ(kept.detections.size(), 2);
-    EXPECT_THAT(kept.detections, Each(Field(&LabelledDetection::label, worst.label)));
+    EXPECT_THAT(kept.detections.labels, Each(worst));
   }
-  request.labels = {"cat", "dgo"};
+  request.options.labels = {"cat", "dgo"};
   expect_refusal(pipeline->detect(request), Code::kInvalidArgument, "did you mean 'dog'");
-  request.labels = {"4"};
+  request.options.labels = {"4"};
   expect_refusal(pipeline->detect(request), Code::kInvalidArgument, "ids go up to 3");
 }
 

@@ -8,7 +8,7 @@
 
 #include "engine/base/text.h"
 #include "server/devices/open_device.h"
-#include "server/pipeline/model.h"
+#include "server/pipeline/image_model.h"
 
 namespace boxcar {
 
@@ -60,11 +60,11 @@ inline ModelHandle tiny_model(std::string name = "tiny", Settings settings = {})
   set("box_score_thresh", Datum::number(0.2));
   set("labels", Datum::strings({"background", "cat", "dog", "bird"}));
   const auto device = open_devices()[0];
-  return std::make_shared<const Model>(
-      std::move(name),
-      std::make_unique<const Detector>(tiny_weights(), std::move(settings), device->backend,
-                                       Detector::Options()),
-      device);
+  std::vector<std::unique_ptr<const Detector>> detectors;
+  detectors.push_back(std::make_unique<const Detector>(tiny_weights(), std::move(settings),
+                                                       device->backend, Detector::Options()));
+  return std::make_shared<const ImageModel>(std::move(name), 1, std::vector{device},
+                                            std::move(detectors));
 }
 
 }  // namespace boxcar

@@ -1,0 +1,3 @@
+find_package(nlohmann_json REQUIRED)
+
+boxcar_library(boxcar_evaluation USES boxcar_models PRIVATE nlohmann_json::nlohmann_json)

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+
+#include "server/cli/bench_report.h"
+#include "server/evaluation/evaluate.h"
+#include "server/quantize/report.h"
+
+// What the commands print as JSON, in one file since its library is slow to compile.
+
+namespace boxcar {
+
+// Each of these is one line, with its newline.
+std::string to_json(const BenchReport& report);
+std::string to_json(const Evaluation& evaluation);
+std::string to_json(const QuantizeReport& report);
+
+/// One object of COCO's results format.
+std::string coco_result_json(int64_t image_id, const std::string& file, const CocoDetection& found);
+
+}  // namespace boxcar

@@ -1,0 +1,1 @@
+boxcar_library(boxcar_server_evaluation USES boxcar_evaluation boxcar_files boxcar_loading)

@@ -1,0 +1,87 @@
+#include "server/evaluation/evaluate.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "server/base/log.h"
+#include "server/base/progress.h"
+#include "server/evaluation/annotations.h"
+#include "server/files/detect_files.h"
+#include "server/files/files.h"
+
+namespace boxcar {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Removes from `dataset` the photos that are not in the folder, and returns the others' paths.
+std::vector<std::string> find_photos(CocoDataset& dataset, const fs::path& folder) {
+  std::error_code error;
+  require(fs::is_directory(folder, error), quote(folder.native()), " is not a folder");
+  require(!dataset.photos.empty(), "the annotations list no images");
+  std::vector<CocoDataset::Photo> present;
+  std::vector<std::string> files;
+  std::vector<std::string> missing;
+  for (CocoDataset::Photo& photo : dataset.photos) {
+    const fs::path file = folder / photo.file_name;
+    if (fs::exists(file, error)) {
+      files.push_back(file);
+      present.push_back(std::move(photo));
+    } else {
+      missing.push_back(quote(photo.file_name));
+    }
+  }
+  if (files.empty()) {
+    fail(Code::kNotFound, quote(folder.native()),
+         " holds none of the annotated photos: ", join_some(missing, 3));
+  }
+  if (!missing.empty()) {
+    log_warning(cat("left out, since the folder lacks them: ", join_some(missing, 3)));
+  }
+  dataset.photos = std::move(present);
+  return files;
+}
+
+void check_sizes(const CocoDataset& dataset, const std::vector<std::string>& files,
+                 const Model& model, size_t max_bytes) {
+  Progress progress("checking sizes", files.size());
+  for (size_t i = 0; i < files.size(); ++i) {
+    with_context(quote(files[i]), [&] {
+      check_size(read_file(files[i], max_bytes), dataset.photos[i].size,
+                 model.info().input.apply_exif_orientation);
+    });
+    progress.update(i + 1);
+  }
+}
+
+/// The one at which the model's own framework measures mAP, or the nearest that it allows.
+float evaluation_threshold(const DetectorInfo& model) {
+  return std::max(model.score_floor, std::min(model.score_threshold, model.evaluation_threshold));
+}
+
+}  // namespace
+
+Evaluation evaluate(const EvaluateOptions& options) {
+  CocoDataset dataset = read_annotations(options.annotations);
+  const std::vector<std::string> files = find_photos(dataset, options.folder);
+  const ImageModelHandle model = load_detector(resolve_model(options.model), options.loading);
+  check_sizes(dataset, files, *model, options.pipeline.max_image_bytes);
+
+  const CategoryMatch match = match_and_warn(model->info(), dataset);
+  const float threshold = options.request.threshold.value_or(evaluation_threshold(model->info()));
+  DetectFilesOptions sending{options.request, options.pipeline.max_image_bytes};
+  sending.request.threshold = threshold;
+
+  std::vector<std::vector<CocoDetection>> detections;
+  detect_files(*local_service(model, options.loading.threads, options.pipeline), files, sending,
+               [&](size_t index, const Reply& reply) {
+                 if (const auto& error = reply.error) {
+                   fail(error->code(), quote(files[index]), ": ", error->what());
+                 }
+                 detections.push_back(to_coco(reply.detections, match));
+               });
+  CocoMetrics metrics = evaluate_coco(dataset, detections);
+  return {model->name, threshold, std::move(dataset), std::move(metrics)};
+}
+
+}  // namespace boxcar

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "preprocessing/decode/decode.h"
+#include "server/pipeline/image_model.h"
+#include "server/pipeline/pipeline_options.h"
+
+namespace boxcar {
+
+/// Somewhere that a command can send images: a pipeline in this process, or a server. Thread-safe.
+class ImageService {
+ public:
+  virtual ~ImageService() = default;
+
+  /// Waits for the reply. A failure is the reply's `error`.
+  virtual Reply detect(Request request) = 0;
+  /// How many requests at once keep it busy.
+  virtual int concurrency() const = 0;
+
+  /// The model's, by label id.
+  virtual const std::vector<std::string>& labels() const = 0;
+  /// How to decode an image as the model sees it, as far as that is known here.
+  virtual DecodeOptions decoding() const = 0;
+
+  /// What is unused of this process's memory budget, at this moment.
+  virtual size_t spare_memory() const = 0;
+  /// What an image takes of it, in detect() or decoded afterwards. Fails on a bad header.
+  virtual size_t memory_for(std::string_view image) const = 0;
+};
+
+/// Runs `model` here, with no warm-up.
+std::unique_ptr<ImageService> local_service(ImageModelHandle model, int threads,
+                                            PipelineOptions pipeline);
+
+}  // namespace boxcar

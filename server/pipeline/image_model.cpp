@@ -1,0 +1,210 @@
+#include "server/pipeline/image_model.h"
+
+#include <utility>
+
+#include "engine/backends/cpu/threading/parallel_for.h"
+#include "engine/base/arithmetic.h"
+#include "preprocessing/decode/decode.h"
+#include "server/pipeline/chore.h"
+#include "server/pipeline/decode_options.h"
+
+namespace boxcar {
+namespace {
+
+constexpr Size kUsualPhoto = {.height = 480, .width = 640};
+// On the CPU, the run has a sixteenth of that photo's pixels, if the graph takes that.
+constexpr int kShrink = 4;
+
+RawPixels raw_pixels(const Request& request) {
+  return {request.image, request.pixels->width, request.pixels->height, request.pixels->format};
+}
+
+void check_options(const RequestOptions& options, const DetectorInfo& info) {
+  if (const auto& threshold = options.threshold) {
+    require(*threshold >= 0 && *threshold <= 1, "the threshold must be from 0 to 1, not ",
+            *threshold);
+    info.check_threshold(*threshold);
+  }
+  require(options.max_detections >= 0, "max_detections must not be negative");
+}
+
+ImageHeader read_header(const Request& request, const Model& model, const PipelineOptions& limits) {
+  if (request.image.size() > limits.max_image_bytes) {
+    fail(Code::kTooLarge, "the image has ", format_bytes(request.image.size()),
+         ", and the limit is ", format_bytes(limits.max_image_bytes),
+         "; use a smaller one, or raise --max-image-bytes");
+  }
+  ImageHeader header;
+  if (request.pixels) {
+    require(!model.info().input.four_channels,
+            "the model takes four channels, and raw pixels have at most three; send a PNG or a "
+            "TIFF file");
+    header.size = checked_size(raw_pixels(request));
+    header.decode_bytes = Image::bytes_for(header.size);
+  } else {
+    header = read_image_header(request.image, decode_options(model.info()));
+  }
+  if (int64_t{header.size.width} * header.size.height > limits.max_image_pixels) {
+    fail(Code::kTooLarge, "the image is ", header.size.width, "x", header.size.height,
+         ", and the limit is ", limits.max_image_pixels,
+         " pixels; use a smaller one, or raise --max-image-pixels");
+  }
+  return header;
+}
+
+void check_fits_device(const Device& device, Size padded, size_t bytes) {
+  const size_t room = device.memory;
+  if (bytes <= room) return;
+  fail(Code::kTooLarge, "the image becomes ", padded.width, "x", padded.height, ", which takes ",
+       format_bytes(bytes), " or more, and the GPU has ", format_bytes(room),
+       "; use a smaller one, or lower max_size");
+}
+
+/// Keeps what the request wants of `found`, in the original's pixels and with its labels' names.
+void finish_reply(Task& task, Detections found) {
+  const TimePoint start = steady_now();
+  if (const int64_t most = task.request.options.max_detections; most > 0) found.keep_best(most);
+  found.move_to_original(task.recipe.way_back);
+  found.name_labels(task.model->info().labels);
+  task.reply.size = task.recipe.original;
+  task.reply.detections = std::move(found);
+  task.reply.timings.postprocess = steady_now() - start;
+}
+
+}  // namespace
+
+ImageModel::ImageModel(std::string name, int64_t version, std::vector<DeviceHandle> devices,
+                       std::vector<std::unique_ptr<const Detector>> detectors)
+    : Model(std::move(name), version, std::move(devices), detectors.front()->info().settings),
+      detectors_(std::move(detectors)),
+      recipes_(detector().info().input) {}
+
+std::string ImageModel::summary() const { return cat(" with ", info().labels.size(), " labels"); }
+
+size_t ImageModel::host_workspace_bytes(const Recipe& recipe, const Resources& resources) const {
+  const Size padded = recipe.padded;
+  const size_t input = sizeof(float) * 3 * padded.height * padded.width;
+  if (device().memory > 0) {
+    for (const DeviceHandle& gpu : devices) check_fits_device(*gpu, padded, input);
+    return 0;
+  }
+  // A size that is hopeless already is not worth a plan.
+  if (input > resources.memory) return recipe.scratch_bytes + input;
+  // Scratch grows with the threads, so this covers a run on fewer as well.
+  return recipe.scratch_bytes + detector().arena_bytes(1, padded, resources.cores) +
+         detector().other_bytes();
+}
+
+JobSpec ImageModel::job_for(const Recipe& recipe, const Resources& resources) const {
+  const Size padded = recipe.padded;
+  return {
+      .model = key,
+      .shape = static_cast<uint64_t>(padded.height) << 32U | static_cast<uint32_t>(padded.width),
+      .size = static_cast<double>(padded.height) * padded.width,
+      .workspace = host_workspace_bytes(recipe, resources),
+      .batching = batching,
+      .owner = name};
+}
+
+JobSpec ImageModel::admit(Task& task, const PipelineOptions& limits,
+                          const Resources& resources) const {
+  const Request& request = task.request;
+  check_options(request.options, info());
+  task.classes = ClassFilter(request.options.labels, info().labels);
+  const ImageHeader header = read_header(request, *this, limits);
+  task.recipe = recipe_for(header.size);
+
+  JobSpec spec = job_for(task.recipe, resources);
+  spec.bytes = request.image.size() + header.decode_bytes;
+  return spec;
+}
+
+void ImageModel::set_up_gpus(const Task& task, int largest_batch) const {
+  const Size padded = task.recipe.padded;
+  for (size_t i = 0; i < devices.size(); ++i) {
+    check_fits_device(*devices[i], padded, detectors_[i]->arena_bytes(1, padded, 1));
+    // A batch that is too large fails in its run, and is split then.
+    for (int images = 1; images <= largest_batch; ++images) {
+      if (error_of([&] { detectors_[i]->set_up(images, padded, 1); })) break;
+    }
+  }
+}
+
+void ImageModel::decode(Task& task) const {
+  const TimePoint start = steady_now();
+  task.image = task.request.pixels ? to_image(raw_pixels(task.request))
+                                   : decode_image(task.request.image, decode_options(info()));
+  require(task.image.size() == task.recipe.original,
+          "the image is damaged: its pixels are not of the size that its header gives");
+  std::string().swap(task.request.image);
+  task.reply.timings.decode = steady_now() - start;
+}
+
+void ImageModel::run(std::span<Task* const> tasks, const BatchContext& context) const {
+  DetectorBatch batch{.padded = tasks.front()->recipe.padded, .threads = context.threads};
+  Profiler* profiler = nullptr;
+  for (const Task* task : tasks) {
+    batch.images.push_back({task->recipe.size,
+                            task->request.options.threshold.value_or(info().score_threshold),
+                            task->classes.kept()});
+    if (task->request.profiler != nullptr) profiler = task->request.profiler;
+  }
+
+  const ThreadScope scope(context.threads);
+  Seconds preprocess{0};
+  const auto resize_into = [&](InputImage which, Queue& queue, const TensorView& input) {
+    const TimePoint start = steady_now();
+    const Task& task = *tasks[which.index];
+    devices[device_of(context.worker)]->prepare(
+        task.recipe, which.fourth_channel ? task.image.fourth_channel() : task.image, queue, input);
+    preprocess += steady_now() - start;
+  };
+  const TimePoint start = steady_now();
+  auto found = detector(context.worker).detect(batch, resize_into, context.arena, profiler);
+  const Seconds inference = steady_now() - start - preprocess;
+
+  for (size_t i = 0; i < tasks.size(); ++i) {
+    Task& task = *tasks[i];
+    finish_reply(task, std::move(found[i]));
+    task.reply.timings.preprocess = preprocess;
+    task.reply.timings.inference = inference;
+    task.reply.batch_size = static_cast<int>(tasks.size());
+  }
+}
+
+std::optional<Error> ImageModel::warm_up(Scheduler& scheduler, const Resources& resources) const {
+  const std::optional<Error> error = error_of([&] {
+    const Recipe recipe = recipe_for(kUsualPhoto);
+    const Size usual = recipe.padded;
+    JobSpec spec = job_for(recipe, resources);
+
+    // Under no model's name, since its time says nothing of a run.
+    JobSpec faulting = spec;
+    faulting.model.clear();
+    do_chore(scheduler, faulting, [&](Arena& arena, const Lease& lease) {
+      detector(lease.worker).reserve(usual, lease.threads(), arena);
+    });
+
+    const int shrink = info().takes_any_size && !resources.offloads ? kShrink : 1;
+    const Size small = {static_cast<int>(ceil_div(usual.height, shrink)),
+                        static_cast<int>(ceil_div(usual.width, shrink))};
+    spec.size = static_cast<double>(small.height) * small.width;
+    spec.shape = 0;
+    const auto run = [&](Arena& arena, const Lease& lease) {
+      detector(lease.worker)
+          .detect({small, {{small, info().score_threshold}}, lease.threads()},
+                  Detector::fill_with_noise, arena);
+    };
+    // On a GPU, each worker's first run starts the libraries, and its second records a graph.
+    for (int untimed = resources.offloads ? 2 : 0; untimed > 0; --untimed) {
+      do_chore(scheduler, faulting, run, scheduler.shares().workers());
+    }
+    do_chore(scheduler, spec, run);
+  });
+  if (error && error->code() != Code::kUnavailable) {
+    fail(error->code(), "model ", quote(name), " cannot run on a 640x480 image: ", error->what());
+  }
+  return std::nullopt;
+}
+
+}  // namespace boxcar

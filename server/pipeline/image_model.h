@@ -1,0 +1,45 @@
+#pragma once
+
+#include "preprocessing/recipe/recipe_maker.h"
+#include "server/pipeline/model.h"
+
+namespace boxcar {
+
+/// A detector with its preprocessing.
+class ImageModel final : public Model {
+ public:
+  /// One of `detectors` for each of `devices`. Fails on a wrong preprocessing or batching setting.
+  ImageModel(std::string name, int64_t version, std::vector<DeviceHandle> devices,
+             std::vector<std::unique_ptr<const Detector>> detectors);
+
+  const DetectorInfo& info() const override { return detector().info(); }
+  const ModelSignature& signature() const override { return signature_; }
+  std::string summary() const override;
+
+  JobSpec admit(Task& task, const PipelineOptions& limits,
+                const Resources& resources) const override;
+  void set_up_gpus(const Task& task, int largest_batch) const override;
+  void decode(Task& task) const override;
+  void run(std::span<Task* const> tasks, const BatchContext& context) const override;
+
+  /// Readies the worker that takes lone requests, in a fraction of a request's time: starts its
+  /// team, faults in an arena for a usual photo, and gives the scheduler a first run time. On a GPU
+  /// it readies every worker.
+  std::optional<Error> warm_up(Scheduler& scheduler, const Resources& resources) const override;
+
+  const Detector& detector(int worker = 0) const { return *detectors_[device_of(worker)]; }
+  Recipe recipe_for(Size image) const { return recipes_.make(image); }
+  /// What running an image takes, apart from the image itself.
+  JobSpec job_for(const Recipe& recipe, const Resources& resources) const;
+
+ private:
+  size_t host_workspace_bytes(const Recipe& recipe, const Resources& resources) const;
+
+  std::vector<std::unique_ptr<const Detector>> detectors_;
+  RecipeMaker recipes_;
+  ModelSignature signature_{.takes_images = true};
+};
+
+using ImageModelHandle = std::shared_ptr<const ImageModel>;
+
+}  // namespace boxcar

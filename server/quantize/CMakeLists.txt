@@ -1,0 +1,1 @@
+boxcar_library(boxcar_server_quantize USES boxcar_quantize boxcar_server_evaluation)

@@ -1,0 +1,4 @@
+boxcar_test(evaluation_test LABELS engine LINK boxcar_evaluation)
+
+add_executable(coco_metrics_probe coco_metrics_probe.cpp)
+target_link_libraries(coco_metrics_probe PRIVATE boxcar_evaluation)
