@@ -34,7 +34,6 @@ std::vector<OtherModel> other_models() {
       {{"model.0", "dec_score_head"}, "Ultralytics' RT-DETR", kYoloExport},
       {{"model.0.conv"}, "an Ultralytics YOLO", kYoloExport},
       {{"head.regression_head.bbox_ctrness"}, "torchvision's FCOS", kTorchExport},
-      {{"head.regression_head.bbox_reg"}, "torchvision's RetinaNet", kTorchExport},
       {{"head.regression_head.module_list"}, "torchvision's SSD or SSDlite", kTorchExport},
       {{"backbone", "bbox_head"},
        "an MMDetection model",

@@ -1,6 +1,7 @@
 #include "engine/models/families/detectron2/detectron2.h"
 #include "engine/models/families/detr/detr.h"
 #include "engine/models/families/faster_rcnn/faster_rcnn.h"
+#include "engine/models/families/retinanet/retinanet.h"
 
 namespace boxcar {
 
@@ -9,6 +10,7 @@ const std::vector<Family>& families() {
       faster_rcnn::family(),
       detectron2::family(),
       detr::family(),
+      retinanet::family(),
   };
   return all;
 }

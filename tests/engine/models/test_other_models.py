@@ -26,15 +26,13 @@ def error_for(checkpoint, tmp_path):
 @pytest.mark.parametrize(
     ("builder", "name"),
     [
-        ("retinanet_resnet50_fpn", "RetinaNet"),
-        ("retinanet_resnet50_fpn_v2", "RetinaNet"),
         ("fcos_resnet50_fpn", "FCOS"),
         ("ssd300_vgg16", "SSD"),
         ("ssdlite320_mobilenet_v3_large", "SSD"),
     ],
 )
 def test_torchvisions_single_stage_detectors(builder, name, tmp_path):
-    with torch.device("meta" if builder.startswith(("retinanet", "fcos")) else "cpu"):
+    with torch.device("meta" if builder.startswith("fcos") else "cpu"):
         model = getattr(detection, builder)(weights=None, weights_backbone=None)
     error = error_for({f"module.{key}": torch.zeros(1) for key in model.state_dict()}, tmp_path)
     assert f"torchvision's {name}" in error
