@@ -1,11 +1,13 @@
 // Whatever a file's bytes, reading it gives weights or an Error. The sanitizers watch for the rest.
 
+#include "engine/formats/file_format.h"
+#include "engine/formats/pytorch/torch_file.h"
 #include "engine/formats/text/json.h"
 #include "engine/models/checkpoint/find_weights.h"
 #include "engine/models/checkpoint/model_yaml.h"
 #include "engine/models/families/detectron2/detectron2.h"
 #include "engine/models/families/detr/detr.h"
-#include "engine/models/parts/pickled/torchvision_reader.h"
+#include "engine/models/families/faster_rcnn/faster_rcnn.h"
 #include "engine/models/settings/preprocessor_config.h"
 #include "tests/engine/formats/sample_files.h"
 #include "tests/support/errors.h"
@@ -117,7 +119,7 @@ TEST(DamagedFile, OfADetectron2ConfigIsReadOrRefused) {
   const auto read_config = [&](const std::string& bytes) {
     folder.file.write(bytes);
     Checkpoint checkpoint{{{"rpn_head.objectness_logits.weight", Tensor::zeros({1})}}};
-    read_detectron2_config(folder, {}, checkpoint);
+    detectron2::read_config_files(folder, {}, checkpoint);
   };
   EXPECT_GT(refusals(yaml, read_config), kMutants / 4);
 }
@@ -134,7 +136,7 @@ TEST(DamagedFile, OfAWholeModelIsReadOrRefused) {
     Checkpoint checkpoint;
     try {
       const Pickled* detector = find_weights(torch.root(), "").detector;
-      if (detector != nullptr) read_model_settings(*detector, torch, {}, checkpoint);
+      if (detector != nullptr) faster_rcnn::read_pickled(*detector, torch, {}, checkpoint);
     } catch (const Error& error) {
       if (error.code() == Code::kInternal || checkpoint.settings.all().empty()) throw;
     }
@@ -158,7 +160,7 @@ TEST(DamagedFile, OfSettingsIsReadOrRefused) {
       "backbone_config": {"depths": [1, 2], "out_indices": [2]}, "resample": 3, "pad_size": [8, 8]})";
   const auto read_configs = [](const std::string& bytes) {
     Checkpoint checkpoint;
-    read_detr_config(parse_json(bytes), checkpoint);
+    detr::read_config(parse_json(bytes), checkpoint);
     read_preprocessor_config(parse_json(bytes), checkpoint);
   };
   EXPECT_GT(refusals(json, read_configs), kMutants / 4);
