@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from PIL import Image
+from support.paths import SHARED
 
 ROOT = Path(__file__).resolve().parents[1]
-SHARED = ROOT.parent / "shared"
 WORK = ROOT / "build/bench"
 
 RESNET = "Faster R-CNN ResNet-50 FPN"

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from support.coco import bccd_dataset, pycocotools_scores
+from support.paths import SHARED
 
-from bench.cases import DETR, MOBILENET, RESNET, SHARED, WORK, Case
+from bench.cases import DETR, MOBILENET, RESNET, WORK, Case
 from bench.sides import Detections
 
 CALIBRATION_PHOTOS = 36

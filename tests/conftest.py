@@ -1,7 +1,15 @@
 import importlib.util
+import os
 
 import pytest
 from support.paths import shared
+from support.photos import write_photos
+
+# Beside another worker, torch's threads would only wait for each other.
+if "PYTEST_XDIST_WORKER" in os.environ:
+    import torch
+
+    torch.set_num_threads(1)
 
 
 def pytest_addoption(parser):
@@ -17,6 +25,47 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(scope="session")
 def long_run(request):
     return request.config.getoption("--long")
+
+
+@pytest.fixture(scope="session")
+def sample_photos(tmp_path_factory):
+    """Photos of several shapes."""
+    sizes = [(640, 427), (427, 640), (500, 375), (640, 480), (612, 612), (375, 500), (640, 359)]
+    return write_photos(tmp_path_factory.mktemp("samples"), sizes * 4)
+
+
+@pytest.fixture(scope="session")
+def vga_photos(tmp_path_factory):
+    """Photos of 640x480."""
+    return write_photos(tmp_path_factory.mktemp("vga"), [(640, 480)] * 24)
+
+
+@pytest.fixture(scope="session")
+def seeded_checkpoint(vga_photos, tmp_path_factory):
+    """The path of a state dict, for a MobileNet Faster R-CNN of four classes."""
+    import torch
+    from support.seeded_rcnn import weights_for
+
+    path = tmp_path_factory.mktemp("seeded") / "mobilenet.pth"
+    torch.save(weights_for(vga_photos[:4]), path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def seeded_rcnn(seeded_checkpoint):
+    """seeded_rcnn(**settings) is a live model with those weights."""
+    import torch
+    from support.seeded_rcnn import build
+
+    def load(**settings):
+        model = build(**settings)
+        model.load_state_dict(torch.load(seeded_checkpoint))
+        return model
+
+    return load
+
+
+# The fixtures below need the shared folder. They are for tests of trained weights or true labels.
 
 
 @pytest.fixture(scope="session")

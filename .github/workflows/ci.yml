@@ -48,7 +48,7 @@ jobs:
             mkdir ../shared && curl -fsSL "$SHARED_URL" | tar -xz -C ../shared
           else
             echo "CI=" >>"$GITHUB_ENV"
-            echo "::warning::SHARED_URL is not set, so the tests that need photos are skipped"
+            echo "::warning::SHARED_URL is not set, so the tests of trained models are skipped"
           fi
       - run: make ${{ matrix.target }}
       - uses: actions/upload-artifact@v4

@@ -10,8 +10,8 @@ from support.paths import BOXCAR, BUILD
 
 
 @pytest.fixture(scope="module")
-def model(checkpoint):
-    return checkpoint("mobilenet")
+def model(seeded_checkpoint):
+    return seeded_checkpoint
 
 
 def refusal(model, env, *flags):

@@ -12,28 +12,24 @@ from support.preprocessing import v2_steps
 from support.server import as_dicts, failure, serve, wait_until
 from torchvision.transforms.v2 import functional
 
-SMALL = {"min_size": 352, "max_size": 500, "rpn_post_nms_top_n_test": 50}
+SMALL = {"min_size": 128, "max_size": 192, "rpn_post_nms_top_n_test": 20}
+LARGER = {"min_size": 352, "max_size": 500, "rpn_post_nms_top_n_test": 50}
 TRANSFORMS = [{"resize": {"size": 400}}, {"pad": {"padding": [3, 8], "padding_mode": "reflect"}}]
 
 
-@pytest.fixture(scope="module")
-def folder(checkpoint, tmp_path_factory):
-    root = tmp_path_factory.mktemp("cells")
-    (root / "weights.pth").symlink_to(checkpoint("mobilenet"))
-    (root / "model.yaml").write_text(json.dumps({"format": 1, "transforms": TRANSFORMS} | SMALL))
+def model_folder(root, weights, sizes):
+    (root / "weights.pth").symlink_to(weights)
+    (root / "model.yaml").write_text(json.dumps({"format": 1, "transforms": TRANSFORMS} | sizes))
     return root
 
 
-@pytest.fixture(scope="module")
-def photos(bccd_photos, tmp_path_factory):
-    tall = tmp_path_factory.mktemp("photos") / "tall.png"
-    upright(bccd_photos[5]).rotate(90, expand=True).save(tall)
-    return [*bccd_photos[:5], tall]
+def five_and_a_tall_one(photos, folder):
+    upright(photos[5]).rotate(90, expand=True).save(folder / "tall.png")
+    return [*photos[:5], folder / "tall.png"]
 
 
-@pytest.fixture(scope="module")
-def expected(trained, photos):
-    model, found = trained("mobilenet", **SMALL), []
+def detections_through_transforms(model, photos):
+    found = []
     for photo in photos:
         image = functional.pil_to_tensor(upright(photo))
         resized = (steps := v2_steps(TRANSFORMS))[0](image)
@@ -44,6 +40,21 @@ def expected(trained, photos):
         output["boxes"] = boxes.clamp(torch.zeros(4), torch.tensor(image.shape[:0:-1] * 2))
         found.append(records(output))
     return found
+
+
+@pytest.fixture(scope="module")
+def folder(seeded_checkpoint, tmp_path_factory):
+    return model_folder(tmp_path_factory.mktemp("cells"), seeded_checkpoint, SMALL)
+
+
+@pytest.fixture(scope="module")
+def photos(vga_photos, tmp_path_factory):
+    return five_and_a_tall_one(vga_photos, tmp_path_factory.mktemp("photos"))
+
+
+@pytest.fixture(scope="module")
+def expected(seeded_rcnn, photos):
+    return detections_through_transforms(seeded_rcnn(**SMALL), photos)
 
 
 def ask_at_once(server, photos):
@@ -99,14 +110,14 @@ def test_planning_a_new_shape_holds_up_no_other_request(folder, photos, tmp_path
         assert as_dicts(tall.result())
 
 
-def test_a_batch_that_does_not_fit_is_split(trained, photos, tmp_path):
+def test_a_batch_that_does_not_fit_is_split(seeded_rcnn, photos, tmp_path):
     # A narrow head, since loading a weight takes room for two copies of it.
-    weights, head = trained("mobilenet").state_dict(), "roi_heads.box_head."
+    weights, head = seeded_rcnn().state_dict(), "roi_heads.box_head."
     for name in ("fc6.weight", "fc6.bias"):
         weights[head + name] = weights[head + name][:32]
     weights[head + "fc7.weight"] = weights[head + "fc7.weight"][:, :32]
     torch.save(weights, tmp_path / "weights.pth")
-    (tmp_path / "model.yaml").write_text(json.dumps({"format": 1} | SMALL))
+    (tmp_path / "model.yaml").write_text(json.dumps({"format": 1} | LARGER))
 
     def answers(**machine):
         with serve(tmp_path, *ON_GPU, "--workers", 1, env=emulated(**machine)) as server:
@@ -122,7 +133,9 @@ def test_a_batch_that_does_not_fit_is_split(trained, photos, tmp_path):
     assert agreement(split, found, 0.05)[0] == 1
 
 
-def test_an_image_that_could_never_fit_is_refused_and_the_rest_go_on(checkpoint, photos, tmp_path):
+def test_an_image_that_could_never_fit_is_refused_and_the_rest_go_on(
+    seeded_checkpoint, photos, tmp_path
+):
     upright(photos[0]).resize((4000, 4)).save(tmp_path / "thin.png")
     sizes = (
         "--set",
@@ -132,7 +145,7 @@ def test_an_image_that_could_never_fit_is_refused_and_the_rest_go_on(checkpoint,
         "--set",
         "rpn_post_nms_top_n_test=9",
     )
-    with serve(checkpoint("mobilenet"), *ON_GPU, *sizes, env=emulated(mib=150)) as server:
+    with serve(seeded_checkpoint, *ON_GPU, *sizes, env=emulated(mib=150)) as server:
         _, message = failure(server.detect, tmp_path / "thin.png")
         assert "the GPU has 150" in message
         server.detect(photos[0])
@@ -148,5 +161,9 @@ def test_a_gpu_that_fails_for_good_fails_the_health_checks(folder, photos, tmp_p
             assert (reply.status, b"restart the server" in reply.body) == (503, True)
 
 
-def test_half_precision_keeps_parity_on_a_trained_model(folder, photos, expected):
+@pytest.mark.long
+def test_half_precision_keeps_parity_on_a_trained_model(trained, checkpoint, bccd_photos, tmp_path):
+    photos = five_and_a_tall_one(bccd_photos, tmp_path)
+    folder = model_folder(tmp_path, checkpoint("mobilenet"), LARGER)
+    expected = detections_through_transforms(trained("mobilenet", **LARGER), photos)
     assert_parity(detect_on_gpu(folder, photos, "--precision", "f16"), expected, 0.05)

@@ -50,10 +50,10 @@ class Buildah:
 
 
 @pytest.fixture(scope="module")
-def image(checkpoint, tmp_path_factory, request):
+def image(seeded_checkpoint, tmp_path_factory, request):
     models = tmp_path_factory.mktemp("models")
     models.chmod(0o755)
-    shutil.copy(checkpoint("mobilenet"), models / "cells.pth")
+    shutil.copy(seeded_checkpoint, models / "cells.pth")
     # This machine may reach the hub through a company's proxy.
     shutil.copy("/etc/ssl/certs/ca-certificates.crt", models / "trusted.pem")
     if ENGINE != "buildah":
@@ -78,7 +78,7 @@ def test_it_serves_the_frameworks_boxes_reports_its_health_and_stops(image, chec
     run(*health, status=1)
 
 
-def test_it_downloads_and_serves_the_default_model(image, coco_photos):
+def test_it_downloads_and_serves_the_default_model(image, sample_photos):
     env = {
         name: value
         for name, value in os.environ.items()
@@ -87,7 +87,7 @@ def test_it_downloads_and_serves_the_default_model(image, coco_photos):
     env |= {"BOXCAR_HOST": "127.0.0.1", "BOXCAR_HTTP_PORT": 0, "BOXCAR_GRPC_PORT": 0}
     env |= {"BOXCAR_DEVICE": "cpu", "SSL_CERT_FILE": "/models/trusted.pem"}
     with running(*image.command(*image.config["Entrypoint"], *image.config["Cmd"], **env)) as hub:
-        assert hub.detect(coco_photos[0], model="detr-resnet-50").detections
+        assert hub.detect(sample_photos[0], model="detr-resnet-50").detections
 
 
 def test_it_is_not_root_and_holds_no_tools(image):

@@ -45,12 +45,12 @@ class System:
 
 
 @pytest.fixture
-def system(checkpoint, tmp_path, request):
+def system(seeded_checkpoint, tmp_path, request):
     """Of the release that this machine builds for, unless a test names another."""
     suite = getattr(request, "param", platform.freedesktop_os_release()["VERSION_CODENAME"])
     made = System(suite, tmp_path / "root")
     shutil.copytree(PACKAGES, made.root / "data")
-    shutil.copy(checkpoint("mobilenet"), made.root / "data/cells.pth")
+    shutil.copy(seeded_checkpoint, made.root / "data/cells.pth")
     yield made
     shutil.rmtree(made.root)
 

@@ -17,13 +17,13 @@ def prefix(tmp_path_factory):
 
 
 def test_the_installed_program_finds_its_backend_and_its_protos_compile(
-    prefix, small_model, bccd_photos, tmp_path
+    prefix, small_model, vga_photos, tmp_path
 ):
     backend = prefix / "lib/boxcar/libboxcar_cuda.so"
     assert backend.exists() == (BUILD / backend.name).exists()
     backend.parent.mkdir(parents=True, exist_ok=True)
     shutil.copy(emulated()["BOXCAR_CUDA_LIBRARY"], backend)
-    detect = [prefix / "bin/boxcar", "detect", "--model", small_model, bccd_photos[0]]
+    detect = [prefix / "bin/boxcar", "detect", "--model", small_model, vga_photos[0]]
     for flags in [], ON_GPU:
         assert json.loads(run(*detect, *flags, cwd=tmp_path).stdout)["detections"]
 

@@ -181,10 +181,10 @@ def test_a_stream_outlives_its_connections_age(small_model, photo):
         assert len({line["request_id"] for line in server.records("request")}) == 1
 
 
-def test_the_detect_command_spreads_its_images_too(small_model, bccd_photos):
+def test_the_detect_command_spreads_its_images_too(small_model, vga_photos):
     with serve(small_model) as one, serve(small_model) as other:
         both = f"ipv4:{one.address},{other.address}"
-        command("detect", "--server", both, *bccd_photos[:20])
+        command("detect", "--server", both, *vga_photos[:20])
         assert answered(one) > 0 < answered(other)
 
 

@@ -3,6 +3,8 @@ import re
 import pytest
 from support.paths import ROOT
 
+pytestmark = pytest.mark.quick
+
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 

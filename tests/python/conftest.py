@@ -56,7 +56,7 @@ def connect(request):
 
 
 @pytest.fixture(scope="session")
-def cells_model(checkpoint):
+def cells_model(seeded_checkpoint):
     """The arguments that serve a quick model, as "cells"."""
     settings = [
         "labels=[background, RBC, WBC, Platelets]",
@@ -64,7 +64,7 @@ def cells_model(checkpoint):
         "rpn_post_nms_top_n_test=40",
     ]
     flags = [word for setting in settings for word in ("--set", setting)]
-    return [f"cells={checkpoint('mobilenet')}", "--threads", 1, *flags]
+    return [f"cells={seeded_checkpoint}", "--threads", 1, *flags]
 
 
 @pytest.fixture(scope="module")

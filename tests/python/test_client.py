@@ -31,16 +31,17 @@ def expected(server, image, **fields):
     return found
 
 
-def test_the_boxes_are_torchvisions(cells_server, trained, bccd_photos):
-    model = trained("mobilenet", min_size=320, rpn_post_nms_top_n_test=40)
-    photos = bccd_photos[:6]
+@pytest.mark.quick
+def test_the_boxes_are_torchvisions(cells_server, seeded_rcnn, vga_photos):
+    model = seeded_rcnn(min_size=320, rpn_post_nms_top_n_test=40)
+    photos = vga_photos[:6]
     client = boxcar.Client(cells_server.address)
     found = [records(client.detect(photo).to_torchvision()) for photo in photos]
     assert_parity(found, torchvision_detections(model, photos), 0.05)
 
 
-def test_every_form_of_an_image_gives_the_same_boxes(client, cells_server, bccd_photos):
-    path = bccd_photos[0]
+def test_every_form_of_an_image_gives_the_same_boxes(client, cells_server, vga_photos):
+    path = vga_photos[0]
     image = upright(path)
     array = np.array(image)
     tensor = torch.from_numpy(array).permute(2, 0, 1)
@@ -66,8 +67,8 @@ def test_every_form_of_an_image_gives_the_same_boxes(client, cells_server, bccd_
     assert rows(client.detect(array[..., ::-1])) != right
 
 
-def test_grey_images(client, cells_server, bccd_photos):
-    grey = upright(bccd_photos[0]).convert("L")
+def test_grey_images(client, cells_server, vga_photos):
+    grey = upright(vga_photos[0]).convert("L")
     deep = Image.fromarray(np.array(grey).astype(np.uint16) * 257)
     right = expected(cells_server, saved(grey, "PNG"), threshold=0)
     for form in (grey, deep, np.array(grey), torch.from_numpy(np.array(grey))[None]):
@@ -93,8 +94,9 @@ def test_what_is_no_image_is_refused(client, image, error, words):
         client.detect(image)
 
 
-def test_options_reach_the_server(client, cells_server, bccd_photos):
-    photo = bccd_photos[0]
+@pytest.mark.quick
+def test_options_reach_the_server(client, cells_server, vga_photos):
+    photo = vga_photos[0]
     everything = expected(cells_server, photo)
     for options, fields in [
         ({"threshold": 0}, {"threshold": 0}),
@@ -111,11 +113,11 @@ def test_options_reach_the_server(client, cells_server, bccd_photos):
             client.detect(photo, **options)
 
 
-def test_a_result_describes_itself(client, bccd_photos):
-    found = client.detect(bccd_photos[0])
-    assert (found.model, (found.width, found.height)) == ("cells", upright(bccd_photos[0]).size)
+def test_a_result_describes_itself(client, vga_photos):
+    found = client.detect(vga_photos[0])
+    assert (found.model, (found.width, found.height)) == ("cells", upright(vga_photos[0]).size)
     assert 0 < found.timings["inference_ms"] <= found.timings["total_ms"]
-    nothing = client.detect(bccd_photos[0], threshold=1)
+    nothing = client.detect(vga_photos[0], threshold=1)
     assert (len(nothing), nothing.boxes.shape, nothing.labels) == (0, (0, 4), [])
 
 
@@ -125,8 +127,8 @@ def test_list_models(client):
     assert model.threshold == pytest.approx(0.05)
 
 
-def test_errors_carry_the_servers_message(client, cells_server, bccd_photos):
-    for image, options in [(b"no image", {}), (bccd_photos[0], {"model": "cels"})]:
+def test_errors_carry_the_servers_message(client, cells_server, vga_photos):
+    for image, options in [(b"no image", {}), (vga_photos[0], {"model": "cels"})]:
         with pytest.raises(grpc.RpcError) as plain:
             cells_server.detect(image, **options)
         with pytest.raises(boxcar.RequestError) as caught:
@@ -136,8 +138,8 @@ def test_errors_carry_the_servers_message(client, cells_server, bccd_photos):
         assert error.message in str(error)
 
 
-def test_a_large_photo_passes(client, cells_server, bccd_photos):
-    image = upright(bccd_photos[0]).resize((2560, 1920))
+def test_a_large_photo_passes(client, cells_server, vga_photos):
+    image = upright(vga_photos[0]).resize((2560, 1920))
     file = saved(image, "BMP")
     assert len(file) > 12 << 20
     right = expected(cells_server, file)
@@ -145,8 +147,8 @@ def test_a_large_photo_passes(client, cells_server, bccd_photos):
     assert [rows(found) for found in client.stream([image, file])] == [right, right]
 
 
-def test_pixels_past_the_servers_limit_on_bytes_pass(cells_server, bccd_photos):
-    image = upright(bccd_photos[0]).resize((5600, 4200), Image.Resampling.NEAREST)
+def test_pixels_past_the_servers_limit_on_bytes_pass(cells_server, vga_photos):
+    image = upright(vga_photos[0]).resize((5600, 4200), Image.Resampling.NEAREST)
     file = saved(image, "JPEG")
     array = np.asarray(Image.open(io.BytesIO(file)))
     assert array.nbytes > 64 << 20
@@ -154,10 +156,11 @@ def test_pixels_past_the_servers_limit_on_bytes_pass(cells_server, bccd_photos):
     assert rows(found) == expected(cells_server, file)
 
 
-def test_a_bad_frame_fails_in_its_turn(client, cells_server, bccd_photos):
-    frames = [bccd_photos[0], b"no image", "no/such.jpg", bccd_photos[1]]
+@pytest.mark.quick
+def test_a_bad_frame_fails_in_its_turn(client, cells_server, vga_photos):
+    frames = [vga_photos[0], b"no image", "no/such.jpg", vga_photos[1]]
     first, refused, missing, last = client.stream(frames, return_exceptions=True)
-    assert [rows(first), rows(last)] == [expected(cells_server, p) for p in bccd_photos[:2]]
+    assert [rows(first), rows(last)] == [expected(cells_server, p) for p in vga_photos[:2]]
     assert refused.code == grpc.StatusCode.INVALID_ARGUMENT
     assert isinstance(missing, FileNotFoundError)
 
@@ -167,22 +170,22 @@ def test_a_bad_frame_fails_in_its_turn(client, cells_server, bccd_photos):
         next(results)
 
 
-def test_a_source_may_reuse_its_buffer(client, cells_server, bccd_photos):
+def test_a_source_may_reuse_its_buffer(client, cells_server, vga_photos):
     def camera():
         buffer = np.empty((480, 640, 3), np.uint8)
-        for photo in bccd_photos[:4]:
+        for photo in vga_photos[:4]:
             buffer[:] = upright(photo)
             yield buffer
 
-    right = [expected(cells_server, photo) for photo in bccd_photos[:4]]
+    right = [expected(cells_server, photo) for photo in vga_photos[:4]]
     assert [rows(found) for found in client.stream(camera())] == right
 
 
-def test_asyncio_takes_an_async_iterable_and_outlives_a_loop(cells_server, bccd_photos):
+def test_asyncio_takes_an_async_iterable_and_outlives_a_loop(cells_server, vga_photos):
     client = boxcar.AsyncClient(cells_server.address)
 
     async def photos():
-        for photo in bccd_photos[:3]:
+        for photo in vga_photos[:3]:
             yield photo
 
     async def stream():
@@ -190,31 +193,31 @@ def test_asyncio_takes_an_async_iterable_and_outlives_a_loop(cells_server, bccd_
 
     async def gather():
         async with client:
-            return list(map(rows, await asyncio.gather(*map(client.detect, bccd_photos[:3]))))
+            return list(map(rows, await asyncio.gather(*map(client.detect, vga_photos[:3]))))
 
-    right = [expected(cells_server, photo) for photo in bccd_photos[:3]]
+    right = [expected(cells_server, photo) for photo in vga_photos[:3]]
     assert asyncio.run(stream()) == right
     assert asyncio.run(gather()) == right
 
 
-def test_an_image_that_is_too_large_is_not_retried(connect, cells_model, bccd_photos):
+def test_an_image_that_is_too_large_is_not_retried(connect, cells_model, vga_photos):
     with serve(*cells_model, "--max-image-bytes", "100KB") as server:
         client = connect(server.address)
-        large = upright(bccd_photos[0])
+        large = upright(vga_photos[0])
         with pytest.raises(boxcar.RequestError, match="max-image-bytes"):
             client.detect(large)
         assert server.metric("boxcar_requests_total", status="too_large") == 1
 
         # The second is past gRPC's own limit, which ends the stream.
-        frames = [large, bccd_photos[0], bytes(65 << 20), bccd_photos[1]]
+        frames = [large, vga_photos[0], bytes(65 << 20), vga_photos[1]]
         results = list(client.stream(frames, return_exceptions=True))
         assert {error.code for error in results[::2]} == {grpc.StatusCode.RESOURCE_EXHAUSTED}
-        assert list(map(rows, results[1::2])) == [expected(server, p) for p in bccd_photos[:2]]
+        assert list(map(rows, results[1::2])) == [expected(server, p) for p in vga_photos[:2]]
 
 
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
-def test_a_stream_outlasts_a_restart(connect, cells_model, bccd_photos, how):
-    photos = bccd_photos[:8]
+def test_a_stream_outlasts_a_restart(connect, cells_model, vga_photos, how):
+    photos = vga_photos[:8]
     with serve(*cells_model) as server:
         results = connect(server.address, retries=30).stream(photos, max_in_flight=3)
         found = [next(results), next(results)]
@@ -232,18 +235,18 @@ def test_loopback_is_reached_without_the_proxy(connect, cells_server, monkeypatc
     assert connect(cells_server.address, retries=0).list_models()
 
 
-def test_a_call_can_be_found_in_the_servers_log(connect, cells_model, bccd_photos):
+def test_a_call_can_be_found_in_the_servers_log(connect, cells_model, vga_photos):
     trace = "0af7651916cd43dd8448eb211c80319c"
     options = {"request_id": "order-7", "traceparent": f"00-{trace}-b7ad6b7169203331-01"}
     with serve(*cells_model, "--log-requests", "all") as server:
         client = connect(server.address)
-        results = [client.detect(bccd_photos[0], **options)]
-        results += client.stream(bccd_photos[:2], **options)
+        results = [client.detect(vga_photos[0], **options)]
+        results += client.stream(vga_photos[:2], **options)
         assert [(found.request_id, found.index, found.dropped) for found in results] == [
             ("order-7", index, 0) for index in (0, 0, 1)
         ]
         wait_until(lambda: server.log().count(trace) == 3)
-        server.wait_for_log(client.detect(bccd_photos[0]).request_id, timeout=60)
+        server.wait_for_log(client.detect(vga_photos[0]).request_id, timeout=60)
 
 
 def test_an_error_has_its_request_id(client):
@@ -253,8 +256,8 @@ def test_an_error_has_its_request_id(client):
     assert (caught.value.request_id, error.request_id) == ("a", "b")
 
 
-def test_versions(client, bccd_photos):
-    assert client.detect(bccd_photos[0], priority=1).model_version == 1
+def test_versions(client, vga_photos):
+    assert client.detect(vga_photos[0], priority=1).model_version == 1
     assert client.list_models()[0].version == 1
 
 

@@ -37,8 +37,8 @@ class Camera:
 
 
 @pytest.fixture
-def camera(bccd_photos):
-    return Camera(bccd_photos[0].read_bytes())
+def camera(vga_photos):
+    return Camera(vga_photos[0].read_bytes())
 
 
 def assert_accounted(results, count):
@@ -49,8 +49,8 @@ def assert_accounted(results, count):
     assert previous == count - 1
 
 
-def test_each_result_is_that_of_the_frame_it_names(client, cells_server, bccd_photos):
-    photos = bccd_photos[:3]
+def test_each_result_is_that_of_the_frame_it_names(client, cells_server, vga_photos):
+    photos = vga_photos[:3]
     right = [client.detect(photo).boxes.tolist() for photo in photos]
     results, taken = [], []
 
@@ -71,8 +71,8 @@ def test_each_result_is_that_of_the_frame_it_names(client, cells_server, bccd_ph
 
 
 @pytest.mark.parametrize("count", [0, 1, 500])
-def test_the_last_frame_is_answered(client, bccd_photos, count):
-    assert_accounted(list(client.stream([bccd_photos[0]] * count, latest_only=True)), count)
+def test_the_last_frame_is_answered(client, vga_photos, count):
+    assert_accounted(list(client.stream([vga_photos[0]] * count, latest_only=True)), count)
 
 
 def test_a_slow_caller_gets_the_newest_frame(client, camera):
@@ -103,10 +103,10 @@ def test_a_camera_is_drained_while_the_event_loop_is_blocked(cells_server, camer
     assert asyncio.run(main()) == [100]
 
 
-def test_an_async_iterable_is_drained(cells_server, bccd_photos):
+def test_an_async_iterable_is_drained(cells_server, vga_photos):
     async def source():
         for _ in range(50):
-            yield bccd_photos[0]
+            yield vga_photos[0]
 
     async def main():
         async with boxcar.AsyncClient(cells_server.address) as client:
@@ -115,7 +115,7 @@ def test_an_async_iterable_is_drained(cells_server, bccd_photos):
     assert_accounted(asyncio.run(main()), 50)
 
 
-def test_failures_are_not_counted_as_dropped(client, bccd_photos):
+def test_failures_are_not_counted_as_dropped(client, vga_photos):
     source = queue.Queue()
 
     def frames():
@@ -126,7 +126,7 @@ def test_failures_are_not_counted_as_dropped(client, bccd_photos):
     for image, error in [(b"no image", boxcar.RequestError), ("no/such.jpg", FileNotFoundError)]:
         source.put(image)
         assert isinstance(next(results), error)
-    source.put(bccd_photos[0])
+    source.put(vga_photos[0])
     source.put(None)
     found = next(results)
     assert (found.index, found.dropped) == (2, 0)
@@ -134,8 +134,8 @@ def test_failures_are_not_counted_as_dropped(client, bccd_photos):
         next(results)
 
 
-def test_closing_stops_reading_an_endless_source(client, bccd_photos):
-    results = client.stream(iter(bccd_photos[0].read_bytes, None), latest_only=True)
+def test_closing_stops_reading_an_endless_source(client, vga_photos):
+    results = client.stream(iter(vga_photos[0].read_bytes, None), latest_only=True)
     assert next(results).index < next(results).index
     results.close()
     wait_until(lambda: all(thread.name != "boxcar" for thread in threading.enumerate()))
@@ -178,13 +178,13 @@ def test_an_idle_stream_is_reopened_without_a_retry(connect, strict_server, came
     assert list(results) == []
 
 
-def test_a_frame_that_is_too_large_fails_alone(connect, strict_server, bccd_photos):
+def test_a_frame_that_is_too_large_fails_alone(connect, strict_server, vga_photos):
     source = queue.Queue()
     client = connect(strict_server.address)
     results = client.stream(iter(source.get, None), latest_only=True, return_exceptions=True)
     source.put(bytes(200_000))
     assert "max-image-bytes" in next(results).message
-    source.put(bccd_photos[0])
+    source.put(vga_photos[0])
     source.put(None)
     assert [(found.index, found.dropped) for found in results] == [(1, 0)]
 

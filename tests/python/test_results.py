@@ -31,8 +31,8 @@ def assert_drawn(picture, original, found):
     assert changed.mean() < 0.05
 
 
-def test_a_result_draws_on_what_was_sent(client, bccd_photos):
-    photo = bccd_photos[0]
+def test_a_result_draws_on_what_was_sent(client, vga_photos):
+    photo = vga_photos[0]
     original = upright(photo)
     for image, bgr in [(photo, False), (photo.read_bytes(), False), (cv2.imread(photo), True)]:
         found = client.detect(image, bgr=bgr, max_detections=1)
@@ -40,8 +40,8 @@ def test_a_result_draws_on_what_was_sent(client, bccd_photos):
         assert_drawn(Image.open(io.BytesIO(found._repr_png_())), original, found)
 
 
-def test_a_rotated_photo_is_drawn_upright(client, bccd_photos):
-    original = upright(bccd_photos[0])
+def test_a_rotated_photo_is_drawn_upright(client, vga_photos):
+    original = upright(vga_photos[0])
     exif = Image.Exif()
     exif[0x0112] = 6
     file = saved(original.transpose(Image.Transpose.ROTATE_90), "PNG", exif=exif)
@@ -49,14 +49,14 @@ def test_a_rotated_photo_is_drawn_upright(client, bccd_photos):
     assert_drawn(found.draw(), original, found)
 
 
-def test_a_notebook_gets_a_small_picture(client, bccd_photos):
-    found = client.detect(upright(bccd_photos[0]).resize((2048, 1536)))
+def test_a_notebook_gets_a_small_picture(client, vga_photos):
+    found = client.detect(upright(vga_photos[0]).resize((2048, 1536)))
     assert found.draw().size == (2048, 1536)
     assert Image.open(io.BytesIO(found._repr_png_())).size == (1024, 768)
 
 
-def test_a_stream_keeps_no_pixels_unless_asked(client, bccd_photos):
-    original = upright(bccd_photos[0])
+def test_a_stream_keeps_no_pixels_unless_asked(client, vga_photos):
+    original = upright(vga_photos[0])
     (found,) = client.stream([original], max_detections=1)
     assert found._repr_png_() is None
     assert repr(found) == f"<Detections in 640x480: 1 {found.labels[0]}>"
@@ -70,13 +70,11 @@ def test_a_stream_keeps_no_pixels_unless_asked(client, bccd_photos):
 
 
 @pytest.mark.parametrize("threshold", [0.3, 1])
-def test_conversions(client, trained, bccd_photos, threshold):
-    found = client.detect(bccd_photos[0], threshold=threshold)
-    model = trained(
-        "mobilenet", min_size=320, rpn_post_nms_top_n_test=40, box_score_thresh=threshold
-    )
+def test_conversions(client, seeded_rcnn, vga_photos, threshold):
+    found = client.detect(vga_photos[0], threshold=threshold)
+    model = seeded_rcnn(min_size=320, rpn_post_nms_top_n_test=40, box_score_thresh=threshold)
     with torch.no_grad():
-        (output,) = model([as_floats(bccd_photos[0])])
+        (output,) = model([as_floats(vga_photos[0])])
     assert bool(len(found)) == (threshold < 1)
     torch.testing.assert_close(found.to_torchvision(), output, atol=0.01, rtol=0)
 
@@ -89,14 +87,14 @@ def test_conversions(client, trained, bccd_photos, threshold):
     assert supervision.LabelAnnotator().annotate(blank, converted).any() == (threshold < 1)
 
 
-def test_the_video_example(client, cells_server, bccd_photos, tmp_path):
+def test_the_video_example(client, cells_server, vga_photos, tmp_path):
     def frames_of(path):
         capture = cv2.VideoCapture(str(path))
         return [capture.read()[1] for _ in range(int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))]
 
     source, output = tmp_path / "in.avi", tmp_path / "out.avi"
     writer = cv2.VideoWriter(str(source), cv2.VideoWriter.fourcc(*"MJPG"), 10, (640, 480))
-    for photo in bccd_photos[:3]:
+    for photo in vga_photos[:3]:
         writer.write(cv2.imread(photo))
     writer.release()
     example = [sys.executable, ROOT / "python/examples/video.py"]

@@ -79,8 +79,8 @@ def seeded(build, photos):
 
 
 @pytest.fixture(scope="module")
-def photos(coco_photos):
-    return coco_photos[:4]
+def photos(sample_photos):
+    return sample_photos[:4]
 
 
 @pytest.mark.parametrize("build", [efficientnet, convnext, changed_resnet, own])
@@ -93,12 +93,12 @@ def test_parity_with_the_live_model(build, photos, tmp_path):
     assert_parity(command.detect(tmp_path, photos, "--strict"), expected, 0.05)
 
 
-def test_it_batches_and_a_later_save_replaces_its_files(photos, trained, tmp_path):
+def test_it_batches_and_a_later_save_replaces_its_files(photos, seeded_rcnn, tmp_path):
     boxcar.save(seeded(convnext, photos), tmp_path)
     with serve(tmp_path, "--threads", 1) as server, ThreadPoolExecutor(12) as pool:
         alone = [as_dicts(server.detect(photo)) for photo in photos]
         assert [as_dicts(reply) for reply in pool.map(server.detect, photos * 3)] == alone * 3
-    boxcar.save(trained("mobilenet"), tmp_path)
+    boxcar.save(seeded_rcnn(), tmp_path)
     assert sorted(file.suffix for file in tmp_path.iterdir()) == [".safetensors", ".yaml"]
 
 

@@ -76,8 +76,8 @@ def detect(folder, photos):
         ),
     ],
 )
-def test_parity_with_the_live_model(config, processor, coco_photos, tmp_path):
-    photos = coco_photos[:3]
+def test_parity_with_the_live_model(config, processor, sample_photos, tmp_path):
+    photos = sample_photos[:3]
     model, processor = seeded(detr(**config), photos[0]), DetrImageProcessor(**processor)
     found = detect(boxcar.save(model, tmp_path, processor, box_score_thresh=0.1), photos)
     assert_parity(found, transformers_detections(model, processor, photos, 0.1), 0.1)
@@ -85,8 +85,8 @@ def test_parity_with_the_live_model(config, processor, coco_photos, tmp_path):
 
 
 @pytest.mark.parametrize("with_processor", [False, True])
-def test_a_compose_alone_or_before_the_processor(with_processor, coco_photos, tmp_path):
-    photos = coco_photos[:3]
+def test_a_compose_alone_or_before_the_processor(with_processor, sample_photos, tmp_path):
+    photos = sample_photos[:3]
     model, processor = seeded(detr(), photos[0]), DetrImageProcessor(size=SMALL)
     rest = [v2.Grayscale(3)] if with_processor else [TO_FLOATS, v2.Normalize([0.4], [0.3])]
     steps = v2.Compose([v2.ToImage(), v2.Resize((190, 170)), *rest])
@@ -103,8 +103,8 @@ def test_a_compose_alone_or_before_the_processor(with_processor, coco_photos, tm
     assert_parity(detect(tmp_path, photos), expected, 0.5)
 
 
-def test_a_loaded_model_brings_the_processor_that_was_saved_with_it(coco_photos, tmp_path):
-    photos, source = coco_photos[:3], tmp_path / "source"
+def test_a_loaded_model_brings_the_processor_that_was_saved_with_it(sample_photos, tmp_path):
+    photos, source = sample_photos[:3], tmp_path / "source"
     seeded(detr(), photos[0]).save_pretrained(source)
     model = DetrForObjectDetection.from_pretrained(source)
     with pytest.raises(ValueError, match="give its image processor"):
@@ -118,10 +118,10 @@ def test_a_loaded_model_brings_the_processor_that_was_saved_with_it(coco_photos,
 
 
 @pytest.mark.long
-def test_the_hubs_model(coco_photos, tmp_path):
+def test_the_hubs_model(sample_photos, tmp_path):
     model = DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")
     processor = DetrImageProcessor(size={"shortest_edge": 300, "longest_edge": 450})
-    photos = coco_photos[:6]
+    photos = sample_photos[:6]
     found = detect(boxcar.save(model, tmp_path, processor), photos)
     assert_parity(found, transformers_detections(model, processor, photos), 0.5)
 

@@ -51,8 +51,8 @@ def resnet18(kind=detection.FasterRCNN, **settings):
 
 
 @pytest.fixture(scope="module")
-def mobilenet(trained):
-    return trained("mobilenet", **QUICK)
+def mobilenet(seeded_rcnn):
+    return seeded_rcnn(**QUICK)
 
 
 @pytest.fixture(scope="module")
@@ -60,13 +60,13 @@ def plain_resnet():
     return resnet18()
 
 
-def test_a_trained_model_with_transforms_labels_and_settings(trained, bccd_photos, tmp_path):
+def test_a_model_with_transforms_labels_and_settings(seeded_rcnn, vga_photos, tmp_path):
     size = (400, 500)
     steps = v2.Compose([v2.ToImage(), v2.Resize(size, antialias=False), TO_FLOATS])
     own = {"min_size": 448, "rpn_post_nms_top_n_test": 80, "image_mean": [0.5, 0.45, 0.4]}
     labels = ["no", "007", 'a "red": cell, #1\n', "血小板 🩸"]
     folder = boxcar.save(
-        trained("mobilenet", **own).train(),
+        seeded_rcnn(**own).train(),
         tmp_path / "new/cells",
         steps,
         labels,
@@ -74,7 +74,7 @@ def test_a_trained_model_with_transforms_labels_and_settings(trained, bccd_photo
         class_agnostic_nms_thresh=0.2,
     )
 
-    model, photos, expected = trained("mobilenet", **own, box_score_thresh=0.1), bccd_photos[:4], []
+    model, photos, expected = seeded_rcnn(**own, box_score_thresh=0.1), vga_photos[:4], []
     for photo in photos:
         with torch.no_grad():
             (output,) = model([steps(upright(photo))])
@@ -172,15 +172,15 @@ def stock(builder):
         ),
     ],
 )
-def test_parity_with_the_live_model(build, coco_photos, tmp_path):
-    photos = coco_photos[:3]
+def test_parity_with_the_live_model(build, sample_photos, tmp_path):
+    photos = sample_photos[:3]
     model = seeded(build(), photos[0])
     boxcar.save(model, tmp_path)
     expected = torchvision_detections(model, photos)
     assert_parity(detect(tmp_path, photos), expected, model.roi_heads.score_thresh)
 
 
-def test_every_step(coco_photos, tmp_path):
+def test_every_step(sample_photos, tmp_path):
     steps = [
         v2.PILToTensor(),
         v2.Compose([v2.Resize(150, v2.InterpolationMode.BICUBIC, 220), v2.Grayscale(3)]),
@@ -191,7 +191,7 @@ def test_every_step(coco_photos, tmp_path):
         v2.ToPureTensor(),
     ]
     photos = [tmp_path / f"{i}.png" for i in range(3)]
-    for photo, source in zip(photos, coco_photos, strict=False):
+    for photo, source in zip(photos, sample_photos, strict=False):
         upright(source).resize((400, 300)).save(photo)
     model = seeded(with_every_setting(), photos[0])
     expected = []

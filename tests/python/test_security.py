@@ -64,11 +64,11 @@ def test_tls_trusts_a_file_or_the_system(connect, tls_server, authority, monkeyp
     assert connect(tls_server.address, tls=True).list_models()
 
 
-def test_mutual_tls_with_a_key(connect, mutual_server, authority, bccd_photos):
+def test_mutual_tls_with_a_key(connect, mutual_server, authority, vga_photos):
     cert, key = authority.issue("client")
     tls = boxcar.Tls(ca=str(authority.ca), cert=str(cert), key=key)
     client = connect(mutual_server.address, tls=tls, api_key=KEY)
-    assert len(client.detect(bccd_photos[0])) == len(next(client.stream(bccd_photos[:1]))) > 0
+    assert len(client.detect(vga_photos[0])) == len(next(client.stream(vga_photos[:1]))) > 0
 
 
 def test_a_mismatch_hints_at_its_cause(connect, cells_server, mutual_server, authority):
@@ -136,7 +136,7 @@ def test_a_wrong_key_is_not_retried_or_shown(connect, keyed_server):
     assert KEY not in str(caught.value)
 
 
-def test_revoking_a_key_ends_its_stream(connect, keyed_server, keys, bccd_photos):
+def test_revoking_a_key_ends_its_stream(connect, keyed_server, keys, vga_photos):
     client = connect(keyed_server.address, api_key=KEY)
 
     def accepted():
@@ -145,12 +145,12 @@ def test_revoking_a_key_ends_its_stream(connect, keyed_server, keys, bccd_photos
 
     source = queue.Queue()
     results = client.stream(iter(source.get, None), return_exceptions=True)
-    source.put(bccd_photos[0])
+    source.put(vga_photos[0])
     assert len(next(results))
     keys.write_text(f"{OTHER_KEY}\n")
     try:
         wait_until(lambda: not accepted())
-        source.put(bccd_photos[0])
+        source.put(vga_photos[0])
         source.put(None)
         assert refusal(results.__next__).code == Code.UNAUTHENTICATED
     finally:

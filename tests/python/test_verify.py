@@ -28,13 +28,13 @@ def executable(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def model(trained):
-    return trained("mobilenet", min_size=400, rpn_post_nms_top_n_test=60)
+def model(seeded_rcnn):
+    return seeded_rcnn(min_size=400, rpn_post_nms_top_n_test=60)
 
 
 @pytest.fixture(scope="module")
-def photos(bccd_photos):
-    return bccd_photos[:3]
+def photos(vga_photos):
+    return vga_photos[:3]
 
 
 def change(folder, **settings):
@@ -96,11 +96,11 @@ def test_a_folder_of_photos_and_an_onnx_export(model, photos, tmp_path):
     assert boxcar.verify(model, path, tmp_path / "photos")
 
 
-def test_a_detr(coco_photos, tmp_path):
+def test_a_detr(sample_photos, tmp_path):
     detr = transformers.DetrForObjectDetection.from_pretrained("facebook/detr-resnet-50")
     processor = transformers.DetrImageProcessor(size={"shortest_edge": 250, "longest_edge": 400})
     boxcar.save(detr, tmp_path, processor, box_score_thresh=0.1)
-    photos = coco_photos[:5]
+    photos = sample_photos[:5]
     assert boxcar.verify(detr, tmp_path, photos)
     change(tmp_path, encoder_attention_heads=4)
     assert boxcar.verify(detr, tmp_path, photos, processor).stage == "boxes"

@@ -70,14 +70,14 @@ def wheel(tmp_path_factory):
     [OLDEST, ["protobuf==4.21.12"], ["protobuf==5.*"], ["protobuf==6.*"], []],
     ids=["oldest", "protobuf4", "protobuf5", "protobuf6", "newest"],
 )
-def test_the_wheel_works_alone(wheel, versions, cells_server, bccd_photos, tmp_path):
+def test_the_wheel_works_alone(wheel, versions, cells_server, vga_photos, tmp_path):
     if versions is OLDEST and sys.version_info >= (3, 12):
         pytest.skip("the oldest grpcio and numpy have no wheels for this Python")
     python = tmp_path / "venv/bin/python"
     uv("venv", "--python", sys.executable, tmp_path / "venv")
     uv("pip", "install", "--python", python, wheel, *versions)
-    printed = run(python, "-c", PROGRAM, cells_server.address, bccd_photos[0], cwd=tmp_path)
-    boxes = [found["box"] for found in as_dicts(cells_server.detect(bccd_photos[0]))]
+    printed = run(python, "-c", PROGRAM, cells_server.address, vga_photos[0], cwd=tmp_path)
+    boxes = [found["box"] for found in as_dicts(cells_server.detect(vga_photos[0]))]
     assert boxes
     assert json.loads(printed) == [boxes] * 4
 

@@ -5,21 +5,21 @@ LABELS = "labels: [background, red cell, white cell, 'plate, let']\n"
 
 
 @pytest.fixture(scope="session")
-def served_models(checkpoint, tmp_path_factory):
+def served_models(seeded_checkpoint, tmp_path_factory):
     """A folder of two models: "quick", and "slow", which keeps a queue standing."""
     root = tmp_path_factory.mktemp("served")
-    small = "min_size: 480\nmax_size: 640\nrpn_post_nms_top_n_test: 40\nbox_score_thresh: 0.3\n"
+    small = "min_size: 480\nmax_size: 640\nrpn_post_nms_top_n_test: 30\nbox_score_thresh: 0.3\n"
     for name, settings in {"quick": small, "slow": ""}.items():
         (root / name).mkdir()
-        (root / name / "weights.pth").symlink_to(checkpoint("mobilenet"))
+        (root / name / "weights.pth").symlink_to(seeded_checkpoint)
         (root / name / "model.yaml").write_text(f"format: 1\n{LABELS}{settings}")
     return root
 
 
 @pytest.fixture(scope="session")
-def cells(bccd_photos):
-    """A 640x480 JPEG in which the served models find several kinds of cell."""
-    return bccd_photos[0].read_bytes()
+def cells(vga_photos):
+    """A 640x480 JPEG in which the served models find boxes of every class."""
+    return vga_photos[0].read_bytes()
 
 
 @pytest.fixture(scope="module")

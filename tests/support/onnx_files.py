@@ -57,6 +57,8 @@ def save(path, graph, opset=18, **options):
 def session(path):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
+    # Its idle threads would take cores from the other tests.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     return onnxruntime.InferenceSession(path, options)
 
 

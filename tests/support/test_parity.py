@@ -4,6 +4,8 @@ import pytest
 
 from support.parity import assert_parity
 
+pytestmark = pytest.mark.quick
+
 
 def photos(count=15, shift=0.0, score=0.9, label=1):
     return [

@@ -51,8 +51,8 @@ def prefixed(prefix, weights):
 
 
 @pytest.fixture(scope="module")
-def photo(coco_photos):
-    return coco_photos[0]
+def photo(sample_photos):
+    return sample_photos[0]
 
 
 @pytest.fixture(scope="module")

@@ -6,6 +6,8 @@ import pytest
 import torch
 from support.loading import assert_same_weights, load, refusal
 
+pytestmark = pytest.mark.quick
+
 BEST = {"roi_heads.weight": torch.ones(2)}
 LAST = {"roi_heads.weight": torch.zeros(2)}
 

@@ -45,7 +45,8 @@ def test_an_upscaler_takes_any_size_from_one_file(dynamo, opset, tmp_path):
     assert "too small" in refusal(path, {"x": noise(1, 1, 2, 9)})
 
 
-@pytest.mark.parametrize("dynamo", [False, pytest.param(True, marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("dynamo", [False, True])
 def test_a_resnet_101(dynamo, tmp_path):
     example = torch.from_numpy(noise(2, 3, 224, 224))
     model = seed_weights(torchvision.models.resnet101(), lambda model: model(example))

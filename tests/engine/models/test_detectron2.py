@@ -42,6 +42,7 @@ def warnings(result):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.quick
 def test_a_config_leaves_nothing_to_assume(case, pictures, tmp_path):
     folder = write_model(tmp_path, seeded_weights(CASES[case]), CASES[case])
     result = boxcar("detect", "--model", folder, *pictures, "--strict")

@@ -27,16 +27,20 @@ def hub_model():
     return DetrForObjectDetection.from_pretrained(HUB_MODEL).eval()
 
 
-def test_the_hubs_model(hub_model, coco_photos, square_photo, long_run):
-    photos = [*(coco_photos if long_run else coco_photos[:8]), square_photo]
+@pytest.mark.parametrize(
+    ("source", "count"),
+    [("sample_photos", 4), pytest.param("coco_photos", 98, marks=pytest.mark.long)],
+)
+def test_the_hubs_model(source, count, hub_model, square_photo, request):
+    photos = [*request.getfixturevalue(source)[:count], square_photo]
     found = detect(f"hf:{HUB_MODEL}", photos, "--strict")
     processor = DetrImageProcessor.from_pretrained(HUB_MODEL)
     assert_parity(found, transformers_detections(hub_model, processor, photos), 0.5)
     assert all(d["label"] == hub_model.config.id2label[d["label_id"]] for f in found for d in f)
 
 
-def test_todays_state_dict_alone_and_inside_a_wrapper(hub_model, coco_photos, tmp_path):
-    photos = coco_photos[:8]
+def test_todays_state_dict_alone_and_inside_a_wrapper(hub_model, sample_photos, tmp_path):
+    photos = sample_photos[:8]
     expected = transformers_detections(hub_model, DetrImageProcessor(size=SMALL), photos, 0.05)
     weights = hub_model.state_dict()
     assert any(".mlp.fc1." in name for name in weights)
@@ -86,6 +90,7 @@ def own_resnet(**options):
         ),
     ],
 )
+@pytest.mark.quick
 def test_a_save_pretrained_folder(config, processor, mixed_photos, tmp_path):
     labels = dict(enumerate(["zero", "猫", "two", "three"]))
     small = {"d_model": 96, "encoder_ffn_dim": 200, "decoder_ffn_dim": 120, "num_queries": 37}

@@ -49,6 +49,12 @@ def saved(weights, tmp_path):
     return tmp_path / "model.pth"
 
 
+@pytest.mark.quick
+def test_a_seeded_checkpoint_at_torchvisions_defaults(seeded_rcnn, seeded_checkpoint, mixed_photos):
+    expected = torchvision_detections(seeded_rcnn(), mixed_photos)
+    assert_parity(detect(seeded_checkpoint, mixed_photos), expected, 0.05)
+
+
 @pytest.mark.parametrize("family", ["resnet50", "mobilenet"])
 def test_trained_checkpoint(family, trained, checkpoint, bccd_photos, long_run, tmp_path):
     upright(bccd_photos[-1]).resize((1024, 1024)).save(tmp_path / "square.png")
@@ -63,7 +69,6 @@ def test_trained_checkpoint(family, trained, checkpoint, bccd_photos, long_run, 
         ("resnet18_fpn", partial(resnet, "resnet18")),
         ("resnet34_fpn", partial(resnet, "resnet34", nn.BatchNorm2d)),
         ("resnet50_fpn", partial(detection.fasterrcnn_resnet50_fpn, **UNTRAINED)),
-        ("resnet152_fpn", partial(resnet, "resnet152")),
         ("resnext50_32x4d_fpn", partial(resnet, "resnext50_32x4d")),
         ("resnet50_fpn_v2", partial(detection.fasterrcnn_resnet50_fpn_v2, **UNTRAINED)),
         (
@@ -72,7 +77,13 @@ def test_trained_checkpoint(family, trained, checkpoint, bccd_photos, long_run, 
         ),
         *(
             pytest.param(f"{name}_fpn", partial(resnet, name), marks=pytest.mark.long)
-            for name in ["resnet101", "resnext101_32x8d", "resnext101_64x4d", "wide_resnet50_2"]
+            for name in [
+                "resnet101",
+                "resnet152",
+                "resnext101_32x8d",
+                "resnext101_64x4d",
+                "wide_resnet50_2",
+            ]
         ),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -165,31 +176,33 @@ def test_a_stem_of_one_channel(mixed_photos, tmp_path):
 
 
 def test_old_names_and_wrappers_give_the_boxes_of_a_clean_state_dict(
-    trained, checkpoint, bccd_photos, tmp_path
+    seeded_rcnn, seeded_checkpoint, vga_photos, tmp_path
 ):
     def old(name):
         name = re.sub(r"(fpn\.\w+_blocks\.\d)\.0", r"\1", name)
         return "module._orig_mod." + name.replace("rpn.head.conv.0.0", "rpn.head.conv")
 
-    model = trained("mobilenet").to(memory_format=torch.channels_last)
+    model = seeded_rcnn().to(memory_format=torch.channels_last)
     weights = {old(name): tensor for name, tensor in model.state_dict().items()}
     path = tmp_path / "old.pth"
     torch.save(
         {"model": weights, "args": Namespace(lr=0.1)}, path, _use_new_zipfile_serialization=False
     )
-    expected = detect(checkpoint("mobilenet"), bccd_photos[:1], *flags(SMALL))
+    expected = detect(seeded_checkpoint, vga_photos[:1], *flags(SMALL))
     assert expected[0]
-    assert detect(path, bccd_photos[:1], *flags(SMALL)) == expected
+    assert detect(path, vga_photos[:1], *flags(SMALL)) == expected
 
 
-def test_a_threshold_replaces_the_models_in_both_directions(trained, checkpoint, bccd_photos):
+def test_a_threshold_replaces_the_models_in_both_directions(
+    seeded_rcnn, seeded_checkpoint, vga_photos
+):
     for threshold in (0, 0.6):
         settings = SMALL | {"min_size": 600, "max_size": 800}
-        model = trained("mobilenet", box_score_thresh=threshold, **settings)
+        model = seeded_rcnn(box_score_thresh=threshold, **settings)
         found = detect(
-            checkpoint("mobilenet"), bccd_photos[:6], "--threshold", threshold, *flags(settings)
+            seeded_checkpoint, vga_photos[:6], "--threshold", threshold, *flags(settings)
         )
-        assert_parity(found, torchvision_detections(model, bccd_photos[:6]), threshold)
+        assert_parity(found, torchvision_detections(model, vga_photos[:6]), threshold)
 
 
 class TestTheManualsWorkedExample:
@@ -248,6 +261,7 @@ class TestTheManualsWorkedExample:
         photos = mixed_photos[1:]
         assert_parity(detect(folder, photos), self.expected(model, photos), 0.6)
 
+    @pytest.mark.long
     def test_parity_of_the_pool_level_alone(self, model, folder, mixed_photos, monkeypatch):
         monkeypatch.setattr(model.roi_heads, "box_roi_pool", ops.MultiScaleRoIAlign(["pool"], 7, 2))
         photos = mixed_photos[:2]

@@ -134,6 +134,12 @@ def test_yolo_nas_with_its_preprocessing_and_nms(is_flat, photos, tmp_path):
     assert_parity(detect(path, photos), expected, 0.3)
 
 
+def test_a_yolo_nas_that_may_rescale_its_own_floats_is_asked(tmp_path):
+    assert "rescale_factor: 1" in refusal(
+        yolo_nas(tmp_path / "a.onnx", flat, ["graph2_flat_predictions"])
+    )
+
+
 @pytest.mark.parametrize("other", ["detector", "pose"])
 def test_the_other_models_of_super_gradients_are_not_yolo_nas(other, tmp_path):
     head = {"name": "yolox"} if other == "detector" else {"pose_pred": layer(3)}
@@ -180,9 +186,9 @@ def paddle(folder, *steps, gain=0.3):
     ],
     ids=["picodet", "ppyoloe+", "unscaled"],
 )
-def test_paddle_detections_folder(interp, normalize, gain, prepare, coco_photos, tmp_path):
+def test_paddle_detections_folder(interp, normalize, gain, prepare, sample_photos, tmp_path):
     path = paddle(tmp_path, STRETCH | {"interp": interp}, NORMALIZE | normalize, gain=gain)
-    photos, expected = coco_photos[:4], []
+    photos, expected = sample_photos[:4], []
     for photo in photos:
         image = cv2.resize(pixels(photo), (SIDE, 64), interpolation=interp)
         scales = np.float32([np.divide((64, SIDE), upright(photo).size[::-1])])

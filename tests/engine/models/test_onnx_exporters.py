@@ -21,7 +21,7 @@ from torchvision.transforms.v2 import functional
 SQUARE = (SIDE, SIDE)
 NAMES = {0: "a", 1: "b", 2: "c"}
 
-pytestmark = pytest.mark.usefixtures("fixed_seed")
+pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("fixed_seed")]
 
 
 def test_ultraface(coco_photos):
@@ -112,8 +112,8 @@ def test_class_names_are_a_python_literal(tmp_path):
         assert json.loads(report)["labels"] == names
 
 
-def test_a_yolo_of_one_channel(coco_photos, tmp_path):
-    photos = heads.small_photos(coco_photos[:4], tmp_path, mode="L")
+def test_a_yolo_of_one_channel(sample_photos, tmp_path):
+    photos = heads.small_photos(sample_photos[:4], tmp_path, mode="L")
     path = ultralytics(tmp_path / "a.onnx", NAMES, channels=1)
     expected = yolo_detections(path, photos, 0.7, channels=1)
     assert_parity(detect(path, photos), expected, 0.25)
@@ -121,7 +121,7 @@ def test_a_yolo_of_one_channel(coco_photos, tmp_path):
 
 
 @pytest.mark.parametrize("labelled", [False, True], ids=["older", "newer"])
-def test_ultralytics_rt_detr_is_known_by_its_head(labelled, coco_photos, tmp_path):
+def test_ultralytics_rt_detr_is_known_by_its_head(labelled, sample_photos, tmp_path):
     def ending(net, images):
         boxes, scores = rows(net.cells(images)).sigmoid().split([4, 2], dim=2)
         best, labels = scores.max(dim=2, keepdim=True)
@@ -131,7 +131,7 @@ def test_ultralytics_rt_detr_is_known_by_its_head(labelled, coco_photos, tmp_pat
     path = exported(tmp_path / "a.onnx", ending, cells=layer(6))
     metadata = {"task": "detect", "head": "RTDETRDecoder", "description": "Ultralytics mine model"}
     with_metadata(path, stride=32, names={0: "a", 1: "b"}, **metadata)
-    photos, expected = coco_photos[:3], []
+    photos, expected = sample_photos[:3], []
     for photo in photos:
         table = outputs(path, heads.resized(photo, SQUARE) / 255)[0][0]
         boxes = corners(table[:, :4]) * torch.tensor(upright(photo).size * 2)
@@ -139,11 +139,11 @@ def test_ultralytics_rt_detr_is_known_by_its_head(labelled, coco_photos, tmp_pat
     assert_parity(detect(path, photos, "--strict"), expected, 0.25)
 
 
-def test_a_yolov5_classifier(coco_photos, tmp_path):
+def test_a_yolov5_classifier(sample_photos, tmp_path):
     ending = lambda net, x: net.whole(x).flatten(1)  # noqa: E731
     path = exported(tmp_path / "a.onnx", ending, whole=layer(3, SIDE, gain=0.2))
     with_metadata(path, stride=32, names=NAMES)
-    for photo, found in zip(coco_photos, detect(path, coco_photos[:4]), strict=False):
+    for photo, found in zip(sample_photos, detect(path, sample_photos[:4]), strict=False):
         image = pixels(photo)
         side = min(image.shape[:2])
         top, left = ((length - side) // 2 for length in image.shape[:2])
@@ -191,7 +191,7 @@ def test_yolov7_with_its_nms(batch, photos, tmp_path):
     assert_parity(detect(with_threshold(0.8, batch), photos, "--threshold", 0.3), expected, 0.3)
 
 
-def test_the_authors_rt_detr(coco_photos, tmp_path):
+def test_the_authors_rt_detr(sample_photos, tmp_path):
     def ending(net, images, sizes):
         boxes, scores, labels = heads.boxes_scores_labels(net.cells(images))
         return labels, boxes * sizes.repeat(1, 2).unsqueeze(1), scores
@@ -199,7 +199,7 @@ def test_the_authors_rt_detr(coco_photos, tmp_path):
     example = {"images": torch.rand(1, 3, SIDE, SIDE), "orig_target_sizes": torch.tensor([SQUARE])}
     network, names = heads.Network(ending, cells=layer(7)), ["labels", "boxes", "scores"]
     path = export(network, example, tmp_path / "a.onnx", output_names=names)
-    photos, expected = coco_photos[:3], []
+    photos, expected = sample_photos[:3], []
     for image in map(upright, photos):
         tensor = functional.pil_to_tensor(image)
         small = functional.resize(tensor, SQUARE).permute(1, 2, 0) / 255
@@ -252,13 +252,13 @@ def mmdeploy(folder, *steps, free=None):
 
 
 @pytest.mark.parametrize("bordered", [False, True])
-def test_mmdeploys_folder(bordered, coco_photos, tmp_path):
+def test_mmdeploys_folder(bordered, sample_photos, tmp_path):
     longest = SIDE if bordered else 130
     steps = [{"type": "Resize", "keep_ratio": True, "size": [longest, SIDE]}]
     steps += [{"type": "Pad", "size": SQUARE, "pad_val": {"img": [114] * 3}}] * bordered
     steps += [NORMALIZE | {"to_rgb": not bordered}, {"type": "Pad", "size_divisor": 32}]
     path = mmdeploy(tmp_path, *steps, free=None if bordered else [2, 3])
-    photos, expected = coco_photos[:4], []
+    photos, expected = sample_photos[:4], []
     for photo in photos:
         size = np.array(upright(photo).size)
         small = np.int64(size * min(longest / size.max(), SIDE / size.min()) + 0.5)

@@ -38,9 +38,9 @@ def model(tmp_path):
 
 
 @pytest.mark.parametrize("name", WRITERS)
-def test_parity(name, model, coco_photos, tmp_path):
+def test_parity(name, model, sample_photos, tmp_path):
     files = [str(tmp_path / f"{index}-{name}") for index in range(4)]
-    for file, photo in zip(files, coco_photos, strict=False):
+    for file, photo in zip(files, sample_photos, strict=False):
         colours = np.asarray(upright(photo).reduce(3))
         WRITERS[name](file, np.dstack([colours, colours[::-1, ::-1, 0]]))
     yolo = import_ultralytics().YOLO(model)
@@ -56,3 +56,17 @@ def test_a_fourth_channel_is_not_made_up(name, model, tmp_path):
     Image.new("RGB", (40, 30)).save(tmp_path / name)
     result = boxcar("detect", "--model", model, tmp_path / name, status=1)
     assert "does not have the four channels" in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif"])
+def test_an_opaque_alpha_does_not_hide_how_few_bits_are_in_use(name, model, tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (60, 80, 4), np.uint8)
+    pixels[..., 3] = 255
+    deep = pixels.astype(np.uint16) * np.uint16([16, 16, 16, 257])
+    cv2.imwrite(tmp_path / "bytes.png", pixels)
+    cv2.imwrite(tmp_path / name, deep)
+    result = boxcar("detect", "--model", model, tmp_path / name, status=1)
+    assert "image_bits=12" in result.stdout + result.stderr
+    (expected,) = detect(model, [tmp_path / "bytes.png"])
+    assert expected
+    assert detect(model, [tmp_path / name], "--set", "image_bits=12") == [expected]

@@ -14,7 +14,7 @@ from support.parity import assert_parity
 
 PLAIN = "format: 1\nresize: stretch\nimage_mean: 0\nimage_std: 1\n"
 
-pytestmark = pytest.mark.usefixtures("fixed_seed")
+pytestmark = [pytest.mark.quick, pytest.mark.usefixtures("fixed_seed")]
 
 
 def dense(net, images):

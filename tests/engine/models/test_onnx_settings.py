@@ -162,9 +162,9 @@ class Anchored(nn.Module):
         return torch.cat([rows[..., :4] * 96, rows[..., 4:]], dim=2)
 
 
-def test_rows_with_objectness(coco_photos, tmp_path):
+def test_rows_with_objectness(sample_photos, tmp_path):
     photos = [tmp_path / f"{i}.png" for i in range(3)]
-    for photo, source in zip(photos, coco_photos, strict=False):
+    for photo, source in zip(photos, sample_photos, strict=False):
         upright(source).resize((96, 96)).save(photo)
     images = [v2.functional.pil_to_tensor(upright(photo))[None] / 255 for photo in photos]
     model = seed_weights(Anchored(), lambda model: model(images[0]))
@@ -180,11 +180,11 @@ def test_rows_with_objectness(coco_photos, tmp_path):
     assert_parity(detect(path, photos, "--set=output_form=yolov5"), expected, 0.25)
 
 
-def test_a_classifier_answers_with_its_top_labels(coco_photos, tmp_path):
+def test_a_classifier_answers_with_its_top_labels(sample_photos, tmp_path):
     usual = torchvision.models.ResNet18_Weights.DEFAULT.transforms()
     to_floats = [v2.ToDtype(torch.float32, scale=True), v2.Normalize(usual.mean, usual.std)]
     steps = v2.Compose([v2.Resize(usual.resize_size), v2.CenterCrop(usual.crop_size), *to_floats])
-    photos = coco_photos[:3]
+    photos = sample_photos[:3]
     batch = torch.stack([steps(v2.functional.pil_to_tensor(upright(photo))) for photo in photos])
     model = seed_weights(torchvision.models.resnet18(num_classes=12), lambda model: model(batch))
     path = export(model, {"x": batch}, tmp_path / "a.onnx", {"x": [0]})

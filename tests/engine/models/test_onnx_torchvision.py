@@ -46,19 +46,21 @@ def onnx_runtime_detections(path, photos):
     return [records(dict(zip(names, arrays, strict=True))) for arrays in outputs]
 
 
-@pytest.fixture(scope="module")
-def cells(bccd_photos, tmp_path_factory):
-    """Photos of blood cells in three shapes."""
-    folder = tmp_path_factory.mktemp("cells")
-    upright(bccd_photos[1]).resize((701, 433)).save(folder / "wide.png")
-    upright(bccd_photos[2]).rotate(90, expand=True).save(folder / "tall.png")
-    return [bccd_photos[0], folder / "wide.png", folder / "tall.png"]
+def in_three_shapes(photos, folder):
+    upright(photos[1]).resize((701, 433)).save(folder / "wide.png")
+    upright(photos[2]).rotate(90, expand=True).save(folder / "tall.png")
+    return [photos[0], folder / "wide.png", folder / "tall.png"]
 
 
 @pytest.fixture(scope="module")
-def mobilenet(trained, cells, tmp_path_factory):
+def cells(vga_photos, tmp_path_factory):
+    return in_three_shapes(vga_photos, tmp_path_factory.mktemp("cells"))
+
+
+@pytest.fixture(scope="module")
+def mobilenet(seeded_rcnn, cells, tmp_path_factory):
     path = tmp_path_factory.mktemp("onnx") / "cells.onnx"
-    return exported(trained("mobilenet", **QUICK), cells[0], path, opset_version=11)
+    return exported(seeded_rcnn(**QUICK), cells[0], path, opset_version=11)
 
 
 def test_a_faster_rcnn_needs_no_settings(mobilenet, cells, tmp_path):
@@ -71,9 +73,9 @@ def test_a_faster_rcnn_needs_no_settings(mobilenet, cells, tmp_path):
     assert report["settings"]["box_score_thresh"] == {"source": "found", "value": 0.05}
 
 
-def test_a_faster_rcnn_on_the_gpu(trained, cells, tmp_path):
-    small = {"min_size": 352, "rpn_post_nms_top_n_test": 50}
-    path = exported(trained("mobilenet", **small), cells[0], tmp_path / "a.onnx")
+def test_a_faster_rcnn_on_the_gpu(seeded_rcnn, cells, tmp_path):
+    small = {"min_size": 160, "rpn_post_nms_top_n_test": 20}
+    path = exported(seeded_rcnn(**small), cells[0], tmp_path / "a.onnx")
     upright(cells[0]).point(lambda _: 0).save(tmp_path / "blank.png")
     photos = [*cells, tmp_path / "blank.png"]
     assert_parity(detect_on_gpu(path, photos), onnx_runtime_detections(path, photos), 0.05)
@@ -85,22 +87,22 @@ def test_a_faster_rcnn_on_the_gpu(trained, cells, tmp_path):
 
 @pytest.mark.parametrize("threshold", [0.01, 0.1])
 def test_a_request_replaces_the_threshold_in_the_graph(
-    mobilenet, trained, cells, threshold, tmp_path
+    mobilenet, seeded_rcnn, cells, threshold, tmp_path
 ):
-    model = trained("mobilenet", **QUICK, box_score_thresh=threshold)
+    model = seeded_rcnn(**QUICK, box_score_thresh=threshold)
     expected = onnx_runtime_detections(exported(model, cells[0], tmp_path / "a.onnx"), cells)
     assert_parity(detect(mobilenet, cells, "--threshold", threshold), expected, threshold)
 
 
 @pytest.mark.long
-def test_the_trained_resnet_50(trained, cells, bccd_photos, tmp_path):
-    path = exported(trained("resnet50"), cells[0], tmp_path / "a.onnx", opset_version=17)
-    photos = cells + bccd_photos[3:8]
+def test_the_trained_resnet_50(trained, bccd_photos, tmp_path):
+    photos = in_three_shapes(bccd_photos, tmp_path) + bccd_photos[3:8]
+    path = exported(trained("resnet50"), photos[0], tmp_path / "a.onnx", opset_version=17)
     assert_parity(detect(path, photos), onnx_runtime_detections(path, photos), 0.05)
 
 
-def test_a_baked_size_gives_boxes_in_the_originals_pixels(trained, cells, tmp_path):
-    path = exported(trained("mobilenet", **QUICK), cells[0], tmp_path / "a.onnx", free={})
+def test_a_baked_size_gives_boxes_in_the_originals_pixels(seeded_rcnn, cells, tmp_path):
+    path = exported(seeded_rcnn(**QUICK), cells[0], tmp_path / "a.onnx", free={})
     runtime, expected = session(path), []
     for image in map(upright, cells):
         stretched = functional.resize(functional.pil_to_tensor(image), [480, 640]) / 255
@@ -144,9 +146,9 @@ def test_a_one_stage_detector(build, mixed_photos, long_run, tmp_path):
         assert_parity(detect_on_gpu(path, mixed_photos), expected, 0.6)
 
 
-def test_a_list_of_two_images_serves_concurrent_clients(trained, bccd_photos, tmp_path):
-    photos = bccd_photos[:5]
-    model = trained("mobilenet", **QUICK)
+def test_a_list_of_two_images_serves_concurrent_clients(seeded_rcnn, vga_photos, tmp_path):
+    photos = vga_photos[:5]
+    model = seeded_rcnn(**QUICK)
     with torch.no_grad(), pytest.warns(Warning):
         torch.onnx.export(
             model, ([as_floats(p) for p in photos[:2]],), tmp_path / "a.onnx", dynamo=False
@@ -163,8 +165,8 @@ def test_a_list_of_two_images_serves_concurrent_clients(trained, bccd_photos, tm
         )
 
 
-def test_a_stem_of_one_channel(trained, cells, tmp_path):
-    model = copy.deepcopy(trained("mobilenet", **QUICK))
+def test_a_stem_of_one_channel(seeded_rcnn, cells, tmp_path):
+    model = copy.deepcopy(seeded_rcnn(**QUICK))
     stem = model.backbone.body["0"][0]
     stem.weight = nn.Parameter(stem.weight.sum(dim=1, keepdim=True))
     model.transform.image_mean, model.transform.image_std = [0.45], [0.225]

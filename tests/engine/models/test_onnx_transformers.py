@@ -55,10 +55,11 @@ def onnx_runtime_detections(folder, processor, photos, threshold):
     return found
 
 
-def test_the_hubs_detr(coco_photos, long_run, tmp_path):
+@pytest.mark.long
+def test_the_hubs_detr(sample_photos, long_run, tmp_path):
     model = transformers.DetrForObjectDetection.from_pretrained(HUB_MODEL)
     processor = transformers.DetrImageProcessor(**{} if long_run else {"size": SMALL})
-    photos = coco_photos[:8]
+    photos = sample_photos[:8]
     folder = exported(model, processor, photos[0], tmp_path, [0, 2, 3], opset_version=17)
     found = detect(folder, photos, "--strict")
     assert_parity(found, onnx_runtime_detections(folder, processor, photos, 0.5), 0.5)
@@ -165,37 +166,37 @@ def stand_in(config, processor, folder, free):
         ("yolos", "Yolos"),
     ],
 )
-def test_each_detectors_own_processor(model_type, family, coco_photos, tmp_path):
+def test_each_detectors_own_processor(model_type, family, sample_photos, tmp_path):
     size = {"shortest_edge": 72, "longest_edge": 100}
     processor = getattr(transformers, f"{family}ImageProcessor")(size=size, image_mean=[0.3] * 3)
     folder = stand_in({"model_type": model_type}, processor, tmp_path, free=True)
-    photos = coco_photos[:4]
+    photos = sample_photos[:4]
     expected = onnx_runtime_detections(folder, processor, photos, 0.1)
     flags = ["--set=box_detections_per_img=200"] * (family in ("Detr", "Yolos"))
     assert_parity(detect(folder, photos, "--threshold", 0.1, "--strict", *flags), expected, 0.1)
 
 
-def test_a_processor_is_obeyed_without_the_models_config(coco_photos, tmp_path):
+def test_a_processor_is_obeyed_without_the_models_config(sample_photos, tmp_path):
     size = {"shortest_edge": 72, "longest_edge": 100}
     processor = transformers.DetrImageProcessor(size=size, image_mean=[0.3] * 3)
     folder = stand_in({"model_type": "detr"}, processor, tmp_path, free=True)
-    expected = onnx_runtime_detections(folder, processor, coco_photos[:4], 0.5)
+    expected = onnx_runtime_detections(folder, processor, sample_photos[:4], 0.5)
     (folder / "config.json").write_text('{"model_type": "de')
     assert "config.json" in boxcar("inspect", folder, "--set=output_form=detr", status=1).stderr
     (folder / "config.json").unlink()
-    assert_parity(detect(folder, coco_photos[:4], "--set=output_form=detr"), expected, 0.5)
+    assert_parity(detect(folder, sample_photos[:4], "--set=output_form=detr"), expected, 0.5)
 
     (folder / "preprocessor_config.json").unlink()
     in_bytes = ("--set=output_form=detr", "--set=image_mean=[123.7, 116.3, 103.5]")
     assert "`rescale_factor: 1`" in boxcar("inspect", folder, *in_bytes, status=1).stderr
 
 
-def test_a_graph_of_one_size_is_fitted_and_padded_as_its_processor_says(coco_photos, tmp_path):
+def test_a_graph_of_one_size_is_fitted_and_padded_as_its_processor_says(sample_photos, tmp_path):
     size = {"max_height": 96, "max_width": 96}
     processor = transformers.DetrImageProcessor(size=size, pad_size={"height": 96, "width": 96})
     folder = stand_in({"model_type": "detr"}, processor, tmp_path, free=False)
-    expected = onnx_runtime_detections(folder, processor, coco_photos[:4], 0.5)
-    assert_parity(detect(folder, coco_photos[:4], "--strict"), expected, 0.5)
+    expected = onnx_runtime_detections(folder, processor, sample_photos[:4], 0.5)
+    assert_parity(detect(folder, sample_photos[:4], "--strict"), expected, 0.5)
 
     transformers.DetrImageProcessor(size=size).save_pretrained(folder)
     assert "or set `resize: stretch`" in boxcar("inspect", folder, status=1).stderr

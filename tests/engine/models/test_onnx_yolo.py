@@ -25,6 +25,7 @@ def yolo11(mixed_photos, tmp_path_factory):
     return export_yolo("yolo11n", mixed_photos, tmp_path_factory.mktemp("yolo") / "best.onnx")
 
 
+@pytest.mark.quick
 def test_the_default_export_needs_no_settings(yolo11, mixed_photos):
     found = detect(yolo11, mixed_photos, "--strict")
     assert_parity(found, ultralytics_detections(yolo11, mixed_photos), 0.25)
@@ -67,8 +68,8 @@ def test_an_export_with_its_nms_inside(mixed_photos, tmp_path):
 
 
 @LONG
-def test_its_rt_detr_from_a_config_of_any_name(coco_photos, tmp_path):
-    ultralytics, photos = import_ultralytics(), coco_photos[:3]
+def test_its_rt_detr_from_a_config_of_any_name(sample_photos, tmp_path):
+    ultralytics, photos = import_ultralytics(), sample_photos[:3]
     stock = Path(ultralytics.__file__).parent / "cfg/models/v8/yolov8-rtdetr.yaml"
     model = ultralytics.RTDETR(shutil.copy(stock, tmp_path / "mine.yaml"))
     images = [np.ascontiguousarray(np.asarray(upright(photo))[..., ::-1]) for photo in photos]
@@ -101,8 +102,8 @@ def test_without_its_metadata_the_usual_steps_are_assumed(yolo11, mixed_photos, 
 
 
 @pytest.mark.parametrize("options", [{"batch": 3}, {"dynamic": True}], ids=["fixed", "free"])
-def test_concurrent_clients_get_their_own_boxes(options, coco_photos, tmp_path):
-    photos = coco_photos[:7]
+def test_concurrent_clients_get_their_own_boxes(options, sample_photos, tmp_path):
+    photos = sample_photos[:7]
     path = export_yolo("yolov8n", photos[:3], tmp_path / "best.onnx", imgsz=320, **options)
     with serve(path) as server, ThreadPoolExecutor(14) as pool:
         thresholds = [0.1, 0.5] * len(photos)

@@ -80,6 +80,7 @@ def test_the_names_of_torchvision_before_0_13(mixed_photos, tmp_path):
     assert_parity(found, torchvision_detections(model, mixed_photos), 0.05)
 
 
+@pytest.mark.quick
 def test_a_whole_pickled_model_brings_all_its_settings(mixed_photos, tmp_path):
     model = seeded(changed_model(), mixed_photos[0])
     path, expected = saved(model, tmp_path), torchvision_detections(model, mixed_photos)

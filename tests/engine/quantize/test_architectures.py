@@ -23,10 +23,10 @@ def size_of(path):
     return sum(file.stat().st_size for file in [path, *path.glob("*")] if file.is_file())
 
 
-def test_the_hubs_detr(coco_photos, tmp_path):
-    name, photos = "facebook/detr-resnet-50", coco_photos[20:26]
+def test_the_hubs_detr(sample_photos, tmp_path):
+    name, photos = "facebook/detr-resnet-50", sample_photos[20:26]
     sizes = ["--set=min_size=300", "--set=max_size=450"]
-    report = quantize(f"hf:{name}", coco_photos[:12], tmp_path, *ANY_DROP, *sizes)
+    report = quantize(f"hf:{name}", sample_photos[:12], tmp_path, *ANY_DROP, *sizes)
     assert report["bytes"]["int8"] < report["bytes"]["f32"] / 3
     model = DetrForObjectDetection.from_pretrained(name).eval()
     processor = DetrImageProcessor(size={"shortest_edge": 300, "longest_edge": 450})
@@ -76,18 +76,20 @@ def test_an_exported_faster_rcnn(trained, bccd_photos, tmp_path):
     assert share_in_int8(tmp_path / "small", photos[0]) > 0.7
 
 
-def test_a_yolo_keeps_its_metadata(coco_photos, tmp_path):
-    path = export_yolo("yolov8n", coco_photos[:4], tmp_path / "yolo.onnx", imgsz=320)
-    quantize(path, coco_photos[:18], tmp_path / "small", *ANY_DROP)
+def test_a_yolo_keeps_its_metadata(sample_photos, tmp_path):
+    path = export_yolo("yolov8n", sample_photos[:4], tmp_path / "yolo.onnx", imgsz=320)
+    quantize(path, sample_photos[:18], tmp_path / "small", *ANY_DROP)
     assert size_of(tmp_path / "small") < size_of(path) / 3
-    photos = coco_photos[:4]
+    photos = sample_photos[:4]
     found = detect(tmp_path / "small", photos, "--strict", "--threshold=0.15")
     assert_near(found, detect(path, photos), 0.7)
     assert all(d["label"] == f"thing {d['label_id']}" for f in found for d in f)
 
 
-def test_bf16_is_near_float32_or_is_refused_with_the_reason(trained, checkpoint, bccd_photos):
-    command = ["inspect", checkpoint("mobilenet"), "--precision=bf16"]
+def test_bf16_is_near_float32_or_is_refused_with_the_reason(
+    seeded_rcnn, seeded_checkpoint, vga_photos
+):
+    command = ["inspect", seeded_checkpoint, "--precision=bf16"]
     capped = boxcar(*command, env={"BOXCAR_INSTRUCTION_SET": "avx2"}, status=1)
     assert "AVX-512 BF16" in capped.stderr
     with open("/proc/cpuinfo") as cpu:
@@ -95,5 +97,5 @@ def test_bf16_is_near_float32_or_is_refused_with_the_reason(trained, checkpoint,
     result = boxcar(*command, status=0 if has_bf16 else 1)
     if has_bf16:
         assert "gemm_bf16" in result.stdout
-        found = detect(checkpoint("mobilenet"), bccd_photos[:3], "--precision=bf16")
-        assert_near(found, torchvision_detections(trained("mobilenet"), bccd_photos[:3]), 0.9)
+        found = detect(seeded_checkpoint, vga_photos[:3], "--precision=bf16")
+        assert_near(found, torchvision_detections(seeded_rcnn(), vga_photos[:3]), 0.9)

@@ -15,6 +15,8 @@ from support.detectron2_models import write_pictures
 from support.paths import ROOT
 from support.quantize import assert_near, share_in_int8
 
+pytestmark = pytest.mark.quick
+
 KEPT = ROOT / "tests/engine/quantize/format_1"
 
 

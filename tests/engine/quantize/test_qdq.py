@@ -74,17 +74,17 @@ def check(path, source, photo):
     ],
     ids=["defaults", "per channel", "uint8 weights", "pairs on weights", "symmetric"],
 )
-def test_onnx_runtimes_files(in_float, options, coco_photos, tmp_path):
-    check(by_onnx_runtime(in_float, tmp_path / "a.onnx", **options), in_float, coco_photos[0])
+def test_onnx_runtimes_files(in_float, options, sample_photos, tmp_path):
+    check(by_onnx_runtime(in_float, tmp_path / "a.onnx", **options), in_float, sample_photos[0])
 
 
 @pytest.mark.long
-def test_nncfs_files(in_float, coco_photos, monkeypatch, tmp_path):
+def test_nncfs_files(in_float, sample_photos, monkeypatch, tmp_path):
     monkeypatch.setenv("NNCF_CI", "1")  # It then reports no usage.
     import nncf
 
     onnx.save(nncf.quantize(onnx.load(in_float), nncf.Dataset(FEEDS[1:])), tmp_path / "a.onnx")
-    check(tmp_path / "a.onnx", in_float, coco_photos[0])
+    check(tmp_path / "a.onnx", in_float, sample_photos[0])
 
 
 def test_other_forms_are_refused_by_name(in_float, tmp_path):

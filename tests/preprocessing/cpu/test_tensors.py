@@ -61,8 +61,9 @@ def size_pairs(seed, count):
 
 
 @pytest.mark.parametrize(("spec", "tolerance"), [(TORCHVISION, ROUNDING), (TRANSFORMERS, 0)])
-def test_a_photo_gives_the_frameworks_tensor(probe, coco_photos, spec, tolerance):
-    for path in coco_photos[:3]:
+@pytest.mark.quick
+def test_a_photo_gives_the_frameworks_tensor(probe, sample_photos, spec, tolerance):
+    for path in sample_photos[:3]:
         pixels = probe.decode(path.read_bytes())
         assert np.array_equal(pixels, Image.open(path).convert("RGB"))
         assert_matches(probe, spec, pixels, tolerance, threads=2)

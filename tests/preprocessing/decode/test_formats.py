@@ -165,6 +165,7 @@ def test_damaged_exif_leaves_the_image_as_stored(probe, block):
         ("TIFF", ["RGB"], {"big_tiff": True}),
     ],
 )
+@pytest.mark.quick
 def test_each_kind_that_pillow_writes(probe, format, modes, options):
     for mode, size in itertools.product(modes, [(37, 53), (1, 1), (3, 130)]):
         image = Image.fromarray(noise(*size, channels=4)).convert(mode)

@@ -13,11 +13,11 @@ def small_settings():
 
 
 @pytest.fixture(scope="session")
-def small_model(checkpoint, small_settings, tmp_path_factory):
+def small_model(seeded_checkpoint, small_settings, tmp_path_factory):
     """A model folder named "cells"."""
     folder = tmp_path_factory.mktemp("models") / "cells"
     folder.mkdir()
-    (folder / "weights.pth").symlink_to(checkpoint("mobilenet"))
+    (folder / "weights.pth").symlink_to(seeded_checkpoint)
     settings = {"format": 1, "labels": "[background, RBC, WBC, Platelets]"} | small_settings
     (folder / "model.yaml").write_text("".join(f"{k}: {v}\n" for k, v in settings.items()))
     return folder

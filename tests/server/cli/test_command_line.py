@@ -4,6 +4,8 @@ import pytest
 from support.command import boxcar
 from support.paths import ROOT
 
+pytestmark = pytest.mark.quick
+
 COMMANDS = ["serve", "detect", "inspect", "bench", "eval", "quantize"]
 
 

@@ -13,9 +13,10 @@ from dnslib.server import DNSLogger, DNSServer
 from PIL import Image, ImageOps
 from support.command import boxcar, detect
 from support.parity import assert_parity, records
-from support.paths import BOXCAR, shared
+from support.paths import BOXCAR
 from support.server import serve
 from support.yolo import export_yolo
+from torchvision.models.detection import FasterRCNN_ResNet50_FPN_Weights
 from torchvision.transforms.functional import to_tensor
 
 
@@ -24,11 +25,11 @@ def lines_of(result):
 
 
 @pytest.fixture(scope="module")
-def reference(trained, small_settings):
+def reference(seeded_rcnn, small_settings):
     """reference(paths, **settings) is PyTorch's detections, for each image alone."""
 
     def detections(paths, **settings):
-        model = trained("mobilenet", **small_settings | settings)
+        model = seeded_rcnn(**small_settings | settings)
         images = [ImageOps.exif_transpose(Image.open(path)).convert("RGB") for path in paths]
         with torch.inference_mode():
             return [records(model([to_tensor(image)])[0]) for image in images]
@@ -41,10 +42,10 @@ def reference(trained, small_settings):
 
 
 def test_mixed_images_get_in_order_what_pytorch_gives_each_alone(
-    small_model, reference, bccd_photos, tmp_path
+    small_model, reference, vga_photos, tmp_path
 ):
     paths = []
-    for index, photo in enumerate(bccd_photos[:12]):
+    for index, photo in enumerate(vga_photos[:12]):
         image = Image.open(photo)
         variants = [image, image.transpose(Image.ROTATE_90), image.crop((7, 9, 640, 480))]
         paths.append(tmp_path / f"{20 - index}.png")
@@ -61,11 +62,11 @@ def test_mixed_images_get_in_order_what_pytorch_gives_each_alone(
 
 
 def test_nothing_found_is_an_empty_list_alone_and_between_busy_neighbours(
-    small_model, reference, bccd_photos, tmp_path
+    small_model, reference, vga_photos, tmp_path
 ):
     blank = tmp_path / "blank.png"
     Image.new("RGB", (640, 480)).save(blank)
-    paths = [path for photo in bccd_photos[:5] for path in (photo, blank)]
+    paths = [path for photo in vga_photos[:5] for path in (photo, blank)]
     expected = reference(paths)
     assert expected[1] == []
     assert detect(small_model, [blank]) == [[]]
@@ -75,15 +76,15 @@ def test_nothing_found_is_an_empty_list_alone_and_between_busy_neighbours(
     assert detect(small_model, paths[:3], "--set", "rpn_score_thresh=1") == [[], [], []]
 
 
-def test_a_threshold_below_the_models_replaces_it(small_model, reference, bccd_photos):
-    found = detect(small_model, bccd_photos[:3], "--set=box_score_thresh=0.9", "--threshold", 0.01)
-    assert_parity(found, reference(bccd_photos[:3], box_score_thresh=0.01), 0.01)
+def test_a_threshold_below_the_models_replaces_it(small_model, reference, vga_photos):
+    found = detect(small_model, vga_photos[:3], "--set=box_score_thresh=0.9", "--threshold", 0.01)
+    assert_parity(found, reference(vga_photos[:3], box_score_thresh=0.01), 0.01)
 
 
 def test_an_image_that_fails_gets_an_error_line_and_the_others_go_on(
-    small_model, bccd_photos, tmp_path
+    small_model, vga_photos, tmp_path
 ):
-    good = bccd_photos[0]
+    good = vga_photos[0]
     bad = {"cut.jpg": good.read_bytes()[:9000], "empty.jpg": b"", "text.jpg": b"hello, world"}
     bad["large.jpg"] = good.read_bytes() + bytes(1 << 20)
     for name, content in bad.items():
@@ -111,13 +112,13 @@ def test_thin_images_get_an_answer_or_a_refusal_that_names_their_size(small_mode
     assert [(line["width"], line["height"]) for line in lines[2:]] == sizes[2:]
 
 
-def test_small_files_of_huge_work_are_refused_from_the_header(small_model, bccd_photos, tmp_path):
+def test_small_files_of_huge_work_are_refused_from_the_header(small_model, vga_photos, tmp_path):
     huge, thin, wide = (tmp_path / f"{name}.png" for name in ("huge", "thin", "wide"))
     Image.new("1", (10_000, 5_000)).save(huge)
     Image.new("RGB", (4000, 1)).save(thin)
     Image.new("RGB", (200, 1)).save(wide)
     flags = ["--max-memory=128MiB", "--set", "transforms=[{resize: {size: 800}}]"]
-    command = ["detect", "--model", small_model, *[huge] * 64, wide, thin, bccd_photos[0], *flags]
+    command = ["detect", "--model", small_model, *[huge] * 64, wide, thin, vga_photos[0], *flags]
     lines = lines_of(boxcar(*command, status=1))
     assert all("--max-memory" in line["error"] for line in lines[:65])
     assert "error" in lines[65]
@@ -130,11 +131,11 @@ def test_images_that_fit_the_budget_only_one_at_a_time_all_succeed(small_model, 
     assert len(detect(small_model, [large] * 6, "--max-memory=128MiB")) == 6
 
 
-def test_a_folder_stands_for_the_images_below_it_in_order(small_model, bccd_photos, tmp_path):
+def test_a_folder_stands_for_the_images_below_it_in_order(small_model, vga_photos, tmp_path):
     (tmp_path / "empty").mkdir()
     for name in ["b.JPG", "a.jpg", "c/a.jpeg", "._a.jpg", ".cache/a.jpg", "notes.txt"]:
         (tmp_path / name).parent.mkdir(exist_ok=True)
-        shutil.copy(bccd_photos[0], tmp_path / name)
+        shutil.copy(vga_photos[0], tmp_path / name)
     sources = [
         line["source"] for line in lines_of(boxcar("detect", "--model", small_model, tmp_path))
     ]
@@ -144,12 +145,12 @@ def test_a_folder_stands_for_the_images_below_it_in_order(small_model, bccd_phot
 
 
 def test_linked_folders_and_mpo_photos_are_read_and_other_files_are_named(
-    small_model, bccd_photos, tmp_path
+    small_model, vga_photos, tmp_path
 ):
     photos, elsewhere = tmp_path / "photos", tmp_path / "elsewhere"
     photos.mkdir()
     elsewhere.mkdir()
-    image = Image.open(bccd_photos[0])
+    image = Image.open(vga_photos[0])
     image.save(photos / "a.mpo", save_all=True, append_images=[image])
     image.save(elsewhere / "b.jpg")
     image.save(photos / "c.ppm")
@@ -162,10 +163,8 @@ def test_linked_folders_and_mpo_photos_are_read_and_other_files_are_named(
     assert "photos/c.ppm" in result.stderr
 
 
-def test_twelve_bit_values_are_refused_until_image_bits_is_given(
-    small_model, bccd_photos, tmp_path
-):
-    grey = Image.open(bccd_photos[0]).convert("L")
+def test_twelve_bit_values_are_refused_until_image_bits_is_given(small_model, vga_photos, tmp_path):
+    grey = Image.open(vga_photos[0]).convert("L")
     plain, deep = tmp_path / "plain.png", tmp_path / "deep.png"
     grey.save(plain)
     Image.fromarray(np.asarray(grey).astype(np.uint16) * 16 + 9).save(deep)
@@ -186,8 +185,8 @@ def test_twelve_bit_values_are_refused_until_image_bits_is_given(
         assert np.array_equal(Image.open(tmp_path / folder / "deep.png"), drawn)
 
 
-def test_draw_writes_upright_pictures_and_overwrites_no_source(small_model, bccd_photos, tmp_path):
-    upright = Image.open(bccd_photos[0])
+def test_draw_writes_upright_pictures_and_overwrites_no_source(small_model, vga_photos, tmp_path):
+    upright = Image.open(vga_photos[0])
     exif = Image.Exif()
     exif[0x0112] = 6
     paths = [tmp_path / "a.jpg", tmp_path / "a.png"]
@@ -208,8 +207,8 @@ def test_draw_writes_upright_pictures_and_overwrites_no_source(small_model, bccd
     assert paths[0].read_bytes() == before
 
 
-def test_coco_format_is_one_list_with_ids_from_the_file_names(small_model, bccd_photos):
-    photos = bccd_photos[:2]
+def test_coco_format_is_one_list_with_ids_from_the_file_names(small_model, vga_photos):
+    photos = vga_photos[:2]
     command = ["detect", "--model", small_model, "--format", "coco"]
     results = json.loads(boxcar(*command, *photos).stdout)
     expected = [
@@ -227,10 +226,10 @@ def test_coco_format_is_one_list_with_ids_from_the_file_names(small_model, bccd_
     assert json.loads(boxcar(*command, photos[0], "--threshold", 1).stdout) == []
 
 
-def test_coco_format_gives_cocos_ids_to_a_model_with_its_80_classes(coco_photos, tmp_path):
-    photos = coco_photos[:4]
-    categories = json.loads(shared("data/coco/instances.json").read_text())["categories"]
-    ids = {category["name"]: category["id"] for category in categories}
+def test_coco_format_gives_cocos_ids_to_a_model_with_its_80_classes(sample_photos, tmp_path):
+    photos = sample_photos[:4]
+    names = FasterRCNN_ResNet50_FPN_Weights.DEFAULT.meta["categories"]
+    ids = {name: number for number, name in enumerate(names) if number and name != "N/A"}
     model = export_yolo("yolo11n", photos, tmp_path / "yolo.onnx", imgsz=512)
     labels = f"--set=labels={json.dumps(sorted(ids, key=ids.get))}"
     found = [d for detections in detect(model, photos, labels) for d in detections]
@@ -243,7 +242,7 @@ def test_coco_format_gives_cocos_ids_to_a_model_with_its_80_classes(coco_photos,
             )
 
 
-def test_weights_overwritten_after_loading_change_nothing(small_model, bccd_photos, tmp_path):
+def test_weights_overwritten_after_loading_change_nothing(small_model, vga_photos, tmp_path):
     folder = shutil.copytree(small_model, tmp_path / "model")
     pipe = tmp_path / "pipe.jpg"
     os.mkfifo(pipe)
@@ -252,26 +251,26 @@ def test_weights_overwritten_after_loading_change_nothing(small_model, bccd_phot
         # Opening waits for the reader, which comes only once the model has loaded.
         with pipe.open("wb") as image:
             (folder / "weights.pth").write_bytes(b"training has begun to save")
-            image.write(bccd_photos[0].read_bytes())
+            image.write(vga_photos[0].read_bytes())
         found = json.load(process.stdout)["detections"]
-    assert [found] == detect(small_model, bccd_photos[:1])
+    assert [found] == detect(small_model, vga_photos[:1])
 
 
-def test_a_full_disk_is_an_error(small_model, bccd_photos):
+def test_a_full_disk_is_an_error(small_model, vga_photos):
     with open("/dev/full", "w") as full:
-        command = [BOXCAR, "detect", "--model", small_model, *bccd_photos[:20]]
+        command = [BOXCAR, "detect", "--model", small_model, *vga_photos[:20]]
         result = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True)
     assert result.returncode == 1
     assert "standard output" in result.stderr
 
 
 def test_a_server_answers_as_a_local_model_does_even_through_a_short_queue(
-    small_model, bccd_photos, tmp_path
+    small_model, vga_photos, tmp_path
 ):
     large = tmp_path / "large.bmp"
-    Image.open(bccd_photos[0]).resize((2400, 1800)).save(large)
+    Image.open(vga_photos[0]).resize((2400, 1800)).save(large)
     assert large.stat().st_size > 12e6
-    paths = [large, *bccd_photos[:8]]
+    paths = [large, *vga_photos[:8]]
     with serve(f"a={small_model}", f"b={small_model}", "--max-queue", 1) as server:
         command = ["detect", "--server", server.address]
         flags = ["--name", "b", "--threshold", 0.2, "--draw", tmp_path / "out"]
@@ -284,17 +283,17 @@ def test_a_server_answers_as_a_local_model_does_even_through_a_short_queue(
     assert_parity(found, detect(small_model, paths, "--threshold", 0.2), 0.2)
 
 
-def test_a_server_that_is_not_there_is_one_error(bccd_photos):
+def test_a_server_that_is_not_there_is_one_error(vga_photos):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{unused.getsockname()[1]}"
-        result = boxcar("detect", "--server", address, *bccd_photos[:3], status=1)
+        result = boxcar("detect", "--server", address, *vga_photos[:3], status=1)
     assert f"cannot use the server at '{address}'" in result.stderr
     assert result.stdout == ""
 
 
 @pytest.mark.parametrize("answers", [True, False])
-def test_a_name_that_does_not_resolve_is_a_quick_error(answers, bccd_photos):
+def test_a_name_that_does_not_resolve_is_a_quick_error(answers, vga_photos):
     class NoSuchName:
         def resolve(self, request, _handler):
             time.sleep(0.5)  # So that the call is waiting by then.
@@ -307,7 +306,7 @@ def test_a_name_that_does_not_resolve_is_a_quick_error(answers, bccd_photos):
     if answers:
         dns.start_thread()
     try:
-        result = boxcar("detect", "--server", address, bccd_photos[0], status=1, timeout=15)
+        result = boxcar("detect", "--server", address, vga_photos[0], status=1, timeout=15)
     finally:
         if answers:
             dns.stop()

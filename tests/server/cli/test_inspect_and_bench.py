@@ -34,8 +34,8 @@ def test_threads_follow_the_cpuset(small_model):
     assert ", threads 1\n" in subprocess.run(command, capture_output=True, text=True).stdout
 
 
-def test_bench_times_the_work_that_detect_does(small_model, bccd_photos):
-    photos = bccd_photos[:2]
+def test_bench_times_the_work_that_detect_does(small_model, vga_photos):
+    photos = vga_photos[:2]
     flags = ["--runs", 3, "--threads", 1, "--json", "--profile"]
     report = json.loads(boxcar("bench", small_model, *photos, *flags).stdout)
     assert (report["images"], report["runs"], report["threads"]) == (2, 3, 1)
@@ -53,9 +53,9 @@ def test_bench_times_the_work_that_detect_does(small_model, bccd_photos):
     assert winograd["gmac"] / 5.1 < winograd["gmac_done"] < winograd["gmac"] / 2
 
 
-def test_a_variable_caps_the_instruction_set_and_the_boxes_stay(small_model, bccd_photos):
+def test_a_variable_caps_the_instruction_set_and_the_boxes_stay(small_model, vga_photos):
     def bench(cap, **options):
-        flags = [bccd_photos[0], "--runs", 1, "--json", "--profile"]
+        flags = [vga_photos[0], "--runs", 1, "--json", "--profile"]
         return boxcar("bench", small_model, *flags, env={"BOXCAR_INSTRUCTION_SET": cap}, **options)
 
     capped, free = (json.loads(bench(cap).stdout) for cap in ("ssse3", ""))
@@ -65,11 +65,11 @@ def test_a_variable_caps_the_instruction_set_and_the_boxes_stay(small_model, bcc
     assert "use avx512, avx2 or ssse3" in bench("avx3", status=1).stderr
 
 
-def test_bench_prints_a_profile_only_when_asked(small_model, bccd_photos):
-    plain = boxcar("bench", small_model, bccd_photos[0], "--runs", 1).stdout
+def test_bench_prints_a_profile_only_when_asked(small_model, vga_photos):
+    plain = boxcar("bench", small_model, vga_photos[0], "--runs", 1).stdout
     assert re.search(r"^median +[\d.]+ ms", plain, re.MULTILINE)
     assert "GMAC/s" not in plain
-    profiled = boxcar("bench", small_model, bccd_photos[0], "--runs", 1, "--profile").stdout
+    profiled = boxcar("bench", small_model, vga_photos[0], "--runs", 1, "--profile").stdout
     assert "GMAC/s" in profiled
     assert "backbone.body" in profiled
 
@@ -80,8 +80,8 @@ def test_bench_refuses_to_time_an_image_that_fails(small_model):
     assert result.stdout == ""
 
 
-def test_progress_is_a_bar_on_a_terminal_and_never_touches_the_results(small_model, bccd_photos):
-    command = [BOXCAR, "bench", small_model, bccd_photos[0], "--runs", "1000000"]
+def test_progress_is_a_bar_on_a_terminal_and_never_touches_the_results(small_model, vga_photos):
+    command = [BOXCAR, "bench", small_model, vga_photos[0], "--runs", "1000000"]
     ours, theirs = pty.openpty()
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=theirs, env=os.environ | {"TERM": "xterm"}

@@ -19,9 +19,9 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
 
 
-def test_draw_keeps_a_file_that_has_the_pictures_name(small_model, bccd_photos, tmp_path):
-    Image.open(bccd_photos[0]).save(tmp_path / "IMG_1.tif")
-    shutil.copy(bccd_photos[1], tmp_path / "IMG_1.jpg")
+def test_draw_keeps_a_file_that_has_the_pictures_name(small_model, vga_photos, tmp_path):
+    Image.open(vga_photos[0]).save(tmp_path / "IMG_1.tif")
+    shutil.copy(vga_photos[1], tmp_path / "IMG_1.jpg")
     (tmp_path / "IMG_1-2.jpg").symlink_to("nowhere")
     before = contents(tmp_path)
     for _ in range(2):
@@ -33,9 +33,9 @@ def test_draw_keeps_a_file_that_has_the_pictures_name(small_model, bccd_photos, 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png"])
 def test_draw_replaces_its_own_picture_until_someone_changes_it(
-    name, small_model, bccd_photos, tmp_path
+    name, small_model, vga_photos, tmp_path
 ):
-    Image.open(bccd_photos[0]).save(tmp_path / name)
+    Image.open(vga_photos[0]).save(tmp_path / name)
     out = tmp_path / "out"
     detect(small_model, ["."], "--draw", "out", cwd=tmp_path)
     first = contents(out)
@@ -66,13 +66,13 @@ def test_thousands_of_sources_of_one_name_are_numbered_in_linear_time(small_mode
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png"])
 def test_a_picture_that_finds_no_room_is_an_error_and_leaves_the_old_one(
-    name, small_model, bccd_photos, tmp_path
+    name, small_model, vga_photos, tmp_path
 ):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
 
     for source in [name, "b.jpg"]:
-        Image.open(bccd_photos[0]).save(tmp_path / source)
+        Image.open(vga_photos[0]).save(tmp_path / source)
     command = ["detect", "--model", small_model, "--draw=out", name]
     boxcar(*command, cwd=tmp_path)
     before = contents(tmp_path / "out")
@@ -120,9 +120,9 @@ def test_run_replaces_only_its_own_tensors_and_can_read_them(tmp_path):
     assert contents(tmp_path) == before
 
 
-def test_stages_keeps_a_users_own_input(small_model, bccd_photos, tmp_path):
+def test_stages_keeps_a_users_own_input(small_model, vga_photos, tmp_path):
     np.save(tmp_path / "input.npy", np.arange(50))
     before = contents(tmp_path)
-    result = boxcar("stages", small_model, bccd_photos[0], "--output", tmp_path, status=1)
+    result = boxcar("stages", small_model, vga_photos[0], "--output", tmp_path, status=1)
     assert "will not overwrite" in result.stderr
     assert contents(tmp_path) == before

@@ -26,8 +26,9 @@ def assert_same(found, expected):
         assert one["box"] == pytest.approx(other["box"], abs=0.02)
 
 
-def test_detect_answers_as_the_command_line_does(server, served_models, bccd_photos):
-    photos = bccd_photos[:4]
+@pytest.mark.quick
+def test_detect_answers_as_the_command_line_does(server, served_models, vga_photos):
+    photos = vga_photos[:4]
     expected = detect(served_models / "quick", photos)
     assert sum(map(len, expected)) >= 20
     for photo, detections in zip(photos, expected, strict=True):
@@ -84,9 +85,9 @@ def test_a_12_megabyte_photo_is_served(server):
     assert server.http("POST", "/v1/models/quick/detect", photo).json()["width"] == 4000
 
 
-def test_sixteen_clients_get_what_each_would_get_alone_and_are_batched(server, bccd_photos):
+def test_sixteen_clients_get_what_each_would_get_alone_and_are_batched(server, vga_photos):
     sizes = [(640, 480), (480, 640), (633, 471), (400, 400)]
-    photos = [Image.open(photo).resize(sizes[i % 4]) for i, photo in enumerate(bccd_photos[:11])]
+    photos = [Image.open(photo).resize(sizes[i % 4]) for i, photo in enumerate(vga_photos[:11])]
     photos.append(Image.new("RGB", (640, 480)))
     requests = [
         pb.DetectRequest(image=saved(photo, "JPEG"), id=str(i), threshold=0.3 + i % 3 / 10)
@@ -111,6 +112,7 @@ def test_sixteen_clients_get_what_each_would_get_alone_and_are_batched(server, b
     assert server.metric("boxcar_batch_size_count") - batches < 80
 
 
+@pytest.mark.quick
 def test_bad_input_is_explained_while_other_requests_go_on(narrow_server, cells):
     def pixels(**fields):
         return {"pixels": pb.Pixels(**{"width": 4, "height": 4, "data": bytes(48)} | fields)}

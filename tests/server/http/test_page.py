@@ -100,12 +100,12 @@ def page(browser, page_server):
     return opened
 
 
-def test_a_photo_gets_the_servers_boxes_at_each_threshold(page, page_server, bccd_photos):
-    page.show(bccd_photos[0])
+def test_a_photo_gets_the_servers_boxes_at_each_threshold(page, page_server, vga_photos):
+    page.show(vga_photos[0])
     counts = set()
     for threshold in 0.5, 0.9, 0.01:
         page.slide(threshold)
-        expected = as_dicts(page_server.detect(bccd_photos[0], model="quick", threshold=threshold))
+        expected = as_dicts(page_server.detect(vga_photos[0], model="quick", threshold=threshold))
         wait_until(lambda expected=expected: page["count"].text == str(len(expected)))
         for (label, corners), found in zip(page.boxes(), expected, strict=True):
             assert label == f"{found['label']} {found['score']:.2f}"
@@ -179,7 +179,7 @@ def test_odd_names_stay_text_and_the_copied_calls_work(page, page_server, cells,
 
 
 def test_it_asks_for_a_key_and_keeps_it_out_of_the_calls(
-    browser, served_models, bccd_photos, tmp_path
+    browser, served_models, vga_photos, tmp_path
 ):
     (tmp_path / "keys").write_text(KEY)
     with serve(served_models / "quick", "--api-keys", tmp_path / "keys") as server:
@@ -187,5 +187,5 @@ def test_it_asks_for_a_key_and_keeps_it_out_of_the_calls(
         page.wait_for("state", "Needs a key")
         page["key"].send_keys(KEY, "\n")
         page.wait_for("about", "fasterrcnn")
-        page.show(bccd_photos[0])
+        page.show(vga_photos[0])
         assert "$BOXCAR_API_KEY" in page["code"].text and KEY not in page["code"].text

@@ -5,6 +5,8 @@ import pytest
 from PIL import Image
 from support.server import as_dicts
 
+pytestmark = pytest.mark.quick
+
 DETECT = "/v1/models/quick/detect"
 
 

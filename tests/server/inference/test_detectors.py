@@ -10,12 +10,14 @@ from support.triton import Triton, detections, files
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException
 
+pytestmark = pytest.mark.quick
+
 OUTPUTS = ["boxes", "scores", "label_ids", "labels", "counts"]
 
 
 @pytest.fixture(scope="module")
-def photos(bccd_photos):
-    return [path.read_bytes() for path in bccd_photos[:5]]
+def photos(vga_photos):
+    return [path.read_bytes() for path in vga_photos[:5]]
 
 
 def native(server, image, **fields):

@@ -43,8 +43,8 @@ class Repository:
 
 
 @pytest.fixture
-def repository(tmp_path, checkpoint):
-    return Repository(tmp_path / "repository", checkpoint("mobilenet"))
+def repository(tmp_path, seeded_checkpoint):
+    return Repository(tmp_path / "repository", seeded_checkpoint)
 
 
 def version_of(server, image, model="cells"):

@@ -83,8 +83,8 @@ def test_changing_models_is_a_right_of_its_own(guarded, protocol):
     assert wait_until(lambda: guarded.records("load"))[0]["key_name"] == "deploy"
 
 
-def test_the_command_takes_a_key_from_a_variable_or_a_file(guarded, bccd_photos, tmp_path):
-    detect = ["detect", "--server", guarded.address, bccd_photos[0]]
+def test_the_command_takes_a_key_from_a_variable_or_a_file(guarded, vga_photos, tmp_path):
+    detect = ["detect", "--server", guarded.address, vga_photos[0]]
     assert "needs an API key; set BOXCAR_API_KEY" in boxcar(*detect, status=1).stderr
     assert WRONG not in boxcar(*detect, env={"BOXCAR_API_KEY": WRONG}, status=1).stderr
     assert json.loads(boxcar(*detect, env={"BOXCAR_API_KEY": USER}).stdout)["detections"]

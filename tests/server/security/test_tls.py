@@ -51,7 +51,7 @@ def ports_that_answer(server, authority, client=None):
     return count
 
 
-def test_both_ports_speak_only_tls(served_models, cells, bccd_photos, tmp_path):
+def test_both_ports_speak_only_tls(served_models, cells, vga_photos, tmp_path):
     root = Authority(tmp_path)
     pair = Authority(tmp_path, "intermediate", root).issue("server")
     with serve(served_models / "quick", *flags(pair), "--http-timeout", 5) as server:
@@ -72,7 +72,7 @@ def test_both_ports_speak_only_tls(served_models, cells, bccd_photos, tmp_path):
             assert float(expiry) == pytest.approx(time.time() + 2 * 86400, abs=3600)
 
         assert "https://" in server.http("GET", "/healthz").json()["error"]
-        detect = ["detect", "--server", server.address, bccd_photos[0]]
+        detect = ["detect", "--server", server.address, vga_photos[0]]
         assert "TLS" in boxcar(*detect, status=1).stderr
         assert "TLS" in boxcar(*detect, "--tls", status=1).stderr
         assert json.loads(boxcar(*detect, "--tls-ca", root.ca).stdout)["detections"]
@@ -82,7 +82,7 @@ def test_both_ports_speak_only_tls(served_models, cells, bccd_photos, tmp_path):
             assert stalled.recv(1) == b""
 
 
-def test_mutual_tls_admits_only_clients_of_its_authority(served_models, bccd_photos, tmp_path):
+def test_mutual_tls_admits_only_clients_of_its_authority(served_models, vga_photos, tmp_path):
     root, clients, strangers = (Authority(tmp_path, name) for name in ("root", "ours", "theirs"))
     trusted = shutil.copy(clients.ca, tmp_path / "trusted.pem")
     client, stranger = clients.issue("client"), strangers.issue("stranger")
@@ -98,7 +98,7 @@ def test_mutual_tls_admits_only_clients_of_its_authority(served_models, bccd_pho
             "--tls-ca",
             root.ca,
             *flags(client),
-            bccd_photos[0],
+            vga_photos[0],
         )
 
         shutil.copy(strangers.ca, trusted)
