@@ -5,9 +5,13 @@ CUDA_ARCHITECTURES ?= all
 TARGET ?= cpu
 VENV := build/venv/bin
 SOAK := PYTHONPATH=tests $(VENV)/python -m soak
+CTEST := ctest --preset release --parallel "$$(nproc)"
+# A file's tests share servers and models, so they stay on one worker. More would wait for the longest.
+PYTEST := $(VENV)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
-.PHONY: run build image package test test-all test-arm64 test-detectron2 image-test package-test
-.PHONY: gpu-kit gpu-check bench soak soak-tsan fuzz format test-tools
+.PHONY: run build image package check test test-all test-arm64 test-detectron2 image-test package-test
+.PHONY: lint ctest-quick ctest pytest-quick pytest pytest-long soak-minute tidy-changed tidy
+.PHONY: asan tsan-scheduler tsan gpu-kit gpu-check bench soak soak-tsan fuzz format lock test-tools
 .NOTPARALLEL:
 
 run: build
@@ -26,25 +30,47 @@ package: build
 	@scripts/python-env
 	scripts/package
 
-test: CUDA_ARCHITECTURES = 75
-test: test-tools
+# Each step is a target, so that it can be run alone, and `make -k` goes on after a failure.
+check: lint ctest-quick pytest-quick
+test: lint ctest pytest soak-minute tsan-scheduler tidy-changed
+test-all: lint ctest pytest-long soak-minute tidy asan tsan
+
+lint: test-tools
 	scripts/lint
-	ctest --preset release
-	$(VENV)/pytest
+
+ctest-quick: test-tools
+	$(CTEST) --exclude-regex '^cuda_test$$'
+
+ctest: test-tools
+	$(CTEST)
+
+pytest-quick: test-tools
+	$(PYTEST) -m quick
+
+pytest: test-tools
+	$(PYTEST)
+
+pytest-long: test-tools
+	@scripts/python-env bench/requirements.txt
+	$(PYTEST) --long
+
+soak-minute: test-tools
 	$(SOAK) --minutes 1 --report-speed
-	scripts/sanitize asan engine scheduler
-	scripts/sanitize tsan scheduler
+
+tidy-changed: test-tools
 	$(VENV)/python scripts/tidy.py --changed
 
-test-all: test-tools
-	@scripts/python-env bench/requirements.txt
-	scripts/lint
-	ctest --preset release
-	$(VENV)/pytest --long
-	$(SOAK) --minutes 1 --report-speed
-	scripts/sanitize asan engine scheduler preprocessing server
-	scripts/sanitize tsan scheduler server
+tidy: test-tools
 	$(VENV)/python scripts/tidy.py
+
+asan: test-tools
+	scripts/sanitize asan engine scheduler preprocessing server
+
+tsan-scheduler: test-tools
+	scripts/sanitize tsan scheduler
+
+tsan: test-tools
+	scripts/sanitize tsan scheduler server
 
 test-arm64:
 	@scripts/install-packages arm64
@@ -109,10 +135,16 @@ format:
 	@scripts/python-env tests/requirements.txt
 	scripts/lint --fix
 
+lock:
+	@scripts/install-packages python
+	@scripts/python-env
+	scripts/lock $(FLAGS)
+
+# The downloads go on beside the build.
+test-tools: CUDA_ARCHITECTURES = $(if $(filter test-all,$(MAKECMDGOALS)),all,75)
 test-tools:
 	@scripts/install-packages test
-	@scripts/python-env tests/requirements.txt
-	@scripts/deploy-tools
 	cmake --preset release -DBOXCAR_TESTS=ON -DBOXCAR_WERROR=ON \
 	  -DBOXCAR_CUDA_ARCHITECTURES="$(CUDA_ARCHITECTURES)"
-	cmake --build --preset release
+	{ scripts/python-env tests/requirements.txt && scripts/deploy-tools; } & \
+	  cmake --build --preset release; built=$$?; wait $$! && exit $$built

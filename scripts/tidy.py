@@ -4,6 +4,8 @@ import argparse
 import hashlib
 import json
 import os
+import re
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -13,10 +15,15 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 BUILD = ROOT / "build"
 PASSED = BUILD / "tidy"
+CLANG_TIDY = shutil.which("clang-tidy-22") or "clang-tidy"
+# The flags are GCC's. Clang knows only some of its warnings, cannot read its precompiled headers,
+# and finds its library deprecated.
+QUIET = ["unknown-warning-option", "ignored-gch", "deprecated-declarations"]
+CHANGED_CODE = re.compile(r"^[+-](?!#include |\s*$)", re.MULTILINE)
 
 
 def output_of(*command: str) -> str:
-    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, errors="replace")
     return result.stdout.strip() if result.returncode == 0 else ""
 
 
@@ -34,6 +41,13 @@ def translation_units() -> dict[Path, set[Path]]:
     return units
 
 
+def with_new_code(diff: str) -> list[str]:
+    """The files of a diff, less those that only moved or changed what they include."""
+    parts = re.split(r"^diff --git .*\n", diff, flags=re.MULTILINE)
+    edits = (re.search(r"^\+\+\+ b/(.*)\n((?s:.*))", part, re.MULTILINE) for part in parts)
+    return [edit[1] for edit in edits if edit and CHANGED_CODE.search(edit[2])]
+
+
 def changed_files() -> set[Path] | None:
     """What a branch changed, or on main, its last four hours did. None if git cannot tell."""
     head = output_of("git", "rev-parse", "HEAD")
@@ -43,7 +57,8 @@ def changed_files() -> set[Path] | None:
         base = output_of("git", "rev-list", "-1", f"--before={committed - 4 * 3600}", "HEAD")
     if not base:
         return None
-    names = output_of("git", "diff", "--name-only", base).splitlines()
+    flags = ["--find-renames", "-l0", "--unified=0", "--no-color", "--dst-prefix=b/"]
+    names = with_new_code(output_of("git", "diff", *flags, base))
     names += output_of("git", "ls-files", "--others", "--exclude-standard").splitlines()
     return {ROOT / name for name in names}
 
@@ -69,9 +84,8 @@ def check(source: Path, reads: set[Path]) -> bool:
     stamp = PASSED / hashlib.sha256(contents).hexdigest()
     if stamp.exists():
         return True
-    command = ["clang-tidy", "--quiet", "-p", str(BUILD), str(source)]
-    # The flags are GCC's, some of whose warnings clang does not know.
-    command.append("--extra-arg=-Wno-unknown-warning-option")
+    command = [CLANG_TIDY, "--quiet", "-p", str(BUILD), str(source)]
+    command += [f"--extra-arg=-Wno-{warning}" for warning in QUIET]
     result = subprocess.run(command, capture_output=True, text=True)
     if result.returncode != 0:
         print(result.stdout or result.stderr, flush=True)
