@@ -8,8 +8,8 @@ from support.loading import assert_same_weights, load, refusal
 
 pytestmark = pytest.mark.quick
 
-BEST = {"roi_heads.weight": torch.ones(2)}
-LAST = {"roi_heads.weight": torch.zeros(2)}
+BEST = {"rpn.head.cls_logits.bias": torch.ones(2)}
+LAST = {"rpn.head.cls_logits.bias": torch.zeros(2)}
 
 
 @pytest.fixture
