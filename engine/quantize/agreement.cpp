@@ -39,7 +39,7 @@ class Dice {
   std::mt19937 engine_;
 };
 
-CocoDataset draw_labels(const Findings& view, size_t labels, int64_t seed) {
+CocoDataset draw_labels(const DetectionsByPhoto& view, size_t labels, int64_t seed) {
   Dice dice(seed);
   CocoDataset dataset{std::vector<CocoDataset::Category>(labels)};
   for (const Detections& found : view) {
@@ -61,7 +61,7 @@ CocoDataset draw_labels(const Findings& view, size_t labels, int64_t seed) {
 
 }  // namespace
 
-Agreement compare(const Findings& reference, const Findings& trial) {
+Agreement compare(const DetectionsByPhoto& reference, const DetectionsByPhoto& trial) {
   Agreement sums;
   double all = 0;
   for (size_t photo = 0; photo < trial.size(); ++photo) {
@@ -94,9 +94,9 @@ Agreement compare(const Findings& reference, const Findings& trial) {
           sums.error};
 }
 
-DropEstimate::DropEstimate(Findings reference, std::vector<Findings> views)
+DropEstimate::DropEstimate(DetectionsByPhoto reference, std::vector<DetectionsByPhoto> views)
     : reference_(std::move(reference)), views_(std::move(views)) {
-  for (const Findings& view : views_) {
+  for (const DetectionsByPhoto& view : views_) {
     for (const Detections& found : view) {
       for (size_t row = 0; row < found.size(); ++row) {
         weights_.resize(std::max<size_t>(weights_.size(), found.label_ids[row] + 1));
@@ -113,11 +113,11 @@ DropEstimate::DropEstimate(Findings reference, std::vector<Findings> views)
   reference_map_ = mean_map(reference_);
 }
 
-double DropEstimate::of(const Findings& trial) const {
+double DropEstimate::of(const DetectionsByPhoto& trial) const {
   return 100 * (reference_map_ - mean_map(trial));
 }
 
-double DropEstimate::mean_map(const Findings& findings) const {
+double DropEstimate::mean_map(const DetectionsByPhoto& findings) const {
   std::vector<std::vector<CocoDetection>> detections(findings.size());
   for (size_t photo = 0; photo < findings.size(); ++photo) {
     const Detections& found = findings[photo];

@@ -8,7 +8,7 @@
 namespace boxcar {
 
 /// By photo.
-using Findings = std::vector<Detections>;
+using DetectionsByPhoto = std::vector<Detections>;
 
 /// How one model's boxes compare with float32's.
 struct Agreement {
@@ -20,7 +20,7 @@ struct Agreement {
 };
 
 /// Over as many photos as `trial` has.
-Agreement compare(const Findings& reference, const Findings& trial);
+Agreement compare(const DetectionsByPhoto& reference, const DetectionsByPhoto& trial);
 
 /// Estimates the mAP that a model loses, from photos without labels.
 ///
@@ -31,17 +31,17 @@ Agreement compare(const Findings& reference, const Findings& trial);
 class DropEstimate {
  public:
   /// `reference` is float32 on the photos themselves. Fails if it finds too little to judge by.
-  DropEstimate(Findings reference, std::vector<Findings> views);
+  DropEstimate(DetectionsByPhoto reference, std::vector<DetectionsByPhoto> views);
 
-  const Findings& reference() const { return reference_; }
+  const DetectionsByPhoto& reference() const { return reference_; }
   /// In points, from 0 to 100.
-  double of(const Findings& trial) const;
+  double of(const DetectionsByPhoto& trial) const;
 
  private:
-  double mean_map(const Findings& findings) const;
+  double mean_map(const DetectionsByPhoto& findings) const;
 
-  Findings reference_;
-  std::vector<Findings> views_;
+  DetectionsByPhoto reference_;
+  std::vector<DetectionsByPhoto> views_;
   /// By label. A rare one's mAP is mostly chance, so it counts for less.
   std::vector<double> weights_;
   double reference_map_ = 0;

@@ -12,7 +12,7 @@ namespace boxcar {
 namespace {
 
 // Smaller tensors stay in float32.
-constexpr int64_t kLeastNarrowed = 1024;
+constexpr int64_t kLeastQuantizedElements = 1024;
 
 float largest_of(std::span<const float> values) {
   float largest = 0;
@@ -84,9 +84,10 @@ class Writer {
       const std::string name = cat(part, '/', own_name);
       const std::span<const float> values = tensor.values<const float>();
       // Other large constants, such as anchors, may have to be exact.
-      const bool narrows = tensor.type.rank() >= 2 && std::ssize(values) >= kLeastNarrowed &&
-                           std::ranges::all_of(values, [](float x) { return std::isfinite(x); });
-      const auto filters = narrows ? find_layer(tensor, layers_) : std::nullopt;
+      const bool may_quantize =
+          tensor.type.rank() >= 2 && std::ssize(values) >= kLeastQuantizedElements &&
+          std::ranges::all_of(values, [](float x) { return std::isfinite(x); });
+      const auto filters = may_quantize ? find_layer(tensor, layers_) : std::nullopt;
       if (!filters) {
         file_.add(name, tensor.shape(), values);
       } else if (filters->layer->input.scales.empty()) {
@@ -106,13 +107,13 @@ class Writer {
   }
 
   void add_layer(const std::string& key, const LayerQuantization& layer) {
-    const auto add_grid = [&](const char* side, const Grid& grid) {
+    const auto add_scales = [&](const char* side, const Grid& grid) {
       file_.add(cat(side, "_scales/", key), grid.scales);
       file_.add(cat(side, "_zeros/", key), grid.zeros);
     };
     file_.note("operator/" + key, layer.op);
-    add_grid("input", layer.input);
-    if (layer.output) add_grid("output", *layer.output);
+    add_scales("input", layer.input);
+    if (layer.output) add_scales("output", *layer.output);
     file_.add("bias/" + key, layer.bias_correction);
   }
 

@@ -76,7 +76,7 @@ std::vector<Tensor> run_graph(OnnxModel& onnx, const std::vector<Tensor>& inputs
 
 int run(const RunOptions& options) {
   const ModelSource source = resolve_model(options.model);
-  const PlacedModel read = read_for_device(source, options.loading);
+  const CheckpointAndDevices read = read_for_device(source, options.loading);
   const std::shared_ptr<OnnxModel> onnx = read.checkpoint.onnx;
   require(onnx != nullptr, to_string(source),
           " is not an ONNX file; for a detector's checkpoint, use `boxcar detect`");

@@ -26,7 +26,7 @@ struct StagesOptions {
 
 int write_stages(const StagesOptions& options) {
   const ModelSource source = resolve_model(options.model);
-  PlacedModel read = read_for_device(source, options.loading);
+  CheckpointAndDevices read = read_for_device(source, options.loading);
   Checkpoint& checkpoint = read.checkpoint;
   const std::shared_ptr<const Device> device = read.only_device();
   require(checkpoint.onnx == nullptr, to_string(source),

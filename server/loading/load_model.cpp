@@ -48,7 +48,7 @@ ImageModelHandle compile_graphs(const ModelSource& source, std::vector<DetectorG
                                             std::move(detectors));
 }
 
-ModelHandle compile_tensors(const ModelSource& source, PlacedModel read,
+ModelHandle compile_tensors(const ModelSource& source, CheckpointAndDevices read,
                             const ModelOptions& options) {
   std::vector<std::unique_ptr<const TensorGraph>> graphs;
   for (Checkpoint& copy : one_for_each_device(std::move(read.checkpoint), read.devices.size())) {
@@ -66,7 +66,7 @@ bool asks_for_tensors(const Checkpoint& checkpoint) {
   return true;
 }
 
-ModelHandle compile_either(const ModelSource& source, PlacedModel read,
+ModelHandle compile_either(const ModelSource& source, CheckpointAndDevices read,
                            const ModelOptions& options) {
   Checkpoint& checkpoint = read.checkpoint;
   if (asks_for_tensors(checkpoint)) return compile_tensors(source, std::move(read), options);
@@ -94,7 +94,7 @@ template <class Compile>
 auto load(const ModelSource& source, const ModelOptions& options, const Compile& compile) {
   const TimePoint start = steady_now();
   const auto read_and_compile = [&] {
-    PlacedModel read = read_for_device(source, options);
+    CheckpointAndDevices read = read_for_device(source, options);
     return with_context(to_string(source),
                         [&] { return compile(source, std::move(read), options); });
   };
@@ -108,7 +108,7 @@ auto load(const ModelSource& source, const ModelOptions& options, const Compile&
                std::fixed, std::setprecision(1), Seconds(steady_now() - start).count(), " s (",
                model->device_names(), ", ", device.hardware, ", ", to_string(device.precision),
                ")"));
-  log_doubts(*model);
+  log_assumptions_and_warnings(*model);
   return model;
 }
 
@@ -148,15 +148,15 @@ Checkpoint read_model(const ModelSource& source, const ModelOptions& options) {
   return checkpoint;
 }
 
-const DeviceHandle& PlacedModel::only_device() const {
+const DeviceHandle& CheckpointAndDevices::only_device() const {
   require(devices.size() == 1, "this command runs on one device; name one, as in --device ",
           devices[0]->name);
   return devices[0];
 }
 
-PlacedModel read_for_device(const ModelSource& source, const ModelOptions& options) {
+CheckpointAndDevices read_for_device(const ModelSource& source, const ModelOptions& options) {
   const auto usable = open_devices(options.device, options.precision);
-  PlacedModel read{read_model(source, options)};
+  CheckpointAndDevices read{read_model(source, options)};
   read.devices = with_context(to_string(source), [&] {
     return open_devices_for(read.checkpoint.is_quantized(), options.device, options.precision);
   });
@@ -164,7 +164,7 @@ PlacedModel read_for_device(const ModelSource& source, const ModelOptions& optio
   return read;
 }
 
-ImageModelHandle compile_detector(const ModelSource& source, PlacedModel read,
+ImageModelHandle compile_detector(const ModelSource& source, CheckpointAndDevices read,
                                   const ModelOptions& options) {
   require(!asks_for_tensors(read.checkpoint),
           "its output_form is tensors, so use `boxcar run` or `boxcar serve`");
@@ -172,7 +172,7 @@ ImageModelHandle compile_detector(const ModelSource& source, PlacedModel read,
   return compile_graphs(source, std::move(graphs), read.devices, options);
 }
 
-void log_doubts(const Model& model) {
+void log_assumptions_and_warnings(const Model& model) {
   std::vector<std::string> assumed;
   for (const auto& [key, setting] : model.info().settings.all()) {
     if (setting.source == Source::kAssumed) {

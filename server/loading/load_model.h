@@ -25,7 +25,7 @@ struct ModelOptions {
 Checkpoint read_model(const ModelSource& source, const ModelOptions& options);
 
 /// A model's files, and the devices that `options` name for it.
-struct PlacedModel {
+struct CheckpointAndDevices {
   /// Fails if there are several.
   const DeviceHandle& only_device() const;
 
@@ -33,14 +33,14 @@ struct PlacedModel {
   std::vector<DeviceHandle> devices;
 };
 /// As read_model(), but first fails on a device that cannot be used.
-PlacedModel read_for_device(const ModelSource& source, const ModelOptions& options);
+CheckpointAndDevices read_for_device(const ModelSource& source, const ModelOptions& options);
 
 /// Compiles a model that has to be a detector.
-ImageModelHandle compile_detector(const ModelSource& source, PlacedModel read,
+ImageModelHandle compile_detector(const ModelSource& source, CheckpointAndDevices read,
                                   const ModelOptions& options);
 
 /// Logs what was assumed about a model, and its warnings.
-void log_doubts(const Model& model);
+void log_assumptions_and_warnings(const Model& model);
 
 /// Downloads, reads and compiles a model. Logs its progress, what was assumed, and any warnings.
 ModelHandle load_model(const ModelSource& source, const ModelOptions& options);

@@ -179,9 +179,9 @@ std::optional<Error> ImageModel::warm_up(Scheduler& scheduler, const Resources& 
     JobSpec spec = job_for(recipe, resources);
 
     // Under no model's name, since its time says nothing of a run.
-    JobSpec faulting = spec;
-    faulting.model.clear();
-    do_chore(scheduler, faulting, [&](Arena& arena, const Lease& lease) {
+    JobSpec untimed_spec = spec;
+    untimed_spec.model.clear();
+    do_chore(scheduler, untimed_spec, [&](Arena& arena, const Lease& lease) {
       detector(lease.worker).reserve(usual, lease.threads(), arena);
     });
 
@@ -197,7 +197,7 @@ std::optional<Error> ImageModel::warm_up(Scheduler& scheduler, const Resources& 
     };
     // On a GPU, each worker's first run starts the libraries, and its second records a graph.
     for (int untimed = resources.offloads ? 2 : 0; untimed > 0; --untimed) {
-      do_chore(scheduler, faulting, run, scheduler.shares().workers());
+      do_chore(scheduler, untimed_spec, run, scheduler.shares().workers());
     }
     do_chore(scheduler, spec, run);
   });

@@ -28,7 +28,9 @@ class StreamSession {
   StreamSession& operator=(const StreamSession&) = delete;
 
   /// Whether the next frame should be read now.
-  bool has_room() const { return live_ ? slots_.size() < kMostDroppedWaiting : kept_ < window_; }
+  bool has_room() const {
+    return last_was_latest_only_ ? slots_.size() < kMostDroppedWaiting : kept_ < window_;
+  }
   bool empty() const { return slots_.empty(); }
 
   /// Without `may_hold`, even a `latest_only` frame starts at once.
@@ -38,11 +40,15 @@ class StreamSession {
       --kept_;
       start_held();
     }
-    live_ = latest_only;
+    last_was_latest_only_ = latest_only;
     ++kept_;
     slots_.emplace_back();
     held_ = std::move(start);
-    live_&& may_hold ? start_held_if_idle() : start_held();
+    if (latest_only && may_hold) {
+      start_held_if_idle();
+    } else {
+      start_held();
+    }
   }
 
   /// The oldest frame's, or null if there is none yet. The frame keeps its place until pop().
@@ -89,7 +95,7 @@ class StreamSession {
   Start held_;              ///< The newest slot's frame, if it has not started.
   size_t kept_ = 0;         ///< The slots that are not dropped.
   int running_ = 0;
-  bool live_ = false;  ///< Whether the last frame was `latest_only`.
+  bool last_was_latest_only_ = false;
 };
 
 }  // namespace boxcar

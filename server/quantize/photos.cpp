@@ -20,12 +20,12 @@ namespace fs = std::filesystem;
 /// The score threshold at which an R-CNN's mAP is published.
 constexpr float kUsualThreshold = 0.05F;
 constexpr size_t kLeastPhotos = 12;
-// More move neither the grids nor the verdict.
+// More move neither the scales nor the verdict.
 constexpr size_t kMostCalibration = 500;
 constexpr size_t kMostHeldOut = 100;
 
-Task decoded(const ModelHandle& model, Request request, const PipelineOptions& limits,
-             int threads) {
+Task decode_task(const ModelHandle& model, Request request, const PipelineOptions& limits,
+                 int threads) {
   Task task{.request = std::move(request), .model = model};
   const DetectorInfo& info = model->info();
   task.request.options.threshold =
@@ -120,7 +120,7 @@ std::vector<std::string> usable(const std::vector<std::string>& files, const Pho
 std::string PhotoRunner::check(const ModelHandle& model, const std::string& file) const {
   return with_context(quote(file), [&] {
     std::string bytes = read_file(file, limits_.max_image_bytes);
-    decoded(model, {.image = bytes}, limits_, threads_);
+    decode_task(model, {.image = bytes}, limits_, threads_);
     return bytes;
   });
 }
@@ -128,7 +128,7 @@ std::string PhotoRunner::check(const ModelHandle& model, const std::string& file
 Reply PhotoRunner::run(const ModelHandle& model, const std::string& file, Profiler* profiler) {
   return with_context(quote(file), [&] {
     Task task =
-        decoded(model, {.image = read_file(file, limits_.max_image_bytes)}, limits_, threads_);
+        decode_task(model, {.image = read_file(file, limits_.max_image_bytes)}, limits_, threads_);
     task.request.profiler = profiler;
     return run(task);
   });
@@ -146,7 +146,7 @@ Detections PhotoRunner::run_view(const ModelHandle& model, const std::string& fi
       {{0.013, 0.021, 0.017, 0.009}, {0.037, 0.011, 0.013, 0.039}, {0.023, 0.047, 0.047, 0.023}}};
   return with_context(quote(file), [&] {
     const Image image =
-        decoded(model, {.image = read_file(file, limits_.max_image_bytes)}, limits_, threads_)
+        decode_task(model, {.image = read_file(file, limits_.max_image_bytes)}, limits_, threads_)
             .image;
     const std::array sides = {image.size().width, image.size().height};
     std::array<int, 4> frame{};
@@ -156,7 +156,7 @@ Detections PhotoRunner::run_view(const ModelHandle& model, const std::string& fi
     // The photo itself was within the limits.
     const PipelineOptions limits{
         .max_image_bytes = SIZE_MAX, .max_image_pixels = INT64_MAX, .max_memory = SIZE_MAX};
-    Task task = decoded(model, framed(image, frame), limits, threads_);
+    Task task = decode_task(model, framed(image, frame), limits, threads_);
     Detections found = run(task).detections;
     found.move_to_original(
         {{static_cast<float>(-frame[0]), static_cast<float>(-frame[1])}, image.size()});

@@ -94,9 +94,9 @@ class Quantizer {
     return compile(std::move(checkpoint), precision);
   }
 
-  Findings detect(const ModelHandle& model, std::span<const std::string> files, const char* title,
-                  Profiler* profiler = nullptr) {
-    Findings findings;
+  DetectionsByPhoto detect(const ModelHandle& model, std::span<const std::string> files,
+                           const char* title, Profiler* profiler = nullptr) {
+    DetectionsByPhoto findings;
     Progress progress(title, files.size());
     for (const std::string& file : files) {
       findings.push_back(runner_.run(model, file, profiler).detections);
@@ -105,8 +105,8 @@ class Quantizer {
     return findings;
   }
 
-  std::vector<Findings> detect_views(const ModelHandle& model) {
-    std::vector<Findings> views(PhotoRunner::kViews);
+  std::vector<DetectionsByPhoto> detect_views(const ModelHandle& model) {
+    std::vector<DetectionsByPhoto> views(PhotoRunner::kViews);
     Progress progress("other views", photos_.held_out.size());
     for (const std::string& file : photos_.held_out) {
       for (int view = 0; view < PhotoRunner::kViews; ++view) {
@@ -124,7 +124,7 @@ class Quantizer {
       calibration_ = std::make_unique<Calibration>(graph);
     };
     const ModelHandle model = compile_with({.inspect = inspect}, "f32");
-    log_doubts(*model);
+    log_assumptions_and_warnings(*model);
     settings_ = text_of(model->info().settings);
     if (dataset_) categories_ = match_and_warn(model->info(), *dataset_);
     photos_ = choose_photos(files_, runner_, model, dataset_ ? &*dataset_ : nullptr);
@@ -139,7 +139,8 @@ class Quantizer {
     calibration_->settle();
 
     log_info(cat("running float32 on ", photos_.held_out.size(), " others"));
-    Findings reference = detect(model, photos_.held_out, "float32", &calibration_->profiler());
+    DetectionsByPhoto reference =
+        detect(model, photos_.held_out, "float32", &calibration_->profiler());
     report_.clipped = calibration_->clipping().share();
     if (report_.clipped > kMostClipped) {
       log_warning(cat(fixed(100 * report_.clipped, 2), "% of their activations are beyond the ",
@@ -175,11 +176,11 @@ class Quantizer {
     return report_.drop;
   }
 
-  double probe(const LayerSet& set, const Findings& reference) {
+  double probe(const LayerSet& set, const DetectionsByPhoto& reference) {
     model_ = nullptr;
     if (!searching_) searching_.emplace("trying layers", 0);
     const ModelHandle model = compile_with(calibration_->quantization(keys_of(set)), "int8");
-    Findings findings;
+    DetectionsByPhoto findings;
     for (size_t i = 0; i < std::min(kProbePhotos, photos_.held_out.size()); ++i) {
       findings.push_back(runner_.run(model, photos_.held_out[i]).detections);
     }
@@ -187,7 +188,7 @@ class Quantizer {
     return compare(reference, findings).error;
   }
 
-  double map_of(const Findings& findings) const {
+  double map_of(const DetectionsByPhoto& findings) const {
     std::vector<std::vector<CocoDetection>> detections;
     for (size_t i = 0; i < photos_.annotations.size(); ++i) {
       detections.push_back(to_coco(findings[i], categories_));
@@ -209,7 +210,7 @@ class Quantizer {
     return {median(times[0]), median(times[1])};
   }
 
-  void finish_report(const Findings& reference) {
+  void finish_report(const DetectionsByPhoto& reference) {
     report_.model = source_.name;
     report_.output = options_.output;
     report_.hardware = cpu_instruction_set() + (CpuOptions().vnni ? " with VNNI" : "");
@@ -243,7 +244,7 @@ class Quantizer {
   // Of the last folder that was tried.
   QuantizedFiles written_;
   ModelHandle model_;
-  Findings findings_;
+  DetectionsByPhoto findings_;
   QuantizeReport report_;
 };
 

@@ -102,14 +102,14 @@ class Reader {
   }
 
   /// Without scales if the file lacks it.
-  Grid grid(const std::string& side, const std::string& key) const {
+  Grid scales_and_zeros(const std::string& side, const std::string& key) const {
     Grid grid{numbers(cat(side, "_scales/", key))};
     const std::vector<float> zeros = numbers(cat(side, "_zeros/", key));
     const auto is_scale = [](float scale) { return std::isnormal(scale) && scale > 0; };
     const auto is_code = [](float zero) { return zero >= 0 && zero <= Grid::kLastCode; };
     require(zeros.size() == grid.scales.size() && std::ranges::all_of(grid.scales, is_scale) &&
                 std::ranges::all_of(zeros, is_code),
-            "the ", side, " grid of ", quote(key), " is not sound", kCure);
+            "the ", side, " scales and zero points of ", quote(key), " are not sound", kCure);
     grid.zeros.assign(zeros.begin(), zeros.end());
     return grid;
   }
@@ -124,8 +124,8 @@ class Reader {
       if (!name.starts_with(kPrefix)) continue;
       const std::string key = name.substr(kPrefix.size());
       LayerQuantization& layer = table->layers[key];
-      layer = {index_.metadata.find(name)->as_string(), grid("input", key), grid("output", key),
-               numbers("bias/" + key)};
+      layer = {index_.metadata.find(name)->as_string(), scales_and_zeros("input", key),
+               scales_and_zeros("output", key), numbers("bias/" + key)};
       if (layer.output->scales.empty()) layer.output.reset();
     }
     return table;

@@ -100,6 +100,11 @@ ChosenForm choose_form(const Export& file, SettingsReader& settings, Source stoc
   const size_t index = settings.choice("output_form", form_names());
   ChosenForm chosen{static_cast<Form>(index), form_names()[index]};
   if (!finding || finding->form != chosen.name) return chosen;
+  if (finding->needs_pixel_range && !settings.has("rescale_factor")) {
+    fail(Code::kUnsupported,
+         "the file does not say what range its pixels have; set `rescale_factor: 1` if it was "
+         "exported with its preprocessing, and otherwise `rescale_factor: 0.00392156862745098`");
+  }
   for (const Line& line : finding->found) fill_in(line, Source::kFound);
   for (const Line& line : finding->assumed) fill_in(line, stock);
   if (chosen.form == Form::kCustom) chosen.name = finding->exporter;

@@ -15,6 +15,9 @@ struct DeepSamples {
     return static_cast<uint8_t>(sample >> (bits - 8));
   }
 
+  /// An opaque alpha says nothing of how many bits the colours use.
+  uint8_t alpha_to_byte(uint16_t sample) { return sample == UINT16_MAX ? 255 : to_byte(sample); }
+
   int bits = 16;
   uint16_t largest = 0;
 };

@@ -62,7 +62,9 @@ class PngReader {
   static void on_deep_row(png_structp png, png_row_infop row, png_bytep bytes) {
     DeepSamples& samples = *static_cast<DeepSamples*>(png_get_user_transform_ptr(png));
     for (size_t i = 0; i < size_t{row->width} * row->channels; ++i) {
-      bytes[i] = samples.to_byte(bytes[2 * i] << 8U | bytes[2 * i + 1]);
+      const uint16_t sample = bytes[2 * i] << 8U | bytes[2 * i + 1];
+      const bool is_alpha = row->channels == 4 && i % 4 == 3;
+      bytes[i] = is_alpha ? samples.alpha_to_byte(sample) : samples.to_byte(sample);
     }
   }
 

@@ -49,9 +49,9 @@ class TiffReader {
   }
 
   /// Pillow turns a TIFF as it opens it, so no model has seen one unturned.
-  StoredImage header(size_t file_bytes) const {
+  StoredImage header(size_t file_bytes, bool reads_xmp) const {
     uint16_t orientation = 0;
-    if (TIFFGetField(file_.get(), TIFFTAG_ORIENTATION, &orientation) == 0) {
+    if (TIFFGetField(file_.get(), TIFFTAG_ORIENTATION, &orientation) == 0 && reads_xmp) {
       uint32_t length = 0;
       const char* xmp = "";
       TIFFGetField(file_.get(), TIFFTAG_XMLPACKET, &length, &xmp);
@@ -177,8 +177,9 @@ class TiffReader {
           for (int64_t x = 0; x < columns; ++x) {
             Samples channels{};
             for (int c = 0; c < used; ++c) {
-              channels[c] = samples.to_byte(planar_ ? sample_at(in + c * plane, x)
-                                                    : sample_at(in, x * step + c));
+              const uint16_t sample =
+                  planar_ ? sample_at(in + c * plane, x) : sample_at(in, x * step + c);
+              channels[c] = c < colors_ ? samples.to_byte(sample) : samples.alpha_to_byte(sample);
             }
             store(first + x, channels);
           }
@@ -241,8 +242,9 @@ class TiffReader {
   bool premultiplied_ = false;
 };
 
-StoredImage read_header(std::string_view bytes, const DecodeOptions& /*options*/) {
-  return TiffReader(bytes).header(bytes.size());
+StoredImage read_header(std::string_view bytes, const DecodeOptions& options) {
+  // Four channels are read as by OpenCV, which goes by the tag alone.
+  return TiffReader(bytes).header(bytes.size(), options.channels == ImageChannels::kThree);
 }
 
 void decode(std::string_view bytes, const DecodeOptions& options, Image& image) {

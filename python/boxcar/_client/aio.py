@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable
-from typing import TYPE_CHECKING, Literal, overload
+from typing import Literal, overload
 
 import grpc
+from typing_extensions import Unpack
 
 from boxcar._client.aio_calls import Stream, call
 from boxcar._client.aio_sources import frames_of
@@ -20,9 +21,6 @@ from boxcar._client.results import Detections, ModelInfo, read_detections, read_
 from boxcar._client.retries import Attempts, Patience
 from boxcar._client.tls import Tls
 from boxcar._client.window import Window
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 class AsyncClient:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable
-from typing import TYPE_CHECKING, Literal, overload
+from typing import Literal, overload
 
 import grpc
+from typing_extensions import Unpack
 
 from boxcar._client.blocking_calls import Stream, call
 from boxcar._client.connection import Connection, Endpoint
@@ -18,9 +19,6 @@ from boxcar._client.results import Detections, ModelInfo, read_detections, read_
 from boxcar._client.retries import Attempts, Patience
 from boxcar._client.tls import Tls
 from boxcar._client.window import Window
-
-if TYPE_CHECKING:
-    from typing_extensions import Unpack
 
 
 class Client:

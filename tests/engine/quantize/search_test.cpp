@@ -51,8 +51,8 @@ TEST(LayerSearch, GivesUpTheCheaperOfTwoEquallyHarmfulLayers) {
 }
 
 /// Ten photos of five sure boxes, each `shift` of its width to the right.
-Findings boxes(float shift) {
-  Findings findings(10);
+DetectionsByPhoto boxes(float shift) {
+  DetectionsByPhoto findings(10);
   for (Detections& found : findings) {
     for (int i = 0; i < 5; ++i) {
       const float left = 100 * (2 * static_cast<float>(i) + shift);
@@ -69,13 +69,14 @@ TEST(DropEstimate, GrowsWithTheHarmAndNeedsSomethingToJudgeBy) {
   EXPECT_EQ(estimate.of(boxes(0)), 0);
   EXPECT_LT(estimate.of(boxes(0.003F)), 1);
   EXPECT_GT(estimate.of(boxes(0.1F)), 10);
-  EXPECT_GT(estimate.of(Findings(10)), 50);
-  EXPECT_THAT([] { DropEstimate(Findings(4), {Findings(4)}); }, FailsWith("next to nothing"));
+  EXPECT_GT(estimate.of(DetectionsByPhoto(10)), 50);
+  EXPECT_THAT([] { DropEstimate(DetectionsByPhoto(4), {DetectionsByPhoto(4)}); },
+              FailsWith("next to nothing"));
 }
 
 TEST(Agreement, CountsBoxesByTheirScores) {
   EXPECT_NEAR(compare(boxes(0), boxes(0.1F)).mean_iou, 0.9 / 1.1, 1e-5);
-  Findings fewer = boxes(0);
+  DetectionsByPhoto fewer = boxes(0);
   fewer[0] = {};
   EXPECT_NEAR(compare(boxes(0), fewer).matched, 0.9, 1e-5);
 }

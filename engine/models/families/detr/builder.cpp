@@ -169,9 +169,9 @@ Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs
   info.score_threshold = settings.fraction("box_score_thresh", 0.5);
   info.max_detections = settings.integer("box_detections_per_img", queries, 1, kMostBoxes);
   info.evaluation_threshold = 0;
+  // The last score is for "no object".
   const BoxHead head{.classes = static_cast<int>(graph.shape(logits)[2] - 1),
                      .scores = BoxHead::Scores::kSoftmax,
-                     .background = BoxHead::Background::kLast,
                      .box_format = BoxFormat::kCxcywh,
                      .normalized_boxes = true,
                      .most = info.max_detections};

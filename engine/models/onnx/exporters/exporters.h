@@ -26,6 +26,8 @@ struct Finding {
   std::string form;           ///< Its `output_form`.
   std::vector<Line> found;    ///< What follows from the evidence.
   std::vector<Line> assumed;  ///< The exporter's stock settings, which training may have changed.
+  /// Whether only the user can tell the range of its pixels, if the graph does not show it.
+  bool needs_pixel_range = false;
 };
 
 /// Nothing if the file has no evidence.

@@ -30,6 +30,7 @@ std::optional<Finding> recognise_yolo_nas(const Export& file) {
                    {"fixed_size", Datum::numbers({640, 640})},
                    {"image_mean", 0},
                    {"image_std", 1}}};
+  finding.needs_pixel_range = true;  // export() puts its preprocessing into the graph, or does not.
   if (file.has_outputs({"graph2_pred_boxes", "graph2_pred_scores", "graph2_pred_classes"})) {
     finding.found = {columns({{"graph2_pred_boxes", {"box"}},
                               {"graph2_pred_scores", {"score"}},
@@ -37,6 +38,7 @@ std::optional<Finding> recognise_yolo_nas(const Export& file) {
   } else if (file.has_outputs({"graph2_flat_predictions"})) {
     finding.found = {columns({{"graph2_flat_predictions", {"image", "box", "score", "label"}}})};
   } else if (has_bare_head(file)) {
+    finding.needs_pixel_range = false;
     finding.found = {
         columns({{file.outputs()[0].name, {"box"}}, {file.outputs()[1].name, {"class_scores"}}})};
     finding.assumed.insert(finding.assumed.end(),
