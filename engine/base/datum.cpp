@@ -137,6 +137,7 @@ std::string Datum::to_string() const {
   if (kind_ == Kind::kString) return yaml_string(text_);
   if (!is_list() && !is_map()) return text_;
   std::vector<std::string> parts;
+  parts.reserve(items_.size());
   for (size_t i = 0; i < items_.size(); ++i) {
     parts.push_back((is_map() ? yaml_string(keys_[i]) + ": " : "") + items_[i].to_string());
   }

@@ -7,6 +7,7 @@ namespace {
 
 void verify_order(const Graph& graph) {
   std::vector<bool> written;
+  written.reserve(graph.values.size());
   for (const Value& value : graph.values) written.push_back(value.constant.defined());
   const auto name = [&](ValueId id, std::string_view user) -> const std::string& {
     require(id < written.size(), user, " names value ", id, ", which does not exist");

@@ -22,6 +22,7 @@ void spell_out_quantize(Graph& graph, const PassTarget& target) {
     }
     const auto steps_to = [&](int code) {
       std::vector<float> steps;
+      steps.reserve(grid.zeros.size());
       for (const int zero : grid.zeros) steps.push_back(static_cast<float>(code - zero));
       return graph.add_constant(node.name, Tensor::floats(shape, steps));
     };

@@ -92,6 +92,7 @@ double ChannelStatistics::variance(int64_t channel) const {
 void Clipping::add(const ByChannel& values, const Grid& grid) {
   const Blocks blocks(values);
   std::vector<std::pair<float, float>> ends;
+  ends.reserve(blocks.channels);
   for (int64_t c = 0; c < blocks.channels; ++c) {
     ends.emplace_back(grid.scale(c) * static_cast<float>(-1 - grid.zero(c)),
                       grid.scale(c) * static_cast<float>(Grid::kLastCode + 1 - grid.zero(c)));

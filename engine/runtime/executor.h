@@ -16,7 +16,9 @@ class WriteInput {
   /// `write` gets a view of host memory.
   template <std::invocable<const TensorView&> Write>
   WriteInput(Write write)
-      : write_([write](Queue& queue, const TensorView& input) { queue.upload(input, write); }) {}
+      : write_([write = std::move(write)](Queue& queue, const TensorView& input) {
+          queue.upload(input, write);
+        }) {}
   /// `write` gets the input itself, in the backend's memory.
   template <std::invocable<Queue&, const TensorView&> Write>
   WriteInput(Write write) : write_(std::move(write)) {}

@@ -173,6 +173,7 @@ Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shape
       plan.steps, [](const PlannedStep& step) { return step.late || step.waits; });
 
   std::vector<Home> homes;
+  homes.reserve(values.size());
   for (ValueId id = 0; id < values.size(); ++id) homes.push_back({id});
   if (model.backend().shares_parts()) homes = place_parts(graph, values, plan);
   std::vector<Slot> slots = lifetimes(graph, plan);

@@ -31,7 +31,7 @@ Reader infer_reader(const InferenceService& service, ToAnswer to_answer) {
                             const std::optional<Error>& refusal, const Respond& respond) {
         if (refusal) return respond(to_answer(service.refuse(message, caller, *refusal), refusal));
         service.infer(std::move(message), caller,
-                      [=](ModelInferResponse response, const auto& error) {
+                      [=](ModelInferResponse&& response, const auto& error) {
                         respond(to_answer(std::move(response), error));
                       });
       },

@@ -63,7 +63,7 @@ Reader reader_of(Handle handle, bool (*latest_only)(const Message&) = nullptr) {
       parse_message(bytes, *message);
       latest = latest_only != nullptr && latest_only(*message);
     });
-    return Work{latest, [=](std::optional<Error> refusal, const Respond& respond) {
+    return Work{latest, [=](const std::optional<Error>& refusal, const Respond& respond) {
                   handle(*message, caller, refusal ? refusal : unread, respond);
                 }};
   };

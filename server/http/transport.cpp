@@ -1,6 +1,7 @@
 #include "server/http/transport.h"
 
 #include <optional>
+#include <tuple>
 #include <utility>
 
 #include <boost/asio/ip/tcp.hpp>
@@ -46,12 +47,12 @@ class SocketTransport final : public Transport {
   // Every response states its length, so TLS's own goodbye would tell a client nothing.
   void end_output() override {
     error_code ignored;
-    socket_.shutdown(tcp::socket::shutdown_send, ignored);
+    std::ignore = socket_.shutdown(tcp::socket::shutdown_send, ignored);
   }
 
   void close() override {
     error_code ignored;
-    socket_.close(ignored);
+    std::ignore = socket_.close(ignored);
   }
 
   std::string peer() const override {

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <chrono>
 #include <thread>
+#include <tuple>
 #include <utility>
 
 #include <boost/asio/io_context.hpp>
@@ -84,8 +85,8 @@ struct Listener::State {
         });
         return;
       }
-      socket.set_option(tcp::no_delay(true), error);
-      socket.native_non_blocking(true, error);
+      std::ignore = socket.set_option(tcp::no_delay(true), error);
+      std::ignore = socket.native_non_blocking(true, error);
       if (!error) on_connection(socket.release());
       accept();
     });
@@ -93,8 +94,7 @@ struct Listener::State {
 
   bool has_free_descriptor() {
     error_code error;
-    tcp::socket(context).open(protocol, error);
-    return !error;
+    return !tcp::socket(context).open(protocol, error);
   }
 
   asio::io_context context{1};
@@ -142,7 +142,7 @@ void Listener::stop() {
   state_->context.stop();
   if (state_->thread.joinable()) state_->thread.join();
   error_code ignored;
-  state_->acceptor.close(ignored);
+  std::ignore = state_->acceptor.close(ignored);
 }
 
 const std::string& Listener::address() const { return state_->address; }

@@ -29,6 +29,7 @@ class CudaBackend final : public Backend {
     cuda::CudaQueue queue(std::make_shared<cuda::Lane>(gpu_));
     WeightStore weights(graph);
     std::vector<Kernel> kernels;
+    kernels.reserve(graph.nodes.size());
     for (const Node& node : graph.nodes) {
       kernels.push_back(with_context(node.name, [&] {
         return cuda::make_kernel({graph, node, precision_, weights, queue});

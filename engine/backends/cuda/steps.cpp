@@ -44,6 +44,7 @@ Step host_step(const Op& op) {
       inputs[i] = copies.emplace_back(io.queue->download(inputs[i]));
     }
     std::vector<Tensor> results;
+    results.reserve(io.outputs.size());
     for (const TensorView& output : io.outputs)
       results.emplace_back(TensorType{output.type.dtype, output.shape()});
     compute_on_host(op, std::move(inputs), {results.begin(), results.end()});

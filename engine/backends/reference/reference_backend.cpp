@@ -26,6 +26,7 @@ class ReferenceBackend : public Backend {
 
   std::vector<Kernel> compile(Graph& graph, int /*threads*/) const override {
     std::vector<Kernel> kernels;
+    kernels.reserve(graph.nodes.size());
     for (const Node& node : graph.nodes) {
       kernels.emplace_back([op = node.op](const Signature&) { return reference_step(op); });
     }

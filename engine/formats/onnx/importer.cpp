@@ -72,6 +72,7 @@ class GraphImport {
     ValueIds outputs;
     try {
       std::vector<std::optional<ValueId>> inputs;
+      inputs.reserve(source.inputs.size());
       for (const std::string& name : source.inputs) {
         inputs.push_back(name.empty() ? std::nullopt : std::optional(find(name)));
       }

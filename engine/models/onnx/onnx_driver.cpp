@@ -33,6 +33,7 @@ std::vector<Detections> OnnxDriver::detect(const CompiledModel& model, const Det
       ++last;
     }
     std::vector<Size> sizes;
+    sizes.reserve(room);
     std::vector<DetectorBatch::Image> images;
     for (int64_t slot = 0; slot < room; ++slot)
       sizes.push_back(images.emplace_back(batch.images[std::min(first + slot, last)]).size);
