@@ -1,5 +1,6 @@
 #include "engine/models/detector_graph.h"
 
+#include "engine/models/parts/weights.h"
 #include "tests/engine/models/tiny_models.h"
 #include "tests/support/errors.h"
 
