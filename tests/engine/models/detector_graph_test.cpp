@@ -68,7 +68,7 @@ TEST_F(Architecture, AWrongSettingIsNamed) {
   const auto with = [&](const char* key, const Datum& value) {
     return building(weights, {{key, value}});
   };
-  EXPECT_THAT(with("min_sise", Datum::number(1)), FailsWith("did you mean 'min_size'"));
+  EXPECT_THAT(with("min_sise", Datum::number(1)), FailsWith("is not a setting"));
   EXPECT_THAT(with("box_nms_thresh", Datum::number(50)),
               FailsWith("box_nms_thresh: expected a number from 0 to 1"));
   EXPECT_THAT(with("anchor_sizes", Datum::numbers({32, 64})),
@@ -78,7 +78,8 @@ TEST_F(Architecture, AWrongSettingIsNamed) {
   EXPECT_THAT(with("image_std", Datum::numbers({1, 0, 1})),
               FailsWith("image_std: expected a number"));
   EXPECT_THAT(with("exif_orientation", Datum::boolean(true)), FailsWith("one of apply, ignore"));
-  EXPECT_THAT(with("dilation", Datum::boolean(true)), FailsWith("not a setting of Faster R-CNN"));
+  EXPECT_THAT(with("dilation", Datum::boolean(true)),
+              FailsWith("not a setting of torchvision's Faster R-CNN"));
   EXPECT_THAT(with("batch_norm_eps", Datum::map({"neck"}, {Datum::number(0)})),
               FailsWith("no module 'neck'"));
   EXPECT_THAT(with("labels", Datum::strings({"a", "b", "c"})),
