@@ -70,8 +70,8 @@ def test_its_stages_can_be_written(tmp_path):
     ("prefix", "change", "message"),
     [
         ("boxcar_quantized", lambda _: "2", "upgrade Boxcar"),
-        ("input_scales/", lambda scales: -scales, "is not sound"),
-        ("input_zeros/", lambda zeros: zeros[1:], "is not sound"),
+        ("input_scales/", lambda scales: -scales, "are not sound"),
+        ("input_zeros/", lambda zeros: zeros[1:], "are not sound"),
         ("bias/", lambda bias: bias[1:], "does not fit its weights"),
         ("rows/", lambda rows: rows * np.inf, "is not finite"),
         ("columns/", lambda columns: np.ones(columns.size + 1, np.float32), "do not fit"),
