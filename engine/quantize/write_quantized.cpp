@@ -158,6 +158,7 @@ class Writer {
       }
     }
     std::vector<float> inverses;
+    inverses.reserve(input.scales.size());
     for (const float scale : input.scales) inverses.push_back(1 / scale);
     file_.add<int8_t>(name, tensor.shape(), codes);
     file_.add("rows/" + name, filters.transposed ? inverses : steps);

@@ -190,6 +190,7 @@ class Quantizer {
 
   double map_of(const DetectionsByPhoto& findings) const {
     std::vector<std::vector<CocoDetection>> detections;
+    detections.reserve(photos_.annotations.size());
     for (size_t i = 0; i < photos_.annotations.size(); ++i) {
       detections.push_back(to_coco(findings[i], categories_));
     }

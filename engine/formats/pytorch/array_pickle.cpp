@@ -22,12 +22,12 @@ Encoding encoding_of(const std::string& code) {
        "; save the model in float32 or float16");
 }
 
-const Pickled& weights_in(const Pickled& root) {
+const Pickled* weights_in(const Pickled& root) {
   // "blobs" is Caffe2's, whose weights are read so that their error can name them.
   for (const char* key : {"model", "blobs"}) {
-    if (root[key].keyed) return root[key];
+    if (root[key].keyed) return &root[key];
   }
-  return root;
+  return &root;
 }
 
 }  // namespace
@@ -35,7 +35,7 @@ const Pickled& weights_in(const Pickled& root) {
 NamedTensors read_array_pickle(const InputFile& file) {
   FileStream stream(file);
   const Pickle pickle(stream);
-  const Pickled& weights = weights_in(pickle.root());
+  const Pickled& weights = *weights_in(pickle.root());
 
   // Arrays can share their bytes and their names, so a small file could ask for endless work.
   WalkBudget budget;

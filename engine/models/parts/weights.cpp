@@ -43,6 +43,7 @@ void Weights::rename(const std::function<std::string(std::string)>& new_name) {
 
 std::vector<std::string> Weights::names() const {
   std::vector<std::string> names;
+  names.reserve(entries_.size());
   for (const auto& entry : entries_) names.push_back(entry.first);
   return names;
 }
@@ -94,6 +95,7 @@ bool Weights::discard(std::string_view prefix) {
 
 std::vector<std::string> Weights::unused() const {
   std::vector<std::string> names;
+  names.reserve(entries_.size());
   for (const auto& entry : entries_) names.push_back(quote(entry.second.name_in_file));
   return names;
 }

@@ -112,6 +112,7 @@ struct Grid {
   bool outcome = false;
   bool backwards = false;
 };
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): without it no test could run anyway.
 Grid& grid = *new Grid;
 
 void switch_to([[maybe_unused]] Context& from, const Context& to) {
@@ -151,14 +152,14 @@ Fiber* take_fiber() {
     return fiber;
   }
   auto* fiber = new Fiber{{}, std::unique_ptr<void*[]>(new void*[kStackWords])};
-  fiber->bottom = fiber->stack.get();
+  fiber->bottom = static_cast<void*>(fiber->stack.get());
   fiber->bytes = kStackWords * sizeof(void*);
   // Tops differ, or they would all fall in one set of the cache.
   static size_t made = 0;
   void** top = &fiber->stack[kStackWords - kFrameWords - made++ % 64 * 8];
   std::fill_n(top, kFrameWords, nullptr);
   top[kStartWord] = reinterpret_cast<void*>(run_threads);
-  fiber->top = top;
+  fiber->top = static_cast<void*>(top);
   return fiber;
 }
 

@@ -284,6 +284,7 @@ TEST(Pipeline, SwapsUnderLoadFailNoRequest) {
     while (old) pipeline.retire(old);
   }
   swapping = false;
+  client.get();
 }
 
 TEST(Pipeline, ItIsUnavailableUntilItHasStartedAndStaysClosedOnceClosed) {

@@ -36,7 +36,8 @@ Owned<Handle> make(Create create, cublasStatus_t (*destroy)(Handle), Arguments..
 /// An attribute's size is checked, so `value` must have the very type that the header gives.
 template <class Set, class Object, class Attribute, class Value>
 void set(Set setter, const Object& object, Attribute attribute, Value value) {
-  check_cublas(setter(object.get(), attribute, &value, sizeof value), "describing a product");
+  check_cublas(setter(object.get(), attribute, static_cast<const void*>(&value), sizeof value),
+               "describing a product");
 }
 
 Owned<cublasLtMatrixLayout_t> describe(const Product::Matrix& matrix, int32_t batch) {

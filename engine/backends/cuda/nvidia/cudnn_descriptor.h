@@ -26,7 +26,8 @@ class Descriptor {
   template <class T>
   Descriptor& set_all(cudnnBackendAttributeName_t name, cudnnBackendAttributeType_t type,
                       const T& values) {
-    check_cudnn(cudnnBackendSetAttribute(get(), name, type, std::ssize(values), std::data(values)),
+    check_cudnn(cudnnBackendSetAttribute(get(), name, type, std::ssize(values),
+                                         static_cast<const void*>(std::data(values))),
                 "describing a convolution");
     return *this;
   }

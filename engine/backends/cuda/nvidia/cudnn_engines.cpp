@@ -16,7 +16,8 @@ std::vector<Note> notes_of(const Descriptor& engine, cudnnBackendAttributeName_t
 Descriptor engine_of(const Descriptor& config) {
   Descriptor engine(CUDNN_BACKEND_ENGINE_DESCRIPTOR);
   cudnnBackendDescriptor_t handle = engine.keep(config).get();
-  config.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &handle);
+  config.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1,
+              static_cast<void*>(&handle));
   return engine;
 }
 
@@ -58,12 +59,13 @@ std::vector<Descriptor> fit_configs(const Descriptor& heuristic, Precision preci
 
   std::vector<Descriptor> configs;
   std::vector<cudnnBackendDescriptor_t> handles;
+  handles.reserve(count);
   for (int64_t i = 0; i < count; ++i) {
     handles.push_back(
         configs.emplace_back(CUDNN_BACKEND_ENGINECFG_DESCRIPTOR).keep(heuristic).get());
   }
   count = heuristic.read(CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, count,
-                         handles.data());
+                         static_cast<void*>(handles.data()));
   configs.erase(configs.begin() + count, configs.end());
   std::erase_if(configs,
                 [&](const Descriptor& config) { return !is_fit(engine_of(config), precision); });
