@@ -13,8 +13,6 @@ namespace {
 
 using Json = nlohmann::json;
 
-constexpr int kMostPixelsASide = 1 << 20;
-
 const Json& field(const Json& record, const char* key, bool (Json::*is_right)() const noexcept,
                   const char* kind) {
   const auto found = record.find(key);
@@ -53,8 +51,7 @@ std::string text_of(const Json& record, const char* key) {
 
 int side(const Json& record, const char* key) {
   const auto pixels = field(record, key, &Json::is_number, "a number").get<double>();
-  require(pixels >= 1 && pixels <= kMostPixelsASide, "'", key, "' must be from 1 to ",
-          kMostPixelsASide);
+  require(pixels >= 1 && pixels <= kMaxImageSide, "'", key, "' must be from 1 to ", kMaxImageSide);
   return static_cast<int>(pixels);
 }
 

@@ -15,6 +15,9 @@ struct Size {
   bool operator==(const Size&) const = default;
 };
 
+/// No image may be wider or taller, which keeps all arithmetic on sizes far from overflow.
+inline constexpr int kMaxImageSide = 1 << 20;
+
 /// What a model's framework does to an image before the network sees it. Preprocessing turns
 /// this and an image's size into a recipe.
 struct InputSpec {

@@ -40,7 +40,4 @@ class Image {
   Buffer fourth_;
 };
 
-/// No image may be wider or taller, which keeps all arithmetic on sizes far from overflow.
-inline constexpr int kMaxImageSide = 1 << 20;
-
 }  // namespace boxcar

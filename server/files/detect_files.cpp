@@ -1,6 +1,7 @@
 #include "server/files/detect_files.h"
 
 #include <condition_variable>
+#include <deque>
 #include <filesystem>
 #include <future>
 #include <mutex>
@@ -10,7 +11,6 @@
 #include "server/base/progress.h"
 #include "server/files/files.h"
 #include "server/files/memory_gate.h"
-#include "server/pipeline/stream_session.h"
 
 namespace boxcar {
 namespace {
@@ -103,17 +103,16 @@ void detect_files(ImageService& service, const std::vector<std::string>& files,
                   const std::function<void(size_t index, const Reply&)>& take) {
   Sender sender(service, options);
   Progress progress("detecting", files.size());
-  // Each future waits for its thread when it is destroyed.
-  StreamSession<std::future<Reply>> session(static_cast<size_t>(service.concurrency()));
+  const auto concurrency = static_cast<size_t>(service.concurrency());
+  std::deque<std::future<Reply>> pending;  // Each waits for its thread when it is destroyed.
   try {
     for (size_t taken = 0, sent = 0; taken < files.size(); ++taken) {
-      for (; sent < files.size() && session.has_room(); ++sent) {
-        session.add([&](const auto& /*dropped*/, const auto& deliver) {
-          deliver(std::async(std::launch::async, &Sender::send, &sender, sent, files[sent]));
-        });
+      for (; sent < files.size() && pending.size() < concurrency; ++sent) {
+        pending.push_back(
+            std::async(std::launch::async, &Sender::send, &sender, sent, files[sent]));
       }
-      const Reply reply = session.next_answer()->get();
-      session.pop();
+      const Reply reply = pending.front().get();
+      pending.pop_front();
       progress.erase();
       take(taken, reply);
       progress.update(taken + 1);

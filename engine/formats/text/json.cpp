@@ -79,4 +79,9 @@ const Datum* find_set(const Datum& map, std::string_view key) {
   return value == nullptr || value->is_null() ? nullptr : value;
 }
 
+bool flag_or(const Datum& map, std::string_view key, bool otherwise) {
+  const Datum* value = find_set(map, key);
+  return value == nullptr ? otherwise : with_context(key, [&] { return value->as_bool(); });
+}
+
 }  // namespace boxcar

@@ -18,4 +18,7 @@ Datum read_json_file(const std::filesystem::path& path);
 /// A mapping's value, or null if the key is missing or its value is null.
 const Datum* find_set(const Datum& map, std::string_view key);
 
+/// A mapping's flag, or `otherwise` where find_set() has none. An error names the key.
+bool flag_or(const Datum& map, std::string_view key, bool otherwise);
+
 }  // namespace boxcar

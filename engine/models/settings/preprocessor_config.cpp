@@ -115,10 +115,14 @@ class Reader {
 
 }  // namespace
 
-void require_detr_processor(const Datum& config) {
+const Datum* find_processor_class(const Datum& config) {
   // transformers reads the older key only where the newer is missing.
   const Datum* type = find_set(config, "image_processor_type");
-  if (type == nullptr) type = find_set(config, "feature_extractor_type");
+  return type != nullptr ? type : find_set(config, "feature_extractor_type");
+}
+
+void require_detr_processor(const Datum& config) {
+  const Datum* type = find_processor_class(config);
   if (type == nullptr || std::ranges::count(kDetrProcessors, type->as_string()) > 0) return;
   fail(Code::kUnsupported, "it is for ", quote(type->as_string()),
        ", but beside a checkpoint Boxcar runs only DetrImageProcessor's steps; "

@@ -5,6 +5,9 @@
 
 namespace boxcar {
 
+/// The class that a preprocessor_config.json names, or null.
+const Datum* find_processor_class(const Datum& config);
+
 /// Refuses the preprocessor_config.json of any class but DETR's. Another has defaults, steps and a
 /// way to read the model's outputs of its own, which the file does not show.
 void require_detr_processor(const Datum& config);

@@ -68,7 +68,7 @@ TEST_F(Architecture, AWrongSettingIsNamed) {
   const auto with = [&](const char* key, const Datum& value) {
     return building(weights, {{key, value}});
   };
-  EXPECT_THAT(with("min_sise", Datum::number(1)), FailsWith("is not a setting"));
+  EXPECT_THAT(with("min_sise", Datum::number(1)), FailsWith("min_sise is not a setting"));
   EXPECT_THAT(with("box_nms_thresh", Datum::number(50)),
               FailsWith("box_nms_thresh: expected a number from 0 to 1"));
   EXPECT_THAT(with("anchor_sizes", Datum::numbers({32, 64})),

@@ -22,11 +22,6 @@ std::string text_or(const Datum& map, std::string_view key, const std::string& o
   return value == nullptr ? otherwise : with_context(key, [&] { return value->as_string(); });
 }
 
-bool flag_or(const Datum& map, std::string_view key, bool otherwise) {
-  const Datum* value = find_set(map, key);
-  return value == nullptr ? otherwise : with_context(key, [&] { return value->as_bool(); });
-}
-
 /// A pickled config has its class in place of model_type.
 std::string model_type(const Datum& config, const std::string& otherwise) {
   const std::string type = text_or(config, "__class__", otherwise);

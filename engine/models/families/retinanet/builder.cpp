@@ -25,16 +25,17 @@ class Tower {
         layers_(prefix + "conv"),
         last_(prefix + last),
         depth_(nn.weights.count(layers_)),
-        has_group_norm_(nn.weights.has(layers_ + ".0.1.weight") &&
-                        !nn.weights.has(layers_ + ".0.1.running_var")),
-        groups_(has_group_norm_ ? settings.integer("head_norm_groups", 32, 1, 4096) : 0) {}
+        groups_(nn.weights.has(layers_ + ".0.1.weight") &&
+                        !nn.weights.has(layers_ + ".0.1.running_var")
+                    ? settings.integer("head_norm_groups", 32, 1, 4096)
+                    : 0) {}
 
-  bool has_group_norm() const { return has_group_norm_; }
+  bool has_group_norm() const { return groups_ > 0; }
 
   ValueId operator()(ValueId x) const {
     for (int i = 0; i < depth_; ++i) {
       const std::string layer = cat(layers_, '.', i);
-      if (!has_group_norm_) {
+      if (!has_group_norm()) {
         x = nn_.conv_norm(layer, x, Activation::kRelu);
         continue;
       }
@@ -52,8 +53,7 @@ class Tower {
   std::string layers_;
   std::string last_;
   int depth_;
-  bool has_group_norm_;
-  int groups_;
+  int groups_;  ///< 0 without group norm.
 };
 
 }  // namespace

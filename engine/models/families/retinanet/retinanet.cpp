@@ -8,6 +8,7 @@ namespace {
 // Before torchvision 0.13, a tower was one sequence of convolutions and ReLUs in turn.
 std::string weight_name(std::string name) {
   for (const char* tower : {"head.classification_head.conv.", "head.regression_head.conv."}) {
+    if (!name.starts_with(tower)) continue;
     for (int layer = 0; layer < 4; ++layer) {
       for (const char* part : {".weight", ".bias"}) {
         if (name == cat(tower, 2 * layer, part)) return cat(tower, layer, ".0", part);

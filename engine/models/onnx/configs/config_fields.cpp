@@ -11,9 +11,12 @@ const Datum& field_of(const Datum& map, std::string_view key) {
   return *value;
 }
 
-bool flag_of(const Datum& map, std::string_view key, bool otherwise) {
-  const Datum* value = find_set(map, key);
-  return value != nullptr ? value->as_bool() : otherwise;
+void set_untouched_pixels(const char* channel_order, Settings& settings) {
+  settings.set("resize", Datum::string("none"), Source::kFound);
+  settings.set("channel_order", Datum::string(channel_order), Source::kFound);
+  settings.set("rescale_factor", Datum::number(1), Source::kFound);
+  settings.set("image_mean", Datum::number(0), Source::kFound);
+  settings.set("image_std", Datum::number(1), Source::kFound);
 }
 
 void follow_only(bool holds, const char* what) {

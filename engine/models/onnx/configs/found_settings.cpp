@@ -85,8 +85,7 @@ void read_lone_processor(ModelFolder& folder, Settings& settings) {
   if (!file) return;
   const Datum steps = read_json_file(*file);
   with_context(quote_path(*file), [&] {
-    const Datum* type = find_set(steps, "image_processor_type");
-    if (type == nullptr) type = find_set(steps, "feature_extractor_type");
+    const Datum* type = find_processor_class(steps);
     const std::string name = type != nullptr ? type->as_string() : "";
     const DetectorType kind{.processor_defaults = name.starts_with("RTDetr") ? kSquare : "{}"};
     if (name.starts_with("Detr") || name.starts_with("RTDetr") || name.starts_with("ViTImage"))

@@ -38,11 +38,7 @@ double fill_of(const Datum& step) {
 class Steps {
  public:
   explicit Steps(Settings& settings) : settings_(settings) {
-    set("resize", Datum::string("none"));
-    set("channel_order", Datum::string("bgr"));
-    set("rescale_factor", Datum::number(1));
-    set("image_mean", Datum::number(0));
-    set("image_std", Datum::number(1));
+    set_untouched_pixels("bgr", settings_);
   }
 
   void read(const std::string& type, const Datum& step) {
@@ -66,7 +62,7 @@ class Steps {
   void resize(const Datum& step) {
     const Datum* filter = find_set(step, "interpolation");
     follow_only(filter == nullptr || filter->as_string() == "bilinear", "its interpolation");
-    keeps_ratio_ = flag_of(step, "keep_ratio", false);
+    keeps_ratio_ = flag_or(step, "keep_ratio", false);
     fit(keeps_ratio_ ? "keep_ratio" : "stretch", field_of(step, "size"));
     if (!keeps_ratio_) return set("fixed_size", Datum::numbers(size_));
     set("min_size", Datum::number(std::ranges::min(size_)));
@@ -74,8 +70,8 @@ class Steps {
   }
 
   void letterbox(const Datum& step) {
-    follow_only(flag_of(step, "allow_scale_up", true), "allow_scale_up: false");
-    follow_only(!flag_of(step, "use_mini_pad", false) && !flag_of(step, "stretch_only", false),
+    follow_only(flag_or(step, "allow_scale_up", true), "allow_scale_up: false");
+    follow_only(!flag_or(step, "use_mini_pad", false) && !flag_or(step, "stretch_only", false),
                 "use_mini_pad or stretch_only");
     fit("letterbox", field_of(step, "scale"));
     set("fixed_size", Datum::numbers(size_));
@@ -87,7 +83,7 @@ class Steps {
     normalised_ = true;
     set("image_mean", field_of(step, "mean"));
     set("image_std", field_of(step, "std"));
-    if (flag_of(step, "to_rgb", true)) set("channel_order", Datum::string("rgb"));
+    if (flag_or(step, "to_rgb", true)) set("channel_order", Datum::string("rgb"));
   }
 
   void pad(const Datum& step) {
@@ -100,7 +96,7 @@ class Steps {
                   "this size_divisor");
       return set("size_divisible", *divisor);
     }
-    const bool square = flag_of(step, "pad_to_square", false);
+    const bool square = flag_or(step, "pad_to_square", false);
     follow_only(!size_.empty() && (!square || size_[0] == size_[1]), "this padding");
     const std::vector<double> size = square ? size_ : size_of(field_of(step, "size"));
     if (!keeps_ratio_ && size == size_) return;

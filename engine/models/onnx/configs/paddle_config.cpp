@@ -20,11 +20,7 @@ constexpr int64_t kCubic = 2;
 class Steps {
  public:
   explicit Steps(Settings& settings) : settings_(settings) {
-    set("resize", Datum::string("none"));
-    set("channel_order", Datum::string("rgb"));
-    set("rescale_factor", Datum::number(1));
-    set("image_mean", Datum::number(0));
-    set("image_std", Datum::number(1));
+    set_untouched_pixels("rgb", settings_);
   }
 
   void read(const std::string& type, const Datum& step) {
@@ -39,7 +35,7 @@ class Steps {
 
   void resize(const Datum& step) {
     follow_only(width_ == 0 && !normalised_, "a resize that is not the first step");
-    follow_only(!flag_of(step, "keep_ratio", true), "keep_ratio");
+    follow_only(!flag_or(step, "keep_ratio", true), "keep_ratio");
     const Datum& size = field_of(step, "target_size");
     const std::vector<Datum> sides = size.is_list() ? size.as_list() : std::vector{size, size};
     require(sides.size() == 2, "target_size: expected a height and a width");
@@ -56,8 +52,8 @@ class Steps {
 
   void normalize(const Datum& step) {
     follow_only(!std::exchange(normalised_, true), "a second normalisation");
-    follow_only(!flag_of(step, "is_channel_first", false), "is_channel_first");
-    if (flag_of(step, "is_scale", true)) set("rescale_factor", Datum::number(1.0 / 255));
+    follow_only(!flag_or(step, "is_channel_first", false), "is_channel_first");
+    if (flag_or(step, "is_scale", true)) set("rescale_factor", Datum::number(1.0 / 255));
     const Datum* kind = find_set(step, "norm_type");
     if (kind != nullptr && kind->as_string() == "none") return;
     follow_only(kind == nullptr || kind->as_string() == "mean_std", "its norm_type");

@@ -6,8 +6,7 @@
 namespace boxcar {
 
 std::optional<Finding> recognise_rt_detr(const Export& file) {
-  if (!file.has_input("orig_target_sizes") || file.output("labels") == nullptr ||
-      file.output("boxes") == nullptr || file.output("scores") == nullptr) {
+  if (!file.has_input("orig_target_sizes") || !file.has_outputs({"labels", "boxes", "scores"})) {
     return std::nullopt;
   }
   Finding finding{"rt_detr",
