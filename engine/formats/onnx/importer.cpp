@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "engine/formats/onnx/dynamic_layers.h"
 #include "engine/formats/onnx/node_import.h"
 #include "engine/formats/onnx/node_order.h"
 
@@ -12,17 +13,6 @@ namespace {
 /// Before it, operators broadcast by other rules.
 constexpr int64_t kOldestOpset = 7;
 
-const Lowerings& lowerings() {
-  static const Lowerings all = [] {
-    Lowerings table = arithmetic_lowerings();
-    for (Lowerings more :
-         {layer_lowerings(), quantization_lowerings(), spatial_lowerings(), tensor_lowerings()})
-      table.merge(more);
-    return table;
-  }();
-  return all;
-}
-
 /// One graph of the file on its way into one of ours.
 class GraphImport {
  public:
@@ -30,7 +20,8 @@ class GraphImport {
       : opset_(opset), unsupported_(unsupported), outer_(outer) {}
 
   /// An input that has an initializer is taken as that constant.
-  Graph import(const OnnxGraph& source) {
+  Graph import(const OnnxGraph& written) {
+    const OnnxGraph source = restore_dynamic_layers(written);
     for (const auto& [name, tensor] : source.initializers) {
       define(name, graph_.add_constant(name, tensor));
     }
@@ -41,6 +32,8 @@ class GraphImport {
     for (const Port& output : source.outputs) graph_.outputs.push_back(find(output.name));
     return std::move(graph_);
   }
+
+  bool rounds_by_batch() const { return rounds_by_batch_; }
 
  private:
   void define(const std::string& name, ValueId id) {
@@ -71,7 +64,7 @@ class GraphImport {
   void import(const OnnxNode& source) {
     ValueIds outputs;
     try {
-      std::vector<std::optional<ValueId>> inputs;
+      NodeImport::GivenInputs inputs;
       inputs.reserve(source.inputs.size());
       for (const std::string& name : source.inputs) {
         inputs.push_back(name.empty() ? std::nullopt : std::optional(find(name)));
@@ -101,8 +94,10 @@ class GraphImport {
   ValueIds lower(const std::string& type, NodeImport& node) {
     if (type == "If") return lower_if(node);
     if (type == "Loop") return lower_loop(node);
-    const auto lowering = lowerings().find(type);
-    if (lowering == lowerings().end()) fail(Code::kUnsupported, display_name({.type = type}));
+    if (std::optional<ValueIds> moved = lower_on_codes(type, node)) return *std::move(moved);
+    rounds_by_batch_ |= type == "DynamicQuantizeLinear";
+    const auto lowering = all_lowerings().find(type);
+    if (lowering == all_lowerings().end()) fail(Code::kUnsupported, display_name({.type = type}));
     return lowering->second(node);
   }
 
@@ -116,6 +111,7 @@ class GraphImport {
     require(graph->inputs.size() == own_inputs + inner.captured_.size() &&
                 graph->outputs.size() == outputs,
             "its ", name, " should have ", own_inputs, " inputs and ", outputs, " outputs");
+    rounds_by_batch_ |= inner.rounds_by_batch_;
     inputs.insert(inputs.end(), inner.captured_.begin(), inner.captured_.end());
     return graph;
   }
@@ -155,6 +151,7 @@ class GraphImport {
   Graph graph_;
   std::unordered_map<std::string, ValueId> names_;
   Roundings roundings_;
+  bool rounds_by_batch_ = false;
   ValueIds captured_;  ///< In the outer graph: the values of this one's last inputs.
 };
 
@@ -162,20 +159,17 @@ class GraphImport {
 
 OnnxModel import_onnx(const OnnxFile& file) {
   std::set<std::string> unsupported = file.unsupported;
-  OnnxModel model{.graph = GraphImport(file.opset, unsupported).import(file.graph),
+  GraphImport main_graph(file.opset, unsupported);
+  OnnxModel model{.graph = main_graph.import(file.graph),
                   .outputs = file.graph.outputs,
                   .metadata = file.metadata,
-                  .opset = file.opset};
+                  .opset = file.opset,
+                  .rounds_by_batch = main_graph.rounds_by_batch()};
   if (file.opset < kOldestOpset) unsupported.insert(cat("opset ", file.opset));
   if (!unsupported.empty()) {
-    const bool integers = std::ranges::any_of(unsupported, [](const std::string& name) {
-      return name.find("QLinear") != std::string::npos || name.ends_with("Integer");
-    });
     fail(Code::kUnsupported, "the model has what Boxcar does not run: ",
          join_some({unsupported.begin(), unsupported.end()}, 64),
-         integers ? "; export it in the QDQ format, or in floats for `boxcar quantize`"
-                  : cat("; export it without those, at opset 11 to ", kNewestOpset),
-         " (see docs/onnx.md)");
+         "; export it without those, at opset 11 to ", kNewestOpset, " (see docs/onnx.md)");
   }
   require(!model.outputs.empty(), "the graph has no output");
   for (const Port& input : file.graph.inputs) {

@@ -1,9 +1,7 @@
-#include "engine/formats/onnx/node_import.h"
-#include "engine/graph/ops/axes.h"
-#include "engine/tensor/visit_dtype.h"
+#include "engine/formats/onnx/coding.h"
 
-// A QuantizeLinear and the DequantizeLinear after it become one Quantize. The codes between them
-// are spelt out too, and drop away unless something else reads them.
+// A QuantizeLinear and the DequantizeLinear after it become one Quantize, and operators that move
+// the codes between them move those floats.
 
 namespace boxcar {
 namespace {
@@ -11,120 +9,85 @@ namespace {
 constexpr int64_t kOnnxUint8 = 2;
 constexpr int64_t kOnnxInt8 = 3;
 
-std::vector<float> floats_of(const Tensor& tensor) {
-  std::vector<float> values;
-  visit_dtype(tensor.type.dtype, [&]<class T>(T) {
-    for (const T value : tensor.values<const T>()) values.push_back(static_cast<float>(value));
-  });
-  return values;
+Coding coding_of(NodeImport& node) {
+  node.support_only(node.integer("block_size", 0) == 0, "block_size");
+  return {node, 1, node.integer("axis", 1)};
 }
 
-/// A node's scales and zero points: one of each, or one for each place along its axis.
-struct Parameters {
-  explicit Parameters(NodeImport& node) : axis(node.integer("axis", 1)) {
-    const Tensor scale = node.constant_of(node.input(1));
-    const Tensor zero = node.has_input(2) ? node.constant_of(node.input(2)) : Tensor();
-    node.support_only(node.integer("block_size", 0) == 0, "block_size");
-    node.support_only(scale.defined() && (zero.defined() || !node.has_input(2)),
-                      "a scale or a zero point that is not constant");
-    scales = floats_of(scale);
-    zeros = zero.defined() ? floats_of(zero) : std::vector<float>(scales.size());
-    // One of a type that Boxcar lacks was read as empty, and is reported by that type.
-    node.support_only(!zeros.empty(), "codes of another type than uint8 or int8");
-    require(zeros.size() == scales.size(), "it has ", scales.size(), " scales and ", zeros.size(),
-            " zero points");
-    is_signed = zero.defined() && zero.type.dtype != DType::kU8;
-  }
-
-  /// Null unless they make one.
-  SharedGrid grid() const {
-    Grid grid{scales, {}, axis};
-    for (size_t i = 0; i < scales.size(); ++i) {
-      const float code = zeros[i] + (is_signed ? 128.0F : 0.0F);
-      if (!std::isnormal(scales[i]) || scales[i] < 0 || !(code >= 0 && code <= Grid::kLastCode)) {
-        return nullptr;
-      }
-      grid.zeros.push_back(static_cast<uint8_t>(code));
-    }
-    return std::make_shared<const Grid>(std::move(grid));
-  }
-
-  /// `numbers`, shaped to broadcast against `x`.
-  ValueId along(NodeImport& node, ValueId x, const std::vector<float>& numbers) const {
-    if (numbers.size() == 1) return node.scalar(numbers[0]);
-    const ValueId list = node.constant(Tensor::floats({std::ssize(numbers)}, numbers));
-    if (axis == -1) return list;
-    require(axis < int64_t{kMostAxes}, "its axis is ", axis);
-    const ValueId ones = node.add(Binary::Kind::kMin, node.shape_of(x, axis + 1), node.list({1}));
-    return node.add(Reshape{}, {list, node.add(Concat{}, {node.list({-1}), ones})});
-  }
-
-  int64_t axis;
-  std::vector<float> scales;
-  std::vector<float> zeros;
-  bool is_signed = false;
-};
-
 ValueIds quantize(NodeImport& node) {
-  Parameters parameters(node);
+  Coding coding = coding_of(node);
   const int64_t type = node.integer("output_dtype", 0);
   node.support_only(type == 0 || type == kOnnxUint8 || type == kOnnxInt8,
                     "codes of another type than uint8 or int8");
-  if (type == kOnnxInt8) parameters.is_signed = true;
-  const SharedGrid grid = parameters.grid();
-  require(grid != nullptr, "a scale of it is not a positive number; quantize the model again");
-
-  const ValueId x = node.add(Quantize{grid}, {node.input(0)});
-  const ValueId steps = node.add(Binary::Kind::kDiv, x, parameters.along(node, x, grid->scales));
-  const ValueId sum = node.add(
-      Add{}, {node.add(Unary::Kind::kRound, steps), parameters.along(node, x, parameters.zeros)});
-  const ValueId codes = node.add(Cast{parameters.is_signed ? DType::kI32 : DType::kU8}, {sum});
-  node.roundings()[codes] = {x, grid, parameters.is_signed};
-  return {codes};
+  if (type == kOnnxInt8) coding.make_signed();
+  return {coding.to_codes(node.input(0))};
 }
 
-Tensor dequantized(const Tensor& codes, const Parameters& parameters) {
-  Tensor values = Tensor::floats(codes.shape(), floats_of(codes));
-  const int64_t channels = std::ssize(parameters.scales);
-  int64_t stride = values.type.elements();
-  if (channels > 1) {
-    const size_t axis = axis_in(parameters.axis, codes.shape().size());
-    require(codes.shape()[axis] == channels, "it has ", channels, " scales for axis ", axis, " of ",
-            to_string(codes.shape()));
-    stride = values.type.strides()[axis];
-  }
-  for (int64_t first = 0; first < values.type.elements(); first += stride) {
-    const int64_t channel = first / stride % channels;
-    for (float& value : values.values<float>().subspan(first, stride)) {
-      value = (value - parameters.zeros[channel]) * parameters.scales[channel];
-    }
-  }
-  return values;
+ValueIds dequantize(NodeImport& node) { return {coding_of(node).to_floats(node.input(0))}; }
+
+// dynamic_layers.h takes the next three out of the files that quantize_dynamic writes.
+
+ValueIds quantize_by_own_range(NodeImport& node) {
+  using enum Binary::Kind;
+  const ValueId x = node.input(0);
+  const ValueId nought = node.scalar(0);
+  const auto end = [&](Reduce::Kind reduction, Binary::Kind bound) {
+    const Reduce op{reduction, /*keep_axes=*/false};
+    return node.add(bound, node.add(op, {x, node.list({})}), nought);
+  };
+  const ValueId least = end(Reduce::Kind::kMin, kMin);
+  const ValueId width = node.add(kSub, end(Reduce::Kind::kMax, kMax), least);
+  // ONNX Runtime gives a tensor of zeros a scale of 1.
+  const ValueId is_flat = node.add(Compare{Compare::Kind::kEqual}, {width, nought});
+  const ValueId step = node.add(kDiv, width, node.scalar(Grid::kLastCode));
+  const ValueId scale = node.add(Where{}, {is_flat, node.scalar(1), step});
+  const auto steps_of = [&](ValueId id) {
+    return node.add(Unary::Kind::kRound, node.add(kDiv, id, scale));
+  };
+  const ValueId zero = steps_of(node.add(Unary::Kind::kNeg, least));
+  const Cast bytes{DType::kU8};
+  return {node.add(bytes, {node.add(kAdd, steps_of(x), zero)}), scale, node.add(bytes, {zero})};
 }
 
-ValueIds dequantize(NodeImport& node) {
-  Parameters parameters(node);
-  const ValueId codes = node.input(0);
-  if (const Tensor constant = node.constant_of(codes); constant.defined()) {
-    return {node.constant(dequantized(constant, parameters))};
-  }
-  if (const auto known = node.roundings().find(codes); known != node.roundings().end()) {
-    parameters.is_signed = known->second.is_signed;
-    const SharedGrid grid = parameters.grid();
-    if (grid && *grid == *known->second.grid) return {known->second.floats};
-  }
-  const ValueId steps = node.add(Binary::Kind::kSub, node.add(Cast{}, {codes}),
-                                 parameters.along(node, codes, parameters.zeros));
-  const ValueId x = node.add(Mul{}, {steps, parameters.along(node, codes, parameters.scales)});
-  // This changes nothing, and tells the layer after it of the grid. Signed codes might be int32.
-  const SharedGrid grid = node.has_input(2) && !parameters.is_signed ? parameters.grid() : nullptr;
-  return {grid ? node.add(Quantize{grid}, {x}) : x};
+/// The axes are those along which the two factors' zero points may vary.
+Lowering on_integers(const char* type, int64_t first_axis, int64_t second_axis) {
+  return [=](NodeImport& node) {
+    const ValueId first = steps_from_zero(node, node.input(0), node.given_input(2), first_axis);
+    const ValueId second = steps_from_zero(node, node.input(1), node.given_input(3), second_axis);
+    const ValueId sums = node.lower_as(type, {first, second})[0];
+    return node.add(Cast{DType::kI32}, {node.add(Unary::Kind::kRound, sums)}, 1);
+  };
 }
 
 }  // namespace
 
+std::optional<ValueIds> lower_on_codes(const std::string& type, NodeImport& node) {
+  static const std::set<std::string> measures = {"ArgMax", "ArgMin", "Shape", "Size"};
+  static const std::set<std::string> moves = {
+      "Expand", "Flatten", "Gather",  "MaxPool",   "Pad",       "Reshape", "Resize",
+      "Slice",  "Split",   "Squeeze", "Transpose", "Unsqueeze", "Upsample"};
+  const Rounding* known = node.has_input(0) ? node.rounding_of(node.input(0)) : nullptr;
+  if (known == nullptr || known->grid->per_channel() ||
+      !(measures.contains(type) || moves.contains(type))) {
+    return std::nullopt;
+  }
+  const Coding coding(node, *known);
+  NodeImport::GivenInputs inputs(std::max<size_t>(node.input_count(), type == "Pad" ? 3 : 1));
+  inputs[0] = known->floats;
+  for (size_t i = 1; i < inputs.size(); ++i) inputs[i] = node.given_input(i);
+  if (type == "Pad") inputs[2] = coding.to_floats(inputs[2].value_or(node.scalar(0)));
+  ValueIds results = node.lower_as(type, std::move(inputs));
+  if (moves.contains(type)) {
+    for (ValueId& result : results) result = coding.to_codes(result);
+  }
+  return results;
+}
+
 Lowerings quantization_lowerings() {
-  return {{"DequantizeLinear", dequantize},
+  return {{"ConvInteger", on_integers("Conv", 1, 0)},
+          {"DequantizeLinear", dequantize},
+          {"DynamicQuantizeLinear", quantize_by_own_range},
+          {"MatMulInteger", on_integers("MatMul", -2, -1)},
           {"QuantizeLinear", quantize},
           // ONNX Runtime's own, which are the same for bytes.
           {"com.microsoft.DequantizeLinear", dequantize},

@@ -4,6 +4,18 @@
 
 namespace boxcar {
 
+const Lowerings& all_lowerings() {
+  static const Lowerings all = [] {
+    Lowerings table = arithmetic_lowerings();
+    for (Lowerings more : {layer_lowerings(), qlinear_lowerings(), quantization_lowerings(),
+                           spatial_lowerings(), tensor_lowerings()}) {
+      table.merge(more);
+    }
+    return table;
+  }();
+  return all;
+}
+
 std::string display_name(const OnnxNode& node) {
   // paddle2onnx writes weights as nameless constants, whose results have the weights' names.
   const bool is_weight = node.type == "Constant" && !node.outputs.empty();
@@ -12,8 +24,8 @@ std::string display_name(const OnnxNode& node) {
   return quoted.substr(1, quoted.size() - 2);
 }
 
-NodeImport::NodeImport(Graph& graph, const OnnxNode& node, int64_t opset,
-                       std::vector<std::optional<ValueId>> inputs, Roundings& roundings)
+NodeImport::NodeImport(Graph& graph, const OnnxNode& node, int64_t opset, GivenInputs inputs,
+                       Roundings& roundings)
     : graph_(graph),
       node_(node),
       name_(display_name(node)),
@@ -60,6 +72,16 @@ size_t NodeImport::index_of(std::string_view name, const std::vector<std::string
 
 void NodeImport::support_only(bool holds, std::string_view what) const {
   if (!holds) fail(Code::kUnsupported, node_.type, " with ", what);
+}
+
+const Rounding* NodeImport::rounding_of(ValueId codes) const {
+  const auto found = roundings_.find(codes);
+  return found != roundings_.end() ? &found->second : nullptr;
+}
+
+ValueIds NodeImport::lower_as(std::string_view type, GivenInputs inputs) {
+  NodeImport other(graph_, node_, opset_, std::move(inputs), roundings_);
+  return all_lowerings().find(type)->second(other);
 }
 
 ValueIds NodeImport::add(Op op, ValueIds inputs, size_t outputs) {

@@ -21,8 +21,10 @@ using Roundings = std::map<ValueId, Rounding>;
 /// known yet, so whatever depends on them is spelt out as nodes, which fold away later.
 class NodeImport {
  public:
-  NodeImport(Graph& graph, const OnnxNode& node, int64_t opset,
-             std::vector<std::optional<ValueId>> inputs, Roundings& roundings);
+  using GivenInputs = std::vector<std::optional<ValueId>>;
+
+  NodeImport(Graph& graph, const OnnxNode& node, int64_t opset, GivenInputs inputs,
+             Roundings& roundings);
 
   int64_t opset() const { return opset_; }
   size_t input_count() const { return inputs_.size(); }
@@ -33,6 +35,9 @@ class NodeImport {
   }
 
   ValueId input(size_t index) const;
+  std::optional<ValueId> given_input(size_t index) const {
+    return index < inputs_.size() ? inputs_[index] : std::nullopt;
+  }
   /// An empty tensor if it is left out.
   ValueId optional_input(size_t index) { return has_input(index) ? input(index) : list({}); }
   /// A list that older opsets have as an attribute, and newer ones as an optional input.
@@ -55,6 +60,9 @@ class NodeImport {
   /// Fails with kUnsupported unless `holds`. `what` says which form of the operator it is.
   void support_only(bool holds, std::string_view what) const;
 
+  /// As the ONNX operator `type`, with this node's attributes and those inputs.
+  ValueIds lower_as(std::string_view type, GivenInputs inputs);
+
   ValueIds add(Op op, ValueIds inputs, size_t outputs);
   ValueId add(Op op, ValueIds inputs) { return add(std::move(op), std::move(inputs), 1)[0]; }
   ValueId add(Binary::Kind kind, ValueId a, ValueId b) { return add(Binary{kind}, {a, b}); }
@@ -74,6 +82,8 @@ class NodeImport {
   /// The tensor itself if it is a constant, or else an undefined one.
   Tensor constant_of(ValueId id) const { return graph_.values[id].constant; }
   Roundings& roundings() { return roundings_; }
+  /// Null unless a node of this graph made those codes, with a constant scale.
+  const Rounding* rounding_of(ValueId codes) const;
 
  private:
   size_t index_of(std::string_view name, const std::vector<std::string>& choices) const;
@@ -82,7 +92,7 @@ class NodeImport {
   const OnnxNode& node_;
   std::string name_;
   int64_t opset_;
-  std::vector<std::optional<ValueId>> inputs_;
+  GivenInputs inputs_;
   Roundings& roundings_;
 };
 
@@ -94,14 +104,19 @@ using Lowering = std::function<ValueIds(NodeImport&)>;
 using Lowerings = std::map<std::string, Lowering, std::less<>>;
 
 /// By ONNX's names for the operators. If and Loop are the importer's own.
+const Lowerings& all_lowerings();
 Lowerings arithmetic_lowerings();
 Lowerings layer_lowerings();
+Lowerings qlinear_lowerings();
 Lowerings quantization_lowerings();
 Lowerings spatial_lowerings();
 Lowerings tensor_lowerings();
 
 ValueIds lower_conv_transpose(NodeImport& node);
 ValueIds lower_einsum(NodeImport& node);
+/// An ordinary operator that only moves or measures codes, done on the floats that they stand for.
+/// Nothing for any other node.
+std::optional<ValueIds> lower_on_codes(const std::string& type, NodeImport& node);
 
 /// For an operator whose inputs are ours, all `count` of them required.
 template <class Make>

@@ -39,6 +39,8 @@ struct OnnxModel {
   std::map<std::string, std::string> metadata;
   int64_t opset = 0;
   int64_t parameters = 0;
+  /// It keeps a DynamicQuantizeLinear, whose range is that of all the images in a batch.
+  bool rounds_by_batch = false;
 
   /// Whether the files say which framework made it, so that its usual settings are no guess.
   bool defaults_are_found = false;

@@ -14,6 +14,9 @@ std::vector<Level> join_backbone(GraphBuilder& graph, OnnxModel& backbone, Value
   require(backbone.inputs.size() == 1 && backbone.inputs[0].shape.value_or(wanted) == wanted,
           "it takes ", to_string(backbone.inputs),
           ", not one input of [*, 3, *, *]; export it with the batch, height and width free");
+  require(!backbone.rounds_by_batch,
+          "its DynamicQuantizeLinear would make each image's boxes depend on the others in its "
+          "batch; export it in floats");
   backbone.set_example({f32(example)});
   const std::vector<Known> values = infer_values(backbone.graph, {{f32(example)}}, compute_on_host);
 

@@ -1,5 +1,6 @@
 """ONNX's own test cases for each operator. With RECORD=1 it rewrites the docs' table from them."""
 
+import copy
 import os
 import re
 import warnings
@@ -17,6 +18,8 @@ from support.paths import ROOT
 
 PAGE = ROOT / "docs/onnx-operators.md"
 PASSED = frozenset()
+QUANTIZED = {"ConvInteger", "DequantizeLinear", "MatMulInteger", "QLinearConv", "QLinearMatMul"}
+QUANTIZED |= {"QuantizeLinear"}
 # Cases that are refused only once their shapes are known, by a part of their names.
 BY_SHAPE = {
     "attention_4d_gqa": "grouped queries",
@@ -41,7 +44,8 @@ def as_array(value):
 
 
 def with_constant_scales(case):
-    """The cases give a scale and a zero point as inputs, where models have constants."""
+    """The cases give scales, zero points and weights as inputs, where models have constants."""
+    case = copy.deepcopy(case)
     ((given, expected),) = case.data_sets
     graph = case.model.graph
     for port, value in zip(graph.input[1:], given[1:], strict=True):
@@ -50,6 +54,7 @@ def with_constant_scales(case):
         graph.initializer[-1].name = port.name
     del graph.input[1:]
     case.data_sets = [(given[:1], expected)]
+    return case
 
 
 def outcome(case, folder, *flags):
@@ -96,8 +101,6 @@ def results(long_run, tmp_path_factory):
             first, *others = case.model.graph.node
             if not (others or first.domain or "_expanded" in case.name):
                 by_operator[first.op_type].append(case)
-                if first.op_type in ("QuantizeLinear", "DequantizeLinear"):
-                    with_constant_scales(case)
 
     def outcomes(operator):
         found = {}
@@ -105,6 +108,10 @@ def results(long_run, tmp_path_factory):
             result = found[case.name] = outcome(case, folder)
             if result == PASSED and (on_gpu := outcome(case, folder, *ON_GPU)) != PASSED:
                 found[case.name] = f"on the GPU: {on_gpu}"
+            if operator in QUANTIZED and not isinstance(found[case.name], str):
+                fixed = outcome(with_constant_scales(case), folder)
+                if isinstance(fixed, str) or (result == PASSED and fixed != PASSED):
+                    found[case.name] = f"with constants: {fixed}"
             if isinstance(result, frozenset) and operator in result:
                 return None
             if not long_run and list(found.values()).count(PASSED) == 3:

@@ -2,14 +2,13 @@
 
 import numpy as np
 import onnx
-import onnxruntime
 import pytest
 import torch
-from onnxruntime import quantization
-from onnxruntime.quantization import QuantType
+from onnxruntime.quantization import QuantFormat, QuantType
 from support.gpu import ON_GPU, emulated
 from support.onnx_files import export, refusal, run, session
 from support.quantize import share_in_int8
+from support.quantized_onnx import as_written, by_onnx_runtime
 from support.seeded import seed_weights
 from torch import nn
 from torchvision.models.mobilenetv3 import InvertedResidual, InvertedResidualConfig
@@ -39,23 +38,9 @@ def in_float(tmp_path_factory):
     return export(model, {"x": example}, path, {"x": [2, 3]}, opset_version=21)
 
 
-def by_onnx_runtime(source, path, **options):
-    class Reader(quantization.CalibrationDataReader):
-        feeds = iter(FEEDS[1:])
-
-        def get_next(self):
-            return next(self.feeds, None)
-
-    quantization.quantize_static(source, path, Reader(), **options)
-    return path
-
-
 def check(path, source, photo):
     """A code that tips over changes those after it, so it is judged beside the file's own noise."""
-    options = onnxruntime.SessionOptions()
-    # Its integer kernels saturate without VNNI. This way it does just what the file says.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    (expected,) = onnxruntime.InferenceSession(path, options).run(None, FEEDS[0])
+    (expected,) = as_written(path).run(None, FEEDS[0])
     noise = np.abs(expected - session(source).run(None, FEEDS[0])[0]).mean()
     for flags in [[], ["--precision=f32"], ON_GPU]:
         (found,) = run(path, FEEDS[0], *flags, env=emulated())
@@ -71,11 +56,13 @@ def check(path, source, photo):
         {"activation_type": QuantType.QUInt8, "weight_type": QuantType.QUInt8},
         {"extra_options": {"AddQDQPairToWeight": True, "UseQDQContribOps": True}},
         {"per_channel": True, "extra_options": {"ActivationSymmetric": True}},
+        {"quant_format": QuantFormat.QOperator, "per_channel": True, "reduce_range": True},
     ],
-    ids=["defaults", "per channel", "uint8 weights", "pairs on weights", "symmetric"],
+    ids=["defaults", "per channel", "uint8 weights", "pairs on weights", "symmetric", "QOperator"],
 )
 def test_onnx_runtimes_files(in_float, options, sample_photos, tmp_path):
-    check(by_onnx_runtime(in_float, tmp_path / "a.onnx", **options), in_float, sample_photos[0])
+    path = by_onnx_runtime(in_float, tmp_path / "a.onnx", FEEDS[1:], **options)
+    check(path, in_float, sample_photos[0])
 
 
 @pytest.mark.long
@@ -87,8 +74,6 @@ def test_nncfs_files(in_float, sample_photos, monkeypatch, tmp_path):
     check(tmp_path / "a.onnx", in_float, sample_photos[0])
 
 
-def test_other_forms_are_refused_by_name(in_float, tmp_path):
-    operators = {"quant_format": quantization.QuantFormat.QOperator}
-    assert "QLinearConv" in refusal(by_onnx_runtime(in_float, tmp_path / "a.onnx", **operators))
-    wide = by_onnx_runtime(in_float, tmp_path / "b.onnx", activation_type=QuantType.QUInt16)
-    assert "UINT16" in refusal(wide)
+def test_wider_codes_are_refused_by_name(in_float, tmp_path):
+    options = {"activation_type": QuantType.QUInt16}
+    assert "UINT16" in refusal(by_onnx_runtime(in_float, tmp_path / "a.onnx", FEEDS, **options))
