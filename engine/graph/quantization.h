@@ -36,6 +36,12 @@ std::vector<std::string> layer_keys(const Graph& graph);
 /// The axis of a layer's channels, as a Grid has it.
 inline int64_t channel_axis(const Op& layer) { return is_any_of<Linear>(layer) ? -1 : 1; }
 
+/// Whether all its results' elements are copies of its first input's. They are then on any grid for
+/// all channels that those are on.
+inline bool moves_elements(const Op& op) {
+  return is_any_of<Flatten, Reshape, Slice, Split, Squeeze, Transpose, Unsqueeze>(op);
+}
+
 /// Whether each of a layer's results is a sum over all its input channels.
 bool is_dense(const Op& layer);
 /// Whether a layer filters each channel alone, and has no residual.

@@ -37,6 +37,10 @@ std::vector<SharedGrid> remove_repeats(Graph& graph) {
         grid && (!grid->per_channel() || grid->axis == 1)) {
       grids[node.outputs[0]] = grid;
     }
+    if (const SharedGrid grid = moves_elements(node.op) ? grids[node.inputs[0]] : nullptr;
+        grid && !grid->per_channel()) {
+      for (const ValueId id : node.outputs) grids[id] = grid;
+    }
     const auto* op = std::get_if<Quantize>(&node.op);
     if (op == nullptr) continue;
     const ValueId input = node.inputs[0];
@@ -93,7 +97,8 @@ void fuse_quantize(Graph& graph, const PassTarget& target) {
     const SharedGrid& grid = graph.values[node.outputs[0]].grid;
     Node* before = fusion.producer(node.inputs[0]);
     if (grid && before != nullptr && graph.values[node.inputs[0]].grid == nullptr &&
-        is_any_of<Activate, Add, Conv, ExpandedDepthwise, Linear, Mul, RoiAlign>(before->op) &&
+        is_any_of<Activate, Add, Concat, Conv, ExpandedDepthwise, Linear, Mul, RoiAlign>(
+            before->op) &&
         (!grid->per_channel() || is_any_of<Activate, Add, Mul>(before->op) ||
          grid->axis == channel_axis(before->op))) {
       Fusion::merge(*before, node);

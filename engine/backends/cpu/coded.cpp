@@ -39,6 +39,10 @@ Kernel kernel_for(const Site& site) {
   if (is_any_of<Activate, Add, Mul, Quantize>(op)) {
     return make_coded_elementwise(site, on_floats(site, in_floats()));
   }
+  if (only_moves_codes(site)) return on_codes(site, in_floats());
+  if (const auto* concat = std::get_if<Concat>(&op)) {
+    return make_coded_concat(*concat, site, on_floats(site, in_floats()));
+  }
   Kernel kernel = make_channel_kernel(site, grids);
   if (!kernel) return on_floats(site, in_floats());
   const Layout layout = is_any_of<Linear>(op) ? Layout::kPlain : Layout::kChannelsLast;

@@ -24,5 +24,10 @@ Kernel make_coded_roi_linear(const RoiLinear& op, const Site& site);
 
 /// Activate, Add, Mul or Quantize. It takes `otherwise` for shapes and layouts that do not suit.
 Kernel make_coded_elementwise(const Site& site, Kernel otherwise);
+/// Likewise. Maps of codes or floats are rounded to the result's grid as their channels are joined.
+Kernel make_coded_concat(const Concat& op, const Site& site, Kernel otherwise);
+
+/// Whether the node copies elements between values on one grid, and so can copy their codes.
+bool only_moves_codes(const Site& site);
 
 }  // namespace boxcar::cpu

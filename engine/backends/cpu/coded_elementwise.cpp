@@ -1,3 +1,4 @@
+#include <array>
 #include <utility>
 
 #include "engine/backends/cpu/coded.h"
@@ -37,6 +38,40 @@ std::optional<Step> one_pass(const Loops& loops, const Grids& grids, Activation 
   return Step{loops.name("rescale"), run, 0, 0};
 }
 
+/// Two tensors of one shape, such as a SiLU's that is spelt out. They become floats a little at a
+/// time, in L1.
+std::optional<Step> product(const Loops& loops, const Grids& grids, const Signature& signature) {
+  const auto alike = [&](const TensorType& input) { return lies_as(input, signature.outputs[0]); };
+  const auto by_channel = [](const SharedGrid& grid) { return grid && grid->per_channel(); };
+  if (!std::ranges::all_of(signature.inputs, alike) || by_channel(grids.output) ||
+      std::ranges::any_of(grids.inputs, by_channel)) {
+    return std::nullopt;
+  }
+  const std::array meanings = {grids.input(0, signature), grids.input(1, signature)};
+  const auto rescaler = [&](const Meaning& from, const Grid* to) {
+    return Rescaler(loops, from, std::nullopt, Activation::kNone, to);
+  };
+  const std::array to_floats = {rescaler(meanings[0], nullptr), rescaler(meanings[1], nullptr)};
+  const auto run = [meanings, to_floats, ending = rescaler({}, grids.output.get()),
+                    multiply = loops.rows.multiply](const Operands& io) {
+    parallel_ranges(io.live_elements(), kPieceFloats, [&](int64_t first, int64_t end) {
+      constexpr int64_t kAtOnce = 2048;
+      alignas(kAlignment) std::array<std::array<float, kAtOnce>, 2> factors;
+      for (; first < end; first += kAtOnce) {
+        const int64_t count = std::min(kAtOnce, end - first);
+        for (size_t i = 0; i < factors.size(); ++i) {
+          const auto* from = io.inputs[i].as<std::byte>() + first * bytes_of(meanings[i].stored);
+          to_floats[i].run({from, nullptr, factors[i].data()}, count);
+        }
+        multiply(factors[0].data(), factors[1].data(), count, factors[0].data());
+        auto* to = io.outputs[0].as<std::byte>() + first * ending.output_bytes();
+        ending.run({factors[0].data(), nullptr, to}, count);
+      }
+    });
+  };
+  return Step{loops.name("product"), run, 0, 0};
+}
+
 /// Squeeze and excitation: a map times a number for each image and channel.
 std::optional<Step> gated(const Loops& loops, const Grids& grids, const Signature& signature) {
   const TensorType& result = signature.outputs[0];
@@ -53,13 +88,13 @@ std::optional<Step> gated(const Loops& loops, const Grids& grids, const Signatur
     std::vector<float> gates(io.rows() * shape.channels);
     to_floats.run({io.inputs[1 - map].data, nullptr, gates.data()}, std::ssize(gates));
     for (int64_t n = 0; n < io.rows(); ++n) {
-      Meaning product{plain.stored, {}, {}};
+      Meaning scaled{plain.stored, {}, {}};
       for (int64_t c = 0; c < shape.channels; ++c) {
         const size_t own = plain.scales.size() > 1 ? c : 0;
-        product.scales.push_back(plain.scales[own] * gates[n * shape.channels + c]);
-        product.biases.push_back(plain.biases[own] * gates[n * shape.channels + c]);
+        scaled.scales.push_back(plain.scales[own] * gates[n * shape.channels + c]);
+        scaled.biases.push_back(plain.biases[own] * gates[n * shape.channels + c]);
       }
-      const Rescaler rescaler(loops, product, std::nullopt, Activation::kNone, output.get());
+      const Rescaler rescaler(loops, scaled, std::nullopt, Activation::kNone, output.get());
       const int64_t first = shape.offset(n, 0, 0);
       rescaler.spread({io.inputs[map].as<std::byte>() + first * bytes_of(plain.stored), nullptr,
                        io.outputs[0].as<std::byte>() + first * rescaler.output_bytes()},
@@ -99,6 +134,7 @@ Kernel make_coded_elementwise(const Site& site, Kernel otherwise) {
     if (side_by_side(grids, signature)) {
       step = multiplies ? gated(loops, grids, signature)
                         : one_pass(loops, grids, activation, signature);
+      if (multiplies && !step) step = product(loops, grids, signature);
     }
     return step ? *std::move(step) : otherwise(signature);
   };

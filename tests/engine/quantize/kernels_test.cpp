@@ -187,6 +187,33 @@ TEST_F(Int8Kernels, PoolsAndGates) {
                 "rescale rescale rescale max_pool");
 }
 
+TEST_F(Int8Kernels, AProductOfTwoMaps) {
+  const ValueId x = coded({2, 37, 9, 71}, grid(1, 1));
+  check_rounded(graph.node("product", Mul{}, {x, coded(graph.shape(x), grid(1, 1))}), grid(1, 1),
+                "product");
+  check(graph.node("product", Mul{}, {given(random.uniform({3, 5})), coded({3, 5}, grid(1, 1))}),
+        {}, "product");
+}
+
+TEST_F(Int8Kernels, MapsOfCodesAndFloatsAreJoinedOnAnotherGrid) {
+  for (const int64_t channels : {1, 1 + 300 + 21 + 5}) {
+    const auto pooled = [&](ValueId x) { return graph.node("pool", MaxPool{1}, {x}); };
+    const ValueIds parts = {
+        pooled(coded({2, 1, 9, 13}, grid(1, 1))), pooled(coded({2, 300, 9, 13}, grid(1, 2))),
+        pooled(coded({2, 21, 9, 13}, grid(21, 1))), pooled(given(random.uniform({2, 5, 9, 13})))};
+    check_rounded(graph.node("all", Concat{1}, parts), grid(channels, 1), "join max_pool");
+  }
+}
+
+TEST_F(Int8Kernels, CodesAreMovedAsTheyAre) {
+  const Grid all = grid(1, 1);
+  const ValueIds halves = graph.nodes(
+      "halves", Split{1, 2}, {coded({2, 6, 5, 4}, all), graph.constant("sizes", Tensor::list({}))});
+  const ValueId swapped = graph.node("swap", Concat{1}, {halves[1], round(halves[0], all)});
+  const ValueId turned = graph.node("turn", Transpose{{0, 2, 3, 1}}, {round(swapped, all)});
+  check_rounded(turned, all, "rescale strided strided strided max_pool");
+}
+
 TEST_F(Int8Kernels, RoiAlignOnLevelsOfCodesAndFloats) {
   const Tensor boxes = random.boxes({12, 4}, 80);
   const ValueIds all = {given(boxes), given(ints({2}, {7, 5})), coded({2, 19, 20, 20}, grid(19, 1)),
