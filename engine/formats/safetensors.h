@@ -25,12 +25,14 @@ class SafetensorsWriter {
  public:
   void note(const std::string& key, const std::string& value) { metadata_[key] = value; }
 
+  /// A uint16_t holds the bits of a float16.
   template <class Element>
   void add(const std::string& name, const Shape& shape, std::span<const Element> elements) {
-    constexpr const char* kType = std::is_same_v<Element, float>     ? "F32"
-                                  : std::is_same_v<Element, int16_t> ? "I16"
-                                  : std::is_same_v<Element, int8_t>  ? "I8"
-                                                                     : "U8";
+    constexpr const char* kType = std::is_same_v<Element, float>      ? "F32"
+                                  : std::is_same_v<Element, uint16_t> ? "F16"
+                                  : std::is_same_v<Element, int16_t>  ? "I16"
+                                  : std::is_same_v<Element, int8_t>   ? "I8"
+                                                                      : "U8";
     entries_.push_back({name,
                         kType,
                         shape,

@@ -1,6 +1,7 @@
 #include "engine/quantize/write_quantized.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "engine/base/error.h"
 #include "engine/formats/onnx/onnx_file.h"
@@ -18,6 +19,26 @@ float largest_of(std::span<const float> values) {
   float largest = 0;
   for (const float value : values) largest = std::max(largest, std::abs(value));
   return largest;
+}
+
+/// The bits of each as a float16, or nothing if that would change any.
+std::optional<std::vector<uint16_t>> exact_halves(std::span<const float> values) {
+  constexpr uint32_t kExponentGap = (127U - 15U) << 10U;
+  std::vector<uint16_t> halves;
+  halves.reserve(values.size());
+  for (const float value : values) {
+    const float size = std::abs(value);
+    const auto bits = std::bit_cast<uint32_t>(size);
+    const bool is_subnormal = size < 0x1p-14F;
+    const float steps = size * 0x1p24F;
+    if (is_subnormal ? steps != whole(steps) : size > 65504 || bits % (1U << 13U) != 0) {
+      return std::nullopt;
+    }
+    const uint32_t half =
+        is_subnormal ? static_cast<uint32_t>(steps) : (bits >> 13U) - kExponentGap;
+    halves.push_back(static_cast<uint16_t>(half | (std::signbit(value) ? 0x8000U : 0U)));
+  }
+  return halves;
 }
 
 /// A tensor of the source, seen as a layer's filters: as it lies, or transposed.
@@ -76,6 +97,7 @@ class Writer {
  public:
   Writer(const std::vector<StoredLayer>& layers, const std::string& pixels) : layers_(layers) {
     file_.note(kQuantizedKey, cat(kQuantizedFormat));
+    file_.note(kServesHeadsKey, "true");
     file_.note("pixel_settings", pixels);
   }
 
@@ -88,7 +110,10 @@ class Writer {
           tensor.type.rank() >= 2 && std::ssize(values) >= kLeastQuantizedElements &&
           std::ranges::all_of(values, [](float x) { return std::isfinite(x); });
       const auto filters = may_quantize ? find_layer(tensor, layers_) : std::nullopt;
-      if (!filters) {
+      // A checkpoint in float16 has weights that no layer takes whole, or that only training uses.
+      if (const auto halves = may_quantize && !filters ? exact_halves(values) : std::nullopt) {
+        file_.add<uint16_t>(name, tensor.shape(), *halves);
+      } else if (!filters) {
         file_.add(name, tensor.shape(), values);
       } else if (filters->layer->input.scales.empty()) {
         add_shorts(name, tensor);

@@ -156,7 +156,9 @@ Detections PhotoRunner::run_view(const ModelHandle& model, const std::string& fi
     // The photo itself was within the limits.
     const PipelineOptions limits{
         .max_image_bytes = SIZE_MAX, .max_image_pixels = INT64_MAX, .max_memory = SIZE_MAX};
-    Task task = decode_task(model, framed(image, frame), limits, threads_);
+    Request request = framed(image, frame);
+    request.options.masks = MaskFormat::kNone;  // Only its boxes become labels.
+    Task task = decode_task(model, std::move(request), limits, threads_);
     Detections found = run(task).detections;
     found.move_to_original(
         {{static_cast<float>(-frame[0]), static_cast<float>(-frame[1])}, image.size()});
