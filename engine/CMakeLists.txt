@@ -13,6 +13,7 @@ add_subdirectory(batching)
 
 add_subdirectory(backends/cpu/threading)
 add_subdirectory(backends/cpu)
+add_subdirectory(masks)
 add_subdirectory(formats)
 add_subdirectory(models)
 add_subdirectory(evaluation)

@@ -95,4 +95,10 @@ Candidates read_detections(int64_t image, const Operands& io) {
   return found;
 }
 
+Gaussian gaussian_of(int64_t image, const Candidate& candidate, const Operands& io) {
+  const TensorView& table = io.inputs[RotatedNms::kTable];
+  const int64_t row = image * table.dim(1) + candidate.source;
+  return Gaussian::of(table.as<float>() + row * Gaussian::kBoxNumbers);
+}
+
 }  // namespace boxcar

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/backends/kernel.h"
-#include "engine/graph/ops/detection.h"
+#include "engine/graph/ops/rotated_nms.h"
 
 // Reading and writing the detection operators' "regions" and "detections" in host memory.
 
@@ -34,6 +34,12 @@ std::vector<int64_t> region_starts(const TensorView& counts);
 /// The image that a row of regions belongs to.
 int64_t image_of(const std::vector<int64_t>& starts, int64_t row);
 
+/// Where a row of regions lies among detections [N, capacity].
+inline int64_t detection_of(const std::vector<int64_t>& starts, int64_t row, int64_t capacity) {
+  const int64_t image = image_of(starts, row);
+  return image * capacity + row - starts[image];
+}
+
 /// Fills the outputs from one list for each image.
 void write_regions(std::span<const Candidates> images, const Operands& io);
 
@@ -53,5 +59,8 @@ Candidates without_empty(Candidates candidates);
 
 /// One image's part of the inputs.
 Candidates read_detections(int64_t image, const Operands& io);
+
+/// From RotatedNms' table.
+Gaussian gaussian_of(int64_t image, const Candidate& candidate, const Operands& io);
 
 }  // namespace boxcar

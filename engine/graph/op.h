@@ -14,7 +14,9 @@
 #include "engine/graph/ops/products.h"
 #include "engine/graph/ops/quantize.h"
 #include "engine/graph/ops/reduction.h"
+#include "engine/graph/ops/region_details.h"
 #include "engine/graph/ops/reshaping.h"
+#include "engine/graph/ops/rotated_nms.h"
 #include "engine/graph/ops/sampling.h"
 #include "engine/graph/ops/select_boxes.h"
 #include "engine/graph/ops/spatial.h"
@@ -26,11 +28,12 @@ namespace boxcar {
 /// Every operator. Backends visit this, so one that lacks a kernel does not compile.
 using Operators =
     std::variant<Activate, Add, Attention, BatchedNms, BatchNorm, BestAnchors, Binary, Cast,
-                 Compare, Concat, Conv, CumSum, DecodeBoxes, Expand, ExpandedDepthwise, Flatten,
-                 Gather, GatherElements, GatherNd, GlobalAveragePool, GridSample, GroupNorm, If,
+                 ClassMasks, Compare, Concat, Conv, ConvTranspose, CumSum, DecodeBoxes,
+                 DetectedRegions, Expand, ExpandedDepthwise, Flatten, Gather, GatherElements,
+                 GatherNd, GlobalAveragePool, GridSample, GroupNorm, HeatmapKeypoints, If,
                  ImageTokens, IndexedRoiAlign, Interpolate, LayerNorm, Linear, Loop, MatMul,
                  MaxPool, Mul, NmsAcrossClasses, NonMaxSuppression, NonZero, Pad, Pool, Proposals,
-                 Quantize, Range, Reduce, Reshape, ResizeNearest, RoiAlign, RoiLinear,
+                 Quantize, Range, Reduce, Reshape, ResizeNearest, RoiAlign, RoiLinear, RotatedNms,
                  ScaledAttention, ScatterElements, ScatterNd, SelectBoxes, ShapeOf, Slice, Softmax,
                  Split, Squeeze, Tile, TopK, Transpose, Unary, Unsqueeze, Where>;
 

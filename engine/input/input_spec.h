@@ -54,6 +54,8 @@ struct InputSpec {
   bool whole_patches = false;
   /// A letterbox has the image at its top left, as YOLOX's does.
   bool top_left = false;
+  /// The older YOLOv5 rounds the fitted size up to `size_divisible`, and fits the image into that.
+  bool yolov5_letterbox = false;
   /// mmdetection fills `pad_size` with `pad_value` before it normalises, in place of zeros after.
   bool pads_with_value = false;
 
@@ -67,6 +69,8 @@ struct InputSpec {
 
   /// The network gets B, G, R, and `mean` and `deviation` are in that order. `transforms` see RGB.
   bool bgr = false;
+  /// The image becomes grey before it is resized, as when OpenCV reads it so.
+  bool grey = false;
   /// The network takes a fourth channel after the colours, which goes through the same steps.
   bool four_channels = false;
   float pad_value = 114;  ///< The letterbox's border, before rescaling: 0 to 255.

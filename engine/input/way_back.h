@@ -41,6 +41,15 @@ struct WayBack {
 
   Affine affine;
   std::optional<Size> clip_to;  ///< Without it, a box may reach outside the image.
+  Size original;
+
+  /// An image that is centred in a border. YOLO's masks and rotated boxes have rules of their own
+  /// for the way back to it.
+  struct Letterbox {
+    Size image;          ///< After the model's `transforms`.
+    Affine to_original;  ///< Undoes those.
+  };
+  std::optional<Letterbox> letterbox;
 };
 
 }  // namespace boxcar

@@ -1,1 +1,1 @@
-boxcar_library(boxcar_models RECURSE USES boxcar_formats boxcar_input boxcar_runtime)
+boxcar_library(boxcar_models RECURSE USES boxcar_formats boxcar_masks boxcar_runtime)

@@ -5,23 +5,30 @@ namespace {
 
 class BuiltDriver final : public GraphDriver {
  public:
-  explicit BuiltDriver(int64_t classes) : classes_(classes) {}
+  BuiltDriver(int64_t classes, bool four_channels)
+      : classes_(classes), four_channels_(four_channels) {}
 
   std::vector<Shape> input_shapes(int64_t images, Size padded) const override {
-    return {{images, 3, padded.height, padded.width}, {images, 2}, {images, classes_ + 1}};
+    const Shape pixels = {images, 3, padded.height, padded.width};
+    std::vector<Shape> shapes = {pixels, {images, 2}, {images, classes_ + 1}};
+    if (four_channels_) shapes.push_back(pixels);
+    return shapes;
   }
 
-  std::vector<Detections> detect(const CompiledModel& model, const DetectorBatch& batch,
-                                 const Detector::FillImage& fill, Arena& arena,
-                                 Profiler* profiler) const override {
+  std::vector<Detections> detect(const CompiledModel& model, const DetailSpec& details,
+                                 const DetectorBatch& batch, const Detector::FillImage& fill,
+                                 Arena& arena, Profiler* profiler) const override {
     const auto plan =
-        model.plan(input_shapes(std::ssize(batch.images), batch.padded), batch.threads);
+        model.plan(input_shapes(std::ssize(batch.images), batch.padded), batch.threads,
+                   Detections::count_outputs(details, batch.with_masks));
     return Detections::from_outputs(
-        execute(model, *plan, built_inputs(batch, fill), arena, profiler));
+        execute(model, *plan, built_inputs(batch, fill, four_channels_), arena, profiler), details,
+        batch.padded);
   }
 
  private:
   int64_t classes_;
+  bool four_channels_;
 };
 
 }  // namespace
@@ -48,13 +55,21 @@ WriteInput write_thresholds(std::span<const DetectorBatch::Image> images) {
   };
 }
 
-std::vector<WriteInput> built_inputs(const DetectorBatch& batch, const Detector::FillImage& fill) {
-  const auto images = [&](Queue& queue, const TensorView& view) { fill_images(fill, queue, view); };
-  return {images, write_sizes(batch.images), write_thresholds(batch.images)};
+std::vector<WriteInput> built_inputs(const DetectorBatch& batch, const Detector::FillImage& fill,
+                                     bool four_channels) {
+  const auto images = [&](bool fourth_channel) {
+    return [&fill, fourth_channel](Queue& queue, const TensorView& view) {
+      fill_images(fill, queue, view, fourth_channel);
+    };
+  };
+  std::vector<WriteInput> writers = {images(false), write_sizes(batch.images),
+                                     write_thresholds(batch.images)};
+  if (four_channels) writers.emplace_back(images(true));
+  return writers;
 }
 
-std::unique_ptr<const GraphDriver> make_built_driver(int64_t classes) {
-  return std::make_unique<BuiltDriver>(classes);
+std::unique_ptr<const GraphDriver> make_built_driver(int64_t classes, bool four_channels) {
+  return std::make_unique<BuiltDriver>(classes, four_channels);
 }
 
 }  // namespace boxcar

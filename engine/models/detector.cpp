@@ -39,15 +39,29 @@ void Detector::fill_with_noise(InputImage /*image*/, Queue& queue, const TensorV
 std::vector<Detections> Detector::detect(const DetectorBatch& batch, const FillImage& fill,
                                          Arena& arena, Profiler* profiler) const {
   if (batch.images.empty()) return {};
-  return driver_->detect(*model_, batch, fill, arena, profiler);
+  return driver_->detect(*model_, info_.details, batch, fill, arena, profiler);
 }
 
-size_t Detector::arena_bytes(int images, Size padded, int threads) const {
-  return model_->plan(driver_->input_shapes(images, padded), threads)->arena_bytes;
+std::shared_ptr<const Plan> Detector::plan(int images, Size padded, int threads,
+                                           bool with_masks) const {
+  return model_->plan(driver_->input_shapes(images, padded), threads,
+                      Detections::count_outputs(info_.details, with_masks));
 }
 
-void Detector::set_up(int images, Size padded, int threads) const {
-  model_->plan(driver_->input_shapes(images, padded), threads)->set_up();
+size_t Detector::arena_bytes(int images, Size padded, int threads, bool with_masks) const {
+  return plan(images, padded, threads, with_masks)->arena_bytes;
+}
+
+size_t Detector::mask_source_bytes(Size padded, int threads) const {
+  const auto whole = plan(1, padded, threads, /*with_masks=*/true);
+  size_t bytes = 0;
+  for (size_t i = Detections::count_outputs(info_.details, false); i < whole->outputs.size(); ++i)
+    bytes += whole->types[whole->outputs[i]].bytes();
+  return bytes;
+}
+
+void Detector::set_up(int images, Size padded, int threads, bool with_masks) const {
+  plan(images, padded, threads, with_masks)->set_up();
 }
 
 size_t Detector::other_bytes() const { return model_->heap_bytes(); }

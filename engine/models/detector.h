@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "engine/input/input_spec.h"
+#include "engine/models/detail_spec.h"
 #include "engine/models/detections.h"
 #include "engine/models/settings/settings.h"
 #include "engine/runtime/arena.h"
@@ -20,6 +21,7 @@ class GraphDriver;
 class Queue;
 struct DetectorGraph;
 struct OnnxModel;
+struct Plan;
 
 /// What is known about a detector apart from its graph.
 struct DetectorInfo {
@@ -29,6 +31,7 @@ struct DetectorInfo {
   std::string architecture;  ///< Such as "fasterrcnn_resnet50_fpn".
   int64_t parameters = 0;
   InputSpec input;
+  DetailSpec details;
   std::vector<std::string> labels;  ///< By label id; the id in digits where no name is known.
   float score_threshold = 0;
   int max_detections = 0;
@@ -53,6 +56,7 @@ struct DetectorBatch {
   Size padded;
   std::vector<Image> images;
   int threads = 1;
+  bool with_masks = true;  ///< If not, the graph's steps for masks are left out.
 };
 
 /// What to write into an input of three channels.
@@ -85,17 +89,19 @@ class Detector {
   /// One under which the stages after the proposals have work to do.
   static void fill_with_noise(InputImage image, Queue& queue, const TensorView& input);
 
-  /// Each image's detections, best first, in pixels of its `size`.
+  /// Each image's detections, best first, in pixels of its `size`. Their masks are yet to be made.
   std::vector<Detections> detect(const DetectorBatch& batch, const FillImage& fill, Arena& arena,
                                  Profiler* profiler = nullptr) const;
 
   /// The arena that a batch needs. Takes about a millisecond for a new shape, and fails if the
   /// model cannot take that size.
-  size_t arena_bytes(int images, Size padded, int threads) const;
+  size_t arena_bytes(int images, Size padded, int threads, bool with_masks = true) const;
+  /// The host's copy of what the graph gives for one image's masks.
+  size_t mask_source_bytes(Size padded, int threads) const;
 
   /// Does what a batch's first run would have to: on a GPU, choosing NVIDIA's kernels, which takes
   /// tens of milliseconds for a new shape. All workers share the result.
-  void set_up(int images, Size padded, int threads) const;
+  void set_up(int images, Size padded, int threads, bool with_masks = true) const;
 
   /// What a run needs outside the arena, as far as the runs so far tell.
   size_t other_bytes() const;
@@ -108,6 +114,8 @@ class Detector {
   std::vector<OperatorInfo> operators(Size padded, int threads) const;
 
  private:
+  std::shared_ptr<const Plan> plan(int images, Size padded, int threads, bool with_masks) const;
+
   DetectorInfo info_;
   std::unique_ptr<const GraphDriver> driver_;
   std::unique_ptr<const CompiledModel> model_;

@@ -24,7 +24,8 @@ class GraphDriver {
   virtual std::vector<Shape> input_shapes(int64_t images, Size padded) const = 0;
 
   /// As Detector::detect.
-  virtual std::vector<Detections> detect(const CompiledModel& model, const DetectorBatch& batch,
+  virtual std::vector<Detections> detect(const CompiledModel& model, const DetailSpec& details,
+                                         const DetectorBatch& batch,
                                          const Detector::FillImage& fill, Arena& arena,
                                          Profiler* profiler) const = 0;
 };

@@ -36,10 +36,10 @@ CompiledModel::CompiledModel(Graph graph, std::shared_ptr<const Backend> backend
   }
 }
 
-std::shared_ptr<const Plan> CompiledModel::plan(const std::vector<Shape>& input_shapes,
-                                                int threads) const {
-  return plans_.get({input_shapes, threads}, [&] {
-    return std::make_shared<const Plan>(make_plan(*this, input_shapes, threads));
+std::shared_ptr<const Plan> CompiledModel::plan(const std::vector<Shape>& input_shapes, int threads,
+                                                size_t outputs) const {
+  return plans_.get({input_shapes, threads, std::min(outputs, graph_.outputs.size())}, [&] {
+    return std::make_shared<const Plan>(make_plan(*this, input_shapes, threads, outputs));
   });
 }
 

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <utility>
+#include <tuple>
 #include <vector>
 
 #include "engine/backends/backend.h"
@@ -24,7 +24,8 @@ class CompiledModel {
   CompiledModel(Graph graph, std::shared_ptr<const Backend> backend, int threads);
 
   /// Valid while this model lives. The most recent are kept.
-  std::shared_ptr<const Plan> plan(const std::vector<Shape>& input_shapes, int threads) const;
+  std::shared_ptr<const Plan> plan(const std::vector<Shape>& input_shapes, int threads,
+                                   size_t outputs = kAllOutputs) const;
   size_t cached_plans() const { return plans_.size(); }
 
   const Graph& graph() const { return graph_; }
@@ -55,7 +56,7 @@ class CompiledModel {
   std::vector<Buffer> constants_;
   std::map<size_t, std::vector<Subgraph>> subgraphs_;
   mutable std::atomic<size_t> heap_bytes_ = 0;
-  mutable LruCache<std::pair<std::vector<Shape>, int>, std::shared_ptr<const Plan>> plans_{
+  mutable LruCache<std::tuple<std::vector<Shape>, int, size_t>, std::shared_ptr<const Plan>> plans_{
       backend_->on_host() ? kMostPlans : kMostDevicePlans};
 };
 

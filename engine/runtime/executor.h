@@ -29,7 +29,7 @@ class WriteInput {
   std::function<void(Queue&, const TensorView&)> write_;
 };
 
-/// Runs one of the model's plans in `arena`, and returns plain copies of the outputs.
+/// Runs one of the model's plans in `arena`, and returns plain copies of its outputs.
 std::vector<Tensor> execute(const CompiledModel& model, const Plan& plan,
                             const std::vector<WriteInput>& inputs, Arena& arena,
                             Profiler* profiler = nullptr);

@@ -88,7 +88,8 @@ std::vector<Tensor> GraphRun::run(Profiler* profiler) {
     run_steps();
   }
   std::vector<TensorView> outputs;
-  for (const ValueId id : model_.graph().outputs) outputs.push_back(view(id));
+  outputs.reserve(plan_.outputs.size());
+  for (const ValueId id : plan_.outputs) outputs.push_back(view(id));
   return state_.queue.download_all(outputs);
 }
 

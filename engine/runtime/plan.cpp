@@ -13,9 +13,11 @@ namespace boxcar {
 namespace {
 
 /// Gives each value its place, and lists the nodes whose results are needed and not known yet.
-Plan lay_out(const CompiledModel& model, const std::vector<Known>& values) {
+Plan lay_out(const CompiledModel& model, const std::vector<Known>& values, size_t outputs) {
   const Graph& graph = model.graph();
   Plan plan;
+  plan.outputs = graph.outputs;
+  plan.outputs.resize(std::min(outputs, graph.outputs.size()));
   plan.places.resize(values.size(), Place::kConstant);
   plan.part_strides.resize(values.size());
   plan.types.reserve(values.size());
@@ -25,7 +27,7 @@ Plan lay_out(const CompiledModel& model, const std::vector<Known>& values) {
   }
 
   std::vector<bool> needed(values.size());
-  for (const ValueId id : graph.outputs) needed[id] = true;
+  for (const ValueId id : plan.outputs) needed[id] = true;
   std::vector<bool> placed = needed;
   for (size_t index = graph.nodes.size(); index-- > 0;) {
     const Node& node = graph.nodes[index];
@@ -94,7 +96,7 @@ std::vector<Slot> lifetimes(const Graph& graph, const Plan& plan) {
     slots.push_back({step.scratch_bytes, time, time});
     ++time;
   }
-  for (const ValueId id : graph.outputs) slots[id].last = time;
+  for (const ValueId id : plan.outputs) slots[id].last = time;
   return slots;
 }
 
@@ -152,7 +154,8 @@ void Plan::set_up() const {
   });
 }
 
-Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shapes, int threads) {
+Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shapes, int threads,
+               size_t outputs) {
   const Graph& graph = model.graph();
   require(input_shapes.size() == graph.inputs.size(), "the graph takes ", graph.inputs.size(),
           " inputs, not ", input_shapes.size());
@@ -161,7 +164,7 @@ Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shape
     inputs.push_back({TensorType{graph.values[id].type.dtype, input_shapes[inputs.size()]}});
   }
   const std::vector<Known> values = infer_values(graph, std::move(inputs), compute_on_host);
-  Plan plan = lay_out(model, values);
+  Plan plan = lay_out(model, values, outputs);
   static std::atomic<uint64_t> plans_made = 0;
   plan.id = ++plans_made;
   plan.threads = threads;
@@ -198,7 +201,7 @@ Plan make_late_plan(const CompiledModel& model) {
     if (producers[id] < 0) values[id].type = graph.values[id].type;
   }
   for (const ValueId id : graph.inputs) values[id] = {};
-  return lay_out(model, values);
+  return lay_out(model, values, kAllOutputs);
 }
 
 }  // namespace boxcar

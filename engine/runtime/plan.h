@@ -34,6 +34,7 @@ struct Plan {
   uint64_t id = 0;  ///< No other plan has it, ever.
   int threads = 1;
   size_t arena_bytes = 0;
+  ValueIds outputs;  ///< Those of the graph's that are wanted.
   // For each value.
   Types types;
   std::vector<Place> places;
@@ -56,7 +57,11 @@ struct Plan {
   void set_up() const;
 };
 
-Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shapes, int threads);
+inline constexpr size_t kAllOutputs = ~size_t{0};
+
+/// For the graph's first so many `outputs`. It leaves out the steps that only the others need.
+Plan make_plan(const CompiledModel& model, const std::vector<Shape>& input_shapes, int threads,
+               size_t outputs = kAllOutputs);
 
 /// For a subgraph, whose inputs change from one call to the next: every step is late.
 Plan make_late_plan(const CompiledModel& model);

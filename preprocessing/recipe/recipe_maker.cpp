@@ -122,15 +122,26 @@ class StepList {
     add(window);
   }
 
+  /// OpenCV rounds the luma of bytes to the nearest, and not down.
+  void opencv_grey() {
+    const bool bytes = !is_float();
+    (*this)(ToDtypeTransform{DType::kF32, false});
+    add(Grayscale{});
+    if (bytes) round_to_bytes();
+  }
+
  private:
+  void round_to_bytes() {
+    add(Normalize{{-0.5F, -0.5F, -0.5F}, {1, 1, 1}});
+    (*this)(ToDtypeTransform{DType::kU8, false});
+  }
+
   /// OpenCV's cubic filter has torch's weights, and rounds bytes only once, after both axes.
   void opencv_cubic(Size size) {
     const bool bytes = !is_float();
     (*this)(ToDtypeTransform{DType::kF32, false});
     resize({Interpolation::kBicubic, false}, size);
-    if (!bytes) return;
-    add(Normalize{{-0.5F, -0.5F, -0.5F}, {1, 1, 1}});
-    (*this)(ToDtypeTransform{DType::kU8, false});
+    if (bytes) round_to_bytes();
   }
 
   void add(const RecipeStep::Operation& operation) { steps_.push_back({operation, size_, dtype_}); }
@@ -234,6 +245,32 @@ Cutout centered(Size inner, Size outer) {
   return {centered_start(inner.width, outer.width), centered_start(inner.height, outer.height)};
 }
 
+/// The older YOLOv5's letterbox. It takes boxes back by a border and a scale that are not rounded.
+Size add_yolov5_steps(const InputSpec& spec, Resize filter, StepList& steps) {
+  const Size image = steps.size();
+  const auto scale_into = [&](Size frame) {
+    return std::min(frame.height / static_cast<double>(image.height),
+                    frame.width / static_cast<double>(image.width));
+  };
+  Size outer = *spec.fixed_size;
+  if (spec.size_divisible > 1) {
+    const double fit = scale_into(outer);
+    const auto side = [&](int length) { return std::max(static_cast<int>(length * fit), 1); };
+    outer = rounded_up({side(image.height), side(image.width)}, spec.size_divisible);
+  }
+  const double scale = scale_into(outer);
+  const Affine way_back =
+      steps.way_back().after({static_cast<float>((image.width * scale - outer.width) / 2),
+                              static_cast<float>((image.height * scale - outer.height) / 2),
+                              static_cast<float>(1 / scale), static_cast<float>(1 / scale)});
+  const Size inner = letterbox_size(outer, image);
+  steps.resize(filter, inner);
+  steps.window(bordered(centered(inner, outer), spec, steps), outer);
+  add_rescaling(spec, steps);
+  steps.way_back() = way_back;
+  return outer;
+}
+
 Size add_letterbox_steps(const InputSpec& spec, Resize filter, StepList& steps) {
   const Size image = steps.size();
   const Size inner = letterbox_size(*spec.fixed_size, image);
@@ -324,9 +361,10 @@ Recipe RecipeMaker::make(Size image) const {
   }
   StepList steps(image);
   for (const Transform& transform : transforms_) std::visit(steps, transform);
+  if (spec_.grey) steps.opencv_grey();
 
   Recipe recipe;
-  recipe.original = image;
+  recipe.original = recipe.way_back.original = image;
   switch (spec_.framework) {
     case InputSpec::Framework::kTorchvision:
       recipe.padded = add_torchvision_steps(spec_, steps);
@@ -342,8 +380,10 @@ Recipe RecipeMaker::make(Size image) const {
       recipe.way_back.clip_to = image;
       break;
     case InputSpec::Framework::kLetterbox:
-      recipe.padded = spec_.top_left ? add_corner_steps(spec_, filter_, steps)
-                                     : add_letterbox_steps(spec_, filter_, steps);
+      if (!spec_.top_left) recipe.way_back.letterbox = {steps.size(), steps.way_back()};
+      recipe.padded = spec_.top_left           ? add_corner_steps(spec_, filter_, steps)
+                      : spec_.yolov5_letterbox ? add_yolov5_steps(spec_, filter_, steps)
+                                               : add_letterbox_steps(spec_, filter_, steps);
       recipe.way_back.clip_to = image;
       break;
   }

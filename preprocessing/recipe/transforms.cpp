@@ -123,10 +123,11 @@ class Parser {
       if (!value.is_null()) resize.max_size = static_cast<int>(value.as_int(1, kMaxStepSide));
     });
     arguments.optional("interpolation", [&](const Datum& value) {
-      resize.filter.interpolation = static_cast<Interpolation>(
-          position("interpolation", value.as_string(), interpolation_names()));
+      resize.filter = parse_filter(value.as_string());
     });
     arguments.optional("antialias", [&](const Datum& value) {
+      require(resize.filter.arithmetic == ByteArithmetic::kTorch,
+              "Pillow always antialiases, and OpenCV never does; leave it out");
       resize.filter.antialias = !value.is_null() && value.as_bool();
     });
     require(resize.size || resize.short_side || resize.max_size, "give a size or a max_size");
@@ -233,11 +234,12 @@ class Parser {
 Resize parse_filter(std::string_view name) {
   std::vector<std::string> names = interpolation_names();
   const size_t own = names.size();
-  names.insert(names.end(), {"opencv-linear", "opencv-cubic"});
+  names.insert(names.end(), {"opencv-linear", "opencv-cubic", "pillow-bilinear", "pillow-bicubic"});
   const size_t index = position("interpolation", name, names);
   if (index < own) return {static_cast<Interpolation>(index), true};
-  return {index == own ? Interpolation::kBilinear : Interpolation::kBicubic, false,
-          ByteArithmetic::kOpenCv};
+  const bool is_pillows = name.starts_with("pillow");
+  return {name.ends_with("linear") ? Interpolation::kBilinear : Interpolation::kBicubic, is_pillows,
+          is_pillows ? ByteArithmetic::kPillow : ByteArithmetic::kOpenCv};
 }
 
 std::vector<Transform> parse_transforms(const Datum& steps) {

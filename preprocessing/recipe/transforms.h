@@ -44,7 +44,7 @@ using Transform = std::variant<ResizeTransform, CenterCropTransform, PadTransfor
 /// Reads a list of steps, or null. An error names the step and the argument.
 std::vector<Transform> parse_transforms(const Datum& steps);
 
-/// The framework's own resize, from InputSpec::interpolation.
+/// From the name of a filter, as in InputSpec::interpolation.
 Resize parse_filter(std::string_view name);
 
 }  // namespace boxcar

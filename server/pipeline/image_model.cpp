@@ -1,9 +1,11 @@
 #include "server/pipeline/image_model.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "engine/backends/cpu/threading/parallel_for.h"
 #include "engine/base/arithmetic.h"
+#include "engine/masks/make_masks.h"
 #include "preprocessing/decode/decode.h"
 #include "server/pipeline/chore.h"
 #include "server/pipeline/decode_options.h"
@@ -60,10 +62,19 @@ void check_fits_device(const Device& device, Size padded, size_t bytes) {
        "; use a smaller one, or lower max_size");
 }
 
+/// The most masks that a request can get.
+int64_t most_masks(const RequestOptions& options, const DetectorInfo& info) {
+  if (info.details.masks == MaskKind::kNone || options.masks == MaskFormat::kNone) return 0;
+  const int64_t most = info.max_detections;
+  return options.max_detections > 0 ? std::min<int64_t>(options.max_detections, most) : most;
+}
+
 /// Keeps what the request wants of `found`, in the original's pixels and with its labels' names.
 void finish_reply(Task& task, Detections found) {
   const TimePoint start = steady_now();
-  if (const int64_t most = task.request.options.max_detections; most > 0) found.keep_best(most);
+  const RequestOptions& options = task.request.options;
+  if (options.max_detections > 0) found.keep_best(options.max_detections);
+  found.make_masks(task.recipe.way_back, options.masks, most_masks(options, task.model->info()));
   found.move_to_original(task.recipe.way_back);
   found.name_labels(task.model->info().labels);
   task.reply.size = task.recipe.original;
@@ -81,29 +92,37 @@ ImageModel::ImageModel(std::string name, int64_t version, std::vector<DeviceHand
 
 std::string ImageModel::summary() const { return cat(" with ", info().labels.size(), " labels"); }
 
-size_t ImageModel::host_workspace_bytes(const Recipe& recipe, const Resources& resources) const {
+size_t ImageModel::host_workspace_bytes(const Recipe& recipe, const Resources& resources,
+                                        const RequestOptions& options) const {
   const Size padded = recipe.padded;
   const size_t input = sizeof(float) * 3 * padded.height * padded.width;
+  const int64_t masks = most_masks(options, info());
+  const size_t for_masks = mask_bytes(recipe.original, padded, masks, resources.cores);
   if (device().memory > 0) {
     for (const DeviceHandle& gpu : devices) check_fits_device(*gpu, padded, input);
-    return 0;
+    // Planning for a GPU is too slow for admission. Prototypes are smaller than the input.
+    return masks > 0 ? for_masks + input : 0;
   }
   // A size that is hopeless already is not worth a plan.
   if (input > resources.memory) return recipe.scratch_bytes + input;
   // Scratch grows with the threads, so this covers a run on fewer as well.
-  return recipe.scratch_bytes + detector().arena_bytes(1, padded, resources.cores) +
-         detector().other_bytes();
+  return recipe.scratch_bytes + detector().arena_bytes(1, padded, resources.cores, masks > 0) +
+         detector().other_bytes() +
+         (masks > 0 ? for_masks + detector().mask_source_bytes(padded, resources.cores) : 0);
 }
 
-JobSpec ImageModel::job_for(const Recipe& recipe, const Resources& resources) const {
+JobSpec ImageModel::job_for(const Recipe& recipe, const Resources& resources,
+                            const RequestOptions& options) const {
   const Size padded = recipe.padded;
-  return {
-      .model = key,
-      .shape = static_cast<uint64_t>(padded.height) << 32U | static_cast<uint32_t>(padded.width),
-      .size = static_cast<double>(padded.height) * padded.width,
-      .workspace = host_workspace_bytes(recipe, resources),
-      .batching = batching,
-      .owner = name};
+  // A run with masks has another plan, and takes other time and memory.
+  const uint64_t with_masks = most_masks(options, info()) > 0 ? 1 : 0;
+  return {.model = key,
+          .shape = with_masks << 63U | static_cast<uint64_t>(padded.height) << 32U |
+                   static_cast<uint32_t>(padded.width),
+          .size = static_cast<double>(padded.height) * padded.width,
+          .workspace = host_workspace_bytes(recipe, resources, options),
+          .batching = batching,
+          .owner = name};
 }
 
 JobSpec ImageModel::admit(Task& task, const PipelineOptions& limits,
@@ -114,18 +133,19 @@ JobSpec ImageModel::admit(Task& task, const PipelineOptions& limits,
   const ImageHeader header = read_header(request, *this, limits);
   task.recipe = recipe_for(header.size);
 
-  JobSpec spec = job_for(task.recipe, resources);
+  JobSpec spec = job_for(task.recipe, resources, request.options);
   spec.bytes = request.image.size() + header.decode_bytes;
   return spec;
 }
 
 void ImageModel::set_up_gpus(const Task& task, int largest_batch) const {
   const Size padded = task.recipe.padded;
+  const bool with_masks = most_masks(task.request.options, info()) > 0;
   for (size_t i = 0; i < devices.size(); ++i) {
-    check_fits_device(*devices[i], padded, detectors_[i]->arena_bytes(1, padded, 1));
+    check_fits_device(*devices[i], padded, detectors_[i]->arena_bytes(1, padded, 1, with_masks));
     // A batch that is too large fails in its run, and is split then.
     for (int images = 1; images <= largest_batch; ++images) {
-      if (error_of([&] { detectors_[i]->set_up(images, padded, 1); })) break;
+      if (error_of([&] { detectors_[i]->set_up(images, padded, 1, with_masks); })) break;
     }
   }
 }
@@ -141,12 +161,14 @@ void ImageModel::decode(Task& task) const {
 }
 
 void ImageModel::run(std::span<Task* const> tasks, const BatchContext& context) const {
-  DetectorBatch batch{.padded = tasks.front()->recipe.padded, .threads = context.threads};
+  DetectorBatch batch{
+      .padded = tasks.front()->recipe.padded, .threads = context.threads, .with_masks = false};
   Profiler* profiler = nullptr;
   for (const Task* task : tasks) {
     batch.images.push_back({task->recipe.size,
                             task->request.options.threshold.value_or(info().score_threshold),
                             task->classes.kept()});
+    if (most_masks(task->request.options, info()) > 0) batch.with_masks = true;
     if (task->request.profiler != nullptr) profiler = task->request.profiler;
   }
 

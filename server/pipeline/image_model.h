@@ -30,10 +30,12 @@ class ImageModel final : public Model {
   const Detector& detector(int worker = 0) const { return *detectors_[device_of(worker)]; }
   Recipe recipe_for(Size image) const { return recipes_.make(image); }
   /// What running an image takes, apart from the image itself.
-  JobSpec job_for(const Recipe& recipe, const Resources& resources) const;
+  JobSpec job_for(const Recipe& recipe, const Resources& resources,
+                  const RequestOptions& options = {}) const;
 
  private:
-  size_t host_workspace_bytes(const Recipe& recipe, const Resources& resources) const;
+  size_t host_workspace_bytes(const Recipe& recipe, const Resources& resources,
+                              const RequestOptions& options) const;
 
   std::vector<std::unique_ptr<const Detector>> detectors_;
   RecipeMaker recipes_;

@@ -157,13 +157,36 @@ void add_selection(Cases& cases, Random& random) {
   }
 }
 
+void add_rotated_suppression(Cases& cases, Random& random) {
+  // The images have all of their rows in use, some, and none. The boxes crowd, and one has no area.
+  for (const int32_t rows : {1, 37, 300}) {
+    const Tensor table = random.uniform({3, rows + 2, Gaussian::kBoxNumbers}, 0, 40);
+    table.as<float>()[Gaussian::kBoxNumbers + 2] = 0;
+    std::vector<int32_t> labels;
+    std::vector<int32_t> sources;
+    labels.reserve(int64_t{3} * rows);
+    sources.reserve(int64_t{3} * rows);
+    for (int32_t i = 0; i < 3 * rows; ++i) {
+      labels.push_back(i % 3);
+      sources.push_back((i * 7 + 1) % (rows + 2));
+    }
+    const std::vector inputs = {random.boxes({3, rows, 4}, 50),   random.uniform({3, rows}),
+                                Tensor::ints({3, rows}, labels),  ints({3}, {rows, rows / 2, 0}),
+                                Tensor::ints({3, rows}, sources), table};
+    for (const RotatedNms op : {RotatedNms{0.7F, 300}, RotatedNms{0.5F, 40},
+                                RotatedNms{0.3F, 300, false}, RotatedNms{1, 33}}) {
+      cases.push_back({op, inputs, 0});
+    }
+  }
+}
+
 }  // namespace
 
 Cases box_cases() {
   Cases cases;
   Random random;
-  for (const auto add :
-       {add_proposals, add_regions, add_suppression, add_selection, add_best_anchors})
+  for (const auto add : {add_proposals, add_regions, add_suppression, add_selection,
+                         add_rotated_suppression, add_best_anchors})
     add(cases, random);
   return cases;
 }

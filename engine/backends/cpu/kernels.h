@@ -107,11 +107,14 @@ Kernel make_kernel(const Add& op, const Site& site);
 Kernel make_kernel(const Attention& op, const Site& site);
 Kernel make_kernel(const BatchedNms& op, const Site& site);
 Kernel make_kernel(const BestAnchors& op, const Site& site);
+Kernel make_kernel(const ClassMasks& op, const Site& site);
 Kernel make_kernel(const Conv& op, const Site& site);
+Kernel make_kernel(const ConvTranspose& op, const Site& site);
 Kernel make_kernel(const DecodeBoxes& op, const Site& site);
 Kernel make_kernel(const ExpandedDepthwise& op, const Site& site);
 Kernel make_kernel(const GlobalAveragePool& op, const Site& site);
 Kernel make_kernel(const GroupNorm& op, const Site& site);
+Kernel make_kernel(const HeatmapKeypoints& op, const Site& site);
 Kernel make_kernel(const IndexedRoiAlign& op, const Site& site);
 Kernel make_kernel(const LayerNorm& op, const Site& site);
 Kernel make_kernel(const Linear& op, const Site& site);
@@ -125,6 +128,7 @@ Kernel make_kernel(const Quantize& op, const Site& site);
 Kernel make_kernel(const RoiAlign& op, const Site& site);
 Kernel make_kernel(const RoiLinear& op, const Site& site);
 Kernel make_kernel(const ScaledAttention& op, const Site& site);
+Kernel make_kernel(const RotatedNms& op, const Site& site);
 Kernel make_kernel(const SelectBoxes& op, const Site& site);
 Kernel make_kernel(const Softmax& op, const Site& site);
 
@@ -138,6 +142,7 @@ inline Kernel make_kernel(const If&, const Site&) { return {}; }
 inline Kernel make_kernel(const Loop&, const Site&) { return {}; }
 
 // These take well under a millisecond, or are gone after the passes.
+inline Kernel make_kernel(const DetectedRegions& op, const Site&) { return plain_kernel(op); }
 inline Kernel make_kernel(const ImageTokens& op, const Site&) { return plain_kernel(op); }
 inline Kernel make_kernel(const ResizeNearest& op, const Site&) { return plain_kernel(op); }
 

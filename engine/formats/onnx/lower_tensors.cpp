@@ -60,6 +60,21 @@ ValueIds compress(NodeImport& node) {
   return node.add(Gather{node.integer("axis", 0)}, {x, kept}, 1);
 }
 
+/// Keeps the elements on one side of a diagonal of the last two axes.
+ValueIds triangle(NodeImport& node) {
+  const ValueId x = node.input(0);
+  const auto indices = [&](ValueId extent) {
+    return node.add(Range{}, {node.scalar(0, extent), extent, node.scalar(1, extent)});
+  };
+  const ValueId rows = node.add(Unsqueeze{}, {indices(node.shape_of(x, -2, -1)), node.list({1})});
+  const ValueId diagonals = node.add(Binary::Kind::kSub, indices(node.shape_of(x, -1)), rows);
+  const ValueId last = node.has_input(1) ? node.input(1) : node.list({0});
+  const ValueId kept =
+      node.add(Compare{Compare::Kind::kGreaterOrEqual},
+               node.flag("upper", true) ? ValueIds{diagonals, last} : ValueIds{last, diagonals});
+  return node.add(Where{}, {kept, x, node.scalar(0, x)}, 1);
+}
+
 Scatter scatter_of(const NodeImport& node) {
   return node.choice<Scatter>("reduction", {"none", "add", "mul", "min", "max"});
 }
@@ -114,6 +129,7 @@ Lowerings tensor_lowerings() {
       {"Squeeze", with_axes(Squeeze{})},
       {"Tile", direct(2, Tile{})},
       {"Transpose", direct(1, [](NodeImport& node) { return Transpose{node.integers("perm")}; })},
+      {"Trilu", triangle},
       {"Unsqueeze", with_axes(Unsqueeze{})},
   };
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "engine/backends/reference/reference_backend.h"
+#include "engine/models/onnx/onnx_details.h"
 #include "engine/models/onnx/onnx_driver.h"
 #include "engine/models/onnx/onnx_head.h"
 #include "engine/models/onnx/onnx_preprocessing.h"
@@ -30,7 +31,10 @@ std::vector<Known> infer_at(OnnxModel& model, const Types& example) {
 
 /// A graph may declare that its batch varies, and have been traced so that only one image passes.
 bool takes_any_batch(OnnxModel& model, const OnnxInputs& inputs, Size size) {
-  if (inputs.fixed_batch() != kAny) return false;
+  require(!model.rounds_by_batch || inputs.fixed_batch() <= 1,
+          "its DynamicQuantizeLinear would make each image's boxes depend on the others in its "
+          "batch; export it for one image, or with a free batch size");
+  if (inputs.fixed_batch() != kAny || model.rounds_by_batch) return false;
   try {
     const std::vector<Known> values = infer_at(model, inputs.types(2, size));
     return std::ranges::all_of(model.graph.outputs, [&](ValueId id) {
@@ -75,7 +79,7 @@ SettingKeys onnx_keys() {
           "output_layout", "score_activation", "background_class", "multi_label",
           "grid_coding",   "grid_strides",     "grid_anchors",     "grid_offset",
           "grid_bins",     "box_format",       "normalized_boxes", "box_nms_thresh",
-          "score_floor",   "example_shapes"};
+          "score_floor",   "example_shapes",   "output_details",   "keypoint_shape"};
 }
 
 DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) {
@@ -95,15 +99,21 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
   const Export file(model, example,
                     {batch, size, inputs.fixed_size().has_value(), inputs.channels(), inner});
   const auto [form, name] = choose_form(file, reader, stock);
-  const OutputColumns columns = read_output_columns(file, form, reader);
+  const OnnxDetails details(file, form, reader);
+  const OutputColumns columns = read_output_columns(file, form, details.columns(), reader);
   const bool has_nms = file.has("NonMaxSuppression");
-  const ValueIds outputs = std::exchange(model.graph.outputs, {});
+  const ValueIds outputs = std::exchange(model.graph.outputs, details.values());
   for (const Columns& used : columns.all) model.graph.outputs.push_back(outputs[used.output]);
   remove_dead_nodes(model.graph);
 
-  DetectorInfo info{
-      .architecture = "onnx:" + name, .parameters = model.parameters, .takes_any_size = false};
+  DetectorInfo info{.architecture = "onnx:" + name,
+                    .parameters = model.parameters,
+                    .details = details.spec(),
+                    .takes_any_size = false};
   info.input = read_onnx_preprocessing(model, inputs, inner, form, reader);
+  // A mask is cut to its box, so that has to come back exactly as it does in YOLOv5.
+  info.input.yolov5_letterbox = info.details.masks == MaskKind::kYoloV5;
+  read_keypoint_names(reader, info.details);
   const ValueId scores = outputs[columns.scores().output];
   BoxHead head = read_scoring(form, columns, is_probability(model.graph, scores), reader);
   ScorePath path(model.graph, scores,
@@ -137,12 +147,11 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
                                     .labels = info.labels.size()};
   inputs.adapt(model.graph, info.input.bgr);
   GraphTail tail(model.graph, "output_form " + form_names()[static_cast<size_t>(form)]);
-  const BoxTables tables = cut_tables(tail, columns, outputs);
   const int64_t images = columns.batched ? batch : 1;
   const ValueId sizes = tail.input("sizes", i32({images, 2}));
   const ValueId thresholds = tail.input("thresholds", f32({images, 1}));
-  ValueIds detections = head.append(tail, tables, sizes, thresholds);
-  model.graph.outputs = finish_detections(tail, std::move(detections), across_classes);
+  model.graph.outputs =
+      details.append(tail, head, columns, outputs, sizes, thresholds, across_classes);
   return {std::move(model.graph), std::move(info),
           std::make_unique<OnnxDriver>(std::move(inputs), options)};
 }

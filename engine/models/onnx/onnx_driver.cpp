@@ -15,13 +15,15 @@ std::vector<Shape> OnnxDriver::input_shapes(int64_t images, Size padded) const {
   return shapes;
 }
 
-std::vector<Detections> OnnxDriver::detect(const CompiledModel& model, const DetectorBatch& batch,
+std::vector<Detections> OnnxDriver::detect(const CompiledModel& model, const DetailSpec& details,
+                                           const DetectorBatch& batch,
                                            const Detector::FillImage& fill, Arena& arena,
                                            Profiler* profiler) const {
   const auto count = std::ssize(batch.images);
   const int64_t room = slots(count);
   const int64_t each_run = answered(count);
-  const auto plan = model.plan(input_shapes(count, batch.padded), batch.threads);
+  const auto plan = model.plan(input_shapes(count, batch.padded), batch.threads,
+                               Detections::count_outputs(details, batch.with_masks));
 
   std::vector<Detections> found;
   for (int64_t first = 0, last = 0; first < count; first = ++last) {
@@ -46,7 +48,8 @@ std::vector<Detections> OnnxDriver::detect(const CompiledModel& model, const Det
       writers.emplace_back([threshold](const TensorView& view) { *view.as<float>() = threshold; });
     }
     writers.insert(writers.end(), {write_sizes(images), write_thresholds(images)});
-    auto answers = Detections::from_outputs(execute(model, *plan, writers, arena, profiler));
+    auto answers = Detections::from_outputs(execute(model, *plan, writers, arena, profiler),
+                                            details, batch.padded);
     for (int64_t image = first; image <= last; ++image) {
       found.push_back(std::move(answers[image - first]));
       for (const int32_t label_id : found.back().label_ids) {

@@ -20,9 +20,9 @@ class OnnxDriver final : public GraphDriver {
       : inputs_(std::move(inputs)), options_(options) {}
 
   std::vector<Shape> input_shapes(int64_t images, Size padded) const override;
-  std::vector<Detections> detect(const CompiledModel& model, const DetectorBatch& batch,
-                                 const Detector::FillImage& fill, Arena& arena,
-                                 Profiler* profiler) const override;
+  std::vector<Detections> detect(const CompiledModel& model, const DetailSpec& details,
+                                 const DetectorBatch& batch, const Detector::FillImage& fill,
+                                 Arena& arena, Profiler* profiler) const override;
 
  private:
   int64_t slots(int64_t images) const { return options_.batch == kAny ? images : options_.batch; }

@@ -121,7 +121,8 @@ void read_selection(Form form, const OutputColumns& columns, SettingsReader& set
 
   head.normalized_boxes = queries || classifies;
   if (!classifies) {
-    const bool centred = queries || form == Form::kYolo || form == Form::kYoloV5;
+    const bool centred =
+        queries || form == Form::kYolo || form == Form::kYoloV5 || info.details.rotated_boxes;
     head.box_format = choice_or(settings, "box_format", {"xyxy", "yxyx", "xywh", "cxcywh"},
                                 centred ? BoxFormat::kCxcywh : BoxFormat::kXyxy);
     if (settings.has("normalized_boxes")) {
@@ -145,11 +146,12 @@ void read_selection(Form form, const OutputColumns& columns, SettingsReader& set
   head.most = info.max_detections;
 }
 
-BoxTables cut_tables(GraphTail& tail, const OutputColumns& columns, const ValueIds& outputs) {
+OutputTables cut_tables(GraphTail& tail, const OutputColumns& columns, const ValueIds& outputs) {
   if (columns.find(Field::kBox) == nullptr) {
     // Each of a classifier's classes has all that the network saw as its box.
     const ValueId scores = tail.node(Cast{}, {outputs[columns.scores().output]});
-    return {tail.floats({1, 1, 4}, {0, 0, 1, 1}), tail.node(Unsqueeze{}, {scores, tail.list({1})})};
+    return {
+        {tail.floats({1, 1, 4}, {0, 0, 1, 1}), tail.node(Unsqueeze{}, {scores, tail.list({1})})}};
   }
   std::vector<std::optional<ValueId>> tables(outputs.size());
   const auto cut = [&](Field part) -> std::optional<ValueId> {
@@ -166,8 +168,9 @@ BoxTables cut_tables(GraphTail& tail, const OutputColumns& columns, const ValueI
     if (pieces.empty()) return std::nullopt;
     return pieces.size() == 1 ? pieces[0] : tail.node(Concat{columns.transposed ? 2 : 1}, pieces);
   };
-  BoxTables result{cut(Field::kBox).value_or(0), cut(columns.scores().part).value_or(0),
-                   cut(Field::kObjectness), cut(Field::kLabel)};
+  OutputTables result{{cut(Field::kBox).value_or(0), cut(columns.scores().part).value_or(0),
+                       cut(Field::kObjectness), cut(Field::kLabel)},
+                      cut(Field::kDetails)};
   if (const std::optional<ValueId> image = cut(Field::kImage); image && result.labels) {
     // A fixed batch is filled with copies of the first image, whose rows become padding.
     const ValueId is_first = tail.node(Compare{Compare::Kind::kEqual}, {*image, tail.scalar(0)});

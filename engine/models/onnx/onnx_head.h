@@ -13,11 +13,15 @@ namespace boxcar {
 BoxHead read_scoring(Form form, const OutputColumns& columns, bool are_probabilities,
                      SettingsReader& settings);
 
-/// The rest of `head`, and the threshold and the cap in `info`, whose input is known.
+/// The rest of `head`, and the threshold and the cap in `info`, whose input and details are known.
 void read_selection(Form form, const OutputColumns& columns, SettingsReader& settings,
                     BoxHead& head, DetectorInfo& info);
 
+struct OutputTables : BoxTables {
+  std::optional<ValueId> details;  ///< The columns after a YOLO's scores.
+};
+
 /// Cuts the parts out of `outputs`, which has a value for each of the file's.
-BoxTables cut_tables(GraphTail& tail, const OutputColumns& columns, const ValueIds& outputs);
+OutputTables cut_tables(GraphTail& tail, const OutputColumns& columns, const ValueIds& outputs);
 
 }  // namespace boxcar

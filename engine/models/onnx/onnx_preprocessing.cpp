@@ -132,17 +132,6 @@ void keep_ratio(SettingsReader& settings, InputSpec& spec) {
   spec.pads_with_value = true;
 }
 
-/// The fourth is prepared as a grey image of its own, so the steps must treat all channels alike.
-void take_four_channels(InputSpec& spec) {
-  const auto is_one_number = [](const std::array<float, 3>& values) {
-    return std::ranges::count(values, values[0]) == 3;
-  };
-  require(is_one_number(spec.mean) && is_one_number(spec.deviation) && spec.transforms.is_null(),
-          "a graph of four channels takes one number each for image_mean and image_std, and no "
-          "transforms; put any other step into the graph");
-  spec.four_channels = true;
-}
-
 }  // namespace
 
 InnerSteps read_graphs_own_steps(const OnnxModel& model, const OnnxInputs& inputs,
@@ -214,6 +203,7 @@ InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inpu
             "size_divisible: with resize shortest_edge, expected 1, or 16 as for YOLOS");
     spec.whole_patches = fit == Fit::kShortestEdge && spec.size_divisible == 16;
   }
+  spec.four_channels = inputs.channels() == 4;
   read_input(settings, spec);
   const float largest = std::max(std::ranges::max(spec.mean), std::ranges::max(spec.deviation));
   if (!knows_range && largest > 16) {
@@ -222,7 +212,6 @@ InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inpu
          "both by 255");
   }
   spec.top_left = fit == Fit::kLetterboxTopLeft;
-  if (inputs.channels() == 4) take_four_channels(spec);
   if (fit == Fit::kKeepRatio) keep_ratio(settings, spec);
   return spec;
 }

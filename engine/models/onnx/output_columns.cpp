@@ -102,12 +102,15 @@ struct Placer {
     const bool is_list = shape.size() < rank && fixed == 1 && open == 0;
     const size_t axis = result.transposed ? rank - 2 : shape.size() - 1;
     const int64_t width = is_list ? 1 : shape.size() < rank ? kAny : shape[axis];
-    // A named form's further columns, such as mask coefficients, are passed over.
-    const int64_t room = width - fixed;
+    // A named form's further columns are passed over, unless they are its details.
+    const int64_t room = width - fixed - details;
     const int64_t classes = form == Form::kCustom ? room : file.named_classes().value_or(room);
     const bool fits = open == 0
                           ? width == kAny || room == 0 || (room > 0 && form == Form::kYoloEndToEnd)
                           : open == 1 && classes > 0 && classes <= room;
+    require(details == 0 || width == kAny || (room == (open == 0 ? 0 : classes) && room >= open),
+            "an output of ", to_string(shape), " does not end in the ", details,
+            " columns that output_details takes; correct that setting, or set it to none");
     require(fits && classes <= kMostBoxes, "an output of ", to_string(shape), " does not fit ",
             form == Form::kCustom ? Datum::list(described.parts).to_string()
                                   : "output_form " + form_names()[static_cast<size_t>(form)],
@@ -122,11 +125,14 @@ struct Placer {
       }
       first += count;
     }
+    if (details > 0)
+      result.all.push_back({Field::kDetails, described.output, shape, width, first, details});
   }
 
   const Export& file;
   Form form;
   int64_t bins;
+  int64_t details;
 };
 
 void check_parts(const OutputColumns& columns) {
@@ -164,7 +170,8 @@ int64_t OutputColumns::count_boxes() const {
   return count;
 }
 
-OutputColumns read_output_columns(const Export& file, Form form, SettingsReader& settings) {
+OutputColumns read_output_columns(const Export& file, Form form, int64_t details,
+                                  SettingsReader& settings) {
   const bool custom = form == Form::kCustom;
   require(custom == settings.has("output_columns"),
           custom ? "output_form custom needs output_columns, which says what each output holds"
@@ -188,7 +195,7 @@ OutputColumns read_output_columns(const Export& file, Form form, SettingsReader&
   }
   const int bins = settings.has("grid_bins") ? settings.integer("grid_bins", 1, 1, 1024) : 1;
   const auto place_all = [&] {
-    for (const Described& one : described) Placer{file, form, bins}.place(one, result);
+    for (const Described& one : described) Placer{file, form, bins, details}.place(one, result);
     if (custom) check_parts(result);
   };
   if (custom) {

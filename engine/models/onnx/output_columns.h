@@ -5,7 +5,7 @@
 namespace boxcar {
 
 /// What some of an output's numbers say of each box.
-enum class Field { kBox, kObjectness, kClassScores, kScore, kLabel, kImage };
+enum class Field { kBox, kObjectness, kClassScores, kScore, kLabel, kImage, kDetails };
 
 /// Where a part lies.
 struct Columns {
@@ -31,7 +31,9 @@ struct OutputColumns {
   bool transposed = false;  ///< The columns come before the boxes.
 };
 
-/// From `output_columns`, or for any other form than kCustom, from `output_names`.
-OutputColumns read_output_columns(const Export& file, Form form, SettingsReader& settings);
+/// From `output_columns`, or for any other form than kCustom, from `output_names`. A YOLO's table
+/// ends in so many columns of `details`.
+OutputColumns read_output_columns(const Export& file, Form form, int64_t details,
+                                  SettingsReader& settings);
 
 }  // namespace boxcar

@@ -173,8 +173,8 @@ class RowTracer {
     if (input != 0) return false;
     // A reduction over the rows has no axis that grows.
     if (is_any_of<Transpose, Reduce, Expand, Tile, Quantize>(op)) return true;
-    if (is_any_of<Conv, BatchNorm, MaxPool, Pool, GlobalAveragePool, Interpolate, ResizeNearest>(
-            op)) {
+    if (is_any_of<Conv, ConvTranspose, BatchNorm, MaxPool, Pool, GlobalAveragePool, Interpolate,
+                  ResizeNearest>(op)) {
       return axis == 0;
     }
     if (is_any_of<Linear, LayerNorm>(op)) return is_not(-1);

@@ -3,12 +3,16 @@
 namespace boxcar {
 namespace {
 
+/// Ultralytics compares no more.
+constexpr int kMostRotatedCandidates = 30000;
+
 void transpose(GraphTail& tail, BoxTables& tables) {
   const auto turned = [&](ValueId table) { return tail.node(Transpose{{0, 2, 1}}, {table}); };
   tables.boxes = turned(tables.boxes);
   tables.scores = turned(tables.scores);
   if (tables.objectness) tables.objectness = turned(*tables.objectness);
   if (tables.labels) tables.labels = turned(*tables.labels);
+  if (tables.angles) tables.angles = turned(*tables.angles);
 }
 
 /// The first class keeps its column, so that the others keep their ids.
@@ -17,6 +21,24 @@ ValueId without_first_class(GraphTail& tail, ValueId scores, int classes, bool t
   shifts[0] = -2;  // Below every threshold.
   return tail.node(Add{},
                    {scores, tail.floats(transposed ? Shape{classes, 1} : Shape{classes}, shifts)});
+}
+
+/// Typed detections stay so.
+ValueIds suppress_across_classes(GraphTail& tail, const ValueIds& detections, float threshold) {
+  Graph& graph = tail.graph();
+  const Node& last = graph.nodes[graph.producers()[detections[0]]];
+  Op op = NmsAcrossClasses{threshold};
+  ValueIds inputs = detections;
+  if (const auto* rotated = std::get_if<RotatedNms>(&last.op)) {
+    op = RotatedNms{threshold, rotated->capacity, /*within_classes=*/false};
+    inputs.push_back(last.inputs[RotatedNms::kTable]);
+  }
+  ValueIds kept = tail.nodes(std::move(op), std::move(inputs), kDetectionOutputs);
+  for (size_t i = 0; i < kept.size(); ++i) {
+    graph.values[kept[i]].type = graph.values[detections[i]].type;
+    graph.values[kept[i]].typed = graph.values[detections[i]].typed;
+  }
+  return kept;
 }
 
 }  // namespace
@@ -57,14 +79,31 @@ ValueIds BoxHead::append(GraphTail& tail, BoxTables tables, ValueId sizes,
     select.classes = 1;
     inputs.push_back(*tables.labels);
   }
-  return tail.nodes(select, inputs, kDetectionOutputs);
+  if (!tables.angles) return tail.nodes(select, inputs, kDetectionOutputs);
+
+  select.format = BoxFormat::kCxcywh;
+  select.nms_threshold.reset();
+  if (nms_threshold) select.capacity = std::max(most, kMostRotatedCandidates);
+  ValueIds candidates = tail.nodes(select, inputs, kDetectionOutputs);
+  ValueId rotated = tail.node(Concat{select.transposed ? 1 : 2}, {tables.boxes, *tables.angles});
+  if (select.transposed) rotated = tail.node(Transpose{{0, 2, 1}}, {rotated});
+  candidates.push_back(rotated);
+  // No IoU is above 1. The node then only shows finish_detections() where the rotated boxes are.
+  return tail.nodes(RotatedNms{nms_threshold.value_or(1), most}, candidates, kDetectionOutputs);
 }
 
 ValueIds finish_detections(GraphTail& tail, ValueIds detections,
-                           std::optional<float> across_classes) {
-  if (across_classes)
-    detections = tail.nodes(NmsAcrossClasses{*across_classes}, detections, kDetectionOutputs);
+                           std::optional<float> across_classes, const BuildDetails& details) {
+  if (across_classes) detections = suppress_across_classes(tail, detections, *across_classes);
+  DetailValues values = details ? details(detections) : DetailValues();
+  // A cell's numbers are wanted side by side, which is how the backends have them already.
+  if (values.prototypes)
+    values.prototypes = tail.node(Transpose{{0, 2, 3, 1}}, {*values.prototypes});
   detections.resize(kDetectionSources);  // Those stay on the device.
+  for (const auto& value :
+       {values.keypoints, values.rotated_boxes, values.masks, values.prototypes}) {
+    if (value) detections.push_back(*value);
+  }
   return detections;
 }
 

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "engine/models/parts/box_grid.h"
+#include "engine/models/parts/details.h"
 
 namespace boxcar {
 
@@ -12,6 +13,8 @@ struct BoxTables {
   ValueId scores = 0;  ///< One column if there are labels, and otherwise one for each class.
   std::optional<ValueId> objectness;
   std::optional<ValueId> labels;  ///< A negative one marks padding.
+  /// In radians. The boxes are then rotated, in kCxcywh, and suppressed as Ultralytics does.
+  std::optional<ValueId> angles;
 };
 
 /// The end of a detector that scores a list of boxes: decoding, the threshold and NMS.
@@ -36,8 +39,9 @@ struct BoxHead {
   int most = 0;
 };
 
-/// A graph's outputs from its "detections", after any last NMS across classes at that IoU.
+/// A graph's outputs from its "detections", after any last NMS across classes at that IoU. The
+/// `details` of what is left follow the counts, in DetailValues' order, so the masks come last.
 ValueIds finish_detections(GraphTail& tail, ValueIds detections,
-                           std::optional<float> across_classes);
+                           std::optional<float> across_classes, const BuildDetails& details = {});
 
 }  // namespace boxcar

@@ -39,6 +39,8 @@ class GraphTail {
     return node(Slice{}, {table, list({first}), list({first + count}), list({axis}), list({})});
   }
 
+  Graph& graph() { return graph_; }
+
  private:
   Graph& graph_;
   std::string name_;

@@ -34,6 +34,8 @@ std::vector<std::string> named_labels(const std::string& name, BackgroundLabel b
 
 SettingKeys common_keys() {
   return {"labels",
+          "keypoint_names",
+          "skeleton",
           "transforms",
           "exif_orientation",
           "image_bits",
@@ -85,6 +87,15 @@ void read_input(SettingsReader& settings, InputSpec& input) {
   if (settings.has("image_bits")) settings.integer("image_bits", 16, 8, 16);
   input.bgr =
       settings.has("channel_order") && settings.choice("channel_order", {"rgb", "bgr"}) == 1;
+
+  // A fourth channel is prepared as a grey image of its own, so the steps must treat all alike.
+  const auto is_one_number = [](const std::array<float, 3>& values) {
+    return std::ranges::count(values, values[0]) == 3;
+  };
+  require(!input.four_channels || (is_one_number(input.mean) && is_one_number(input.deviation) &&
+                                   input.transforms.is_null()),
+          "a model of four channels takes one number each for image_mean and image_std, and no "
+          "transforms; put any other step into an ONNX export of it");
 }
 
 std::vector<std::string> read_labels(SettingsReader& settings, BackgroundLabel background,
@@ -107,6 +118,47 @@ std::vector<std::string> read_labels(SettingsReader& settings, BackgroundLabel b
             ", in model.yaml or labels.txt");
   });
   return labels;
+}
+
+void read_keypoint_names(SettingsReader& settings, DetailSpec& details) {
+  if (details.keypoints == 0) {
+    for (const char* key : {"keypoint_names", "skeleton"})
+      require(!settings.is_given(key), key, ": this model gives no keypoints; remove it");
+    return;
+  }
+  if (settings.has("keypoint_names")) {
+    settings.read("keypoint_names", {}, [&](const Datum& value) {
+      DetailSpec coco;
+      name_coco_keypoints(coco);
+      std::vector<std::string> names = coco.keypoint_names;
+      if (value.is_list()) {
+        names.resize(value.as_list().size());
+        std::ranges::transform(value.as_list(), names.begin(), &Datum::as_string);
+      } else {
+        require(value.as_string() == "coco", "expected a list of names, or coco; got ",
+                quote(value.as_string()));
+      }
+      require(std::ssize(names) == details.keypoints, "the model has ", details.keypoints,
+              " keypoints, but there are ", names.size(), " names; give one for each");
+      if (names != details.keypoint_names) details.skeleton.clear();  // It joined other points.
+      if (names == coco.keypoint_names) details.skeleton = coco.skeleton;
+      details.keypoint_names = std::move(names);
+    });
+  }
+  if (settings.has("skeleton")) {
+    settings.read("skeleton", {}, [&](const Datum& limbs) {
+      details.skeleton.clear();
+      details.skeleton.reserve(limbs.as_list().size());
+      for (const Datum& limb : limbs.as_list()) {
+        require(limb.is_list() && limb.as_list().size() == 2,
+                "expected pairs of keypoints, counted from 0, such as [[0, 1], [1, 2]]");
+        const auto end = [&](size_t i) {
+          return static_cast<int>(limb.as_list()[i].as_int(0, details.keypoints - 1));
+        };
+        details.skeleton.push_back({end(0), end(1)});
+      }
+    });
+  }
 }
 
 std::optional<float> read_nms_across_classes(SettingsReader& settings) {

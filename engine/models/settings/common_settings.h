@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "engine/models/detail_spec.h"
 #include "engine/models/settings/settings_reader.h"
 
 // The settings that models of every family have.
@@ -29,6 +30,9 @@ enum class BackgroundLabel { kUnspoken, kFirst, kLeftOut };
 /// One for each of `classes` ids.
 std::vector<std::string> read_labels(SettingsReader& settings, BackgroundLabel background,
                                      int64_t classes);
+
+/// Replaces the names and the skeleton in `details` with any that the settings have.
+void read_keypoint_names(SettingsReader& settings, DetailSpec& details);
 
 /// The IoU of a last NMS, if one is asked for.
 std::optional<float> read_nms_across_classes(SettingsReader& settings);

@@ -10,12 +10,15 @@ from support.command import boxcar, detect
 from support.gpu import ON_GPU, detect_on_gpu, emulated
 from support.onnx_files import export, session
 from support.oracles import as_floats, upright
-from support.parity import assert_parity, records
+from support.parity import assert_parity, encoded, records
 from support.seeded import seed_weights
 from support.server import as_dicts, serve
 from torch import nn
 from torchvision.models import detection
 from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
+from torchvision.models.detection.keypoint_rcnn import KeypointRCNNHeads, KeypointRCNNPredictor
+from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
+from torchvision.ops import MultiScaleRoIAlign
 from torchvision.ops.feature_pyramid_network import LastLevelP6P7
 from torchvision.transforms.v2 import functional
 
@@ -110,6 +113,48 @@ def test_a_baked_size_gives_boxes_in_the_originals_pixels(seeded_rcnn, cells, tm
         boxes *= [image.width / 640, image.height / 480] * 2
         expected.append(records({"boxes": boxes, "scores": scores, "labels": labels}))
     assert_parity(detect(path, cells), expected, 0.05)
+
+
+def with_details(model, masks, keypoints):
+    """Gives a Faster R-CNN narrow heads for those, and weights that spread their results out."""
+    torch.manual_seed(0)
+    heads, pool = model.roi_heads, MultiScaleRoIAlign(["0", "1"], 14, 2)
+    if masks:
+        heads.mask_roi_pool, heads.mask_head = pool, MaskRCNNHeads(256, [16], 1)
+        heads.mask_predictor = MaskRCNNPredictor(16, 16, 4)
+    if keypoints:
+        heads.keypoint_roi_pool, heads.keypoint_head = pool, KeypointRCNNHeads(256, [16])
+        heads.keypoint_predictor = KeypointRCNNPredictor(16, keypoints)
+    return model
+
+
+@pytest.mark.parametrize(
+    ("masks", "keypoints"),
+    [
+        (True, 5),
+        pytest.param(True, 0, marks=pytest.mark.long),
+        pytest.param(False, 17, marks=pytest.mark.long),
+    ],
+)
+def test_masks_and_keypoints(masks, keypoints, seeded_rcnn, cells, tmp_path):
+    model = with_details(seeded_rcnn(**QUICK, box_detections_per_img=10), masks, keypoints)
+    path = export(model, {"image": [as_floats(cells[0])]}, tmp_path / "a.onnx", FREE)
+    upright(cells[0]).point(lambda _: 0).save(tmp_path / "blank.png")
+    runtime, expected = session(path), []
+    for photo in cells:
+        boxes, labels, scores, *details = runtime.run(None, {"image": as_floats(photo).numpy()})
+        expected.append(records({"boxes": boxes, "scores": scores, "labels": labels}))
+        for i, one in enumerate(expected[-1]):
+            if masks:
+                one["mask"] = encoded(details[0][i, 0] > 0.5)
+            if keypoints:
+                one["keypoints"] = details[-2][i]
+    *found, in_blank = detect(path, [*cells, tmp_path / "blank.png"], "--strict")
+    assert_parity(found, expected, 0.05)
+    assert in_blank == []
+    if keypoints:
+        ours = [point[2] for point in found[-1][0]["keypoints"]]
+        assert ours == pytest.approx(details[-1][0], abs=0.01)
 
 
 def with_pyramid(kind):

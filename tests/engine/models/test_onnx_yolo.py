@@ -42,8 +42,6 @@ def test_the_default_export_needs_no_settings(yolo11, mixed_photos):
         ("yolo26n", {"nms": False, "imgsz": 480}, "yolo_end2end"),
         pytest.param("yolov10n", {"nms": False, "dynamic": True}, "yolo_end2end", marks=LONG),
         pytest.param("yolo11n", {"dynamic": True, "simplify": False}, "yolo", marks=LONG),
-        pytest.param("yolo11n-seg", {"imgsz": 480}, "yolo", marks=LONG),
-        pytest.param("yolo11n-pose", {"imgsz": 480}, "yolo", marks=LONG),
         pytest.param("yolo26n", {}, "yolo", marks=LONG),
     ],
 )
@@ -54,6 +52,22 @@ def test_parity(name, options, form, mixed_photos, long_run, tmp_path):
     assert json.loads(boxcar("inspect", path, "--json").stdout)["architecture"] == f"onnx:{form}"
     if long_run or name == "yolo26n":
         assert_parity(detect_on_gpu(path, mixed_photos), expected, 0.25)
+
+
+@LONG
+@pytest.mark.parametrize("dynamic", [False, True], ids=["static", "dynamic"])
+@pytest.mark.parametrize(
+    ("name", "nms"), [("yolo11n", None), ("yolo26n", False), ("yolov8n", True)]
+)
+@pytest.mark.parametrize(
+    ("task", "key"), [("seg", "mask"), ("pose", "keypoints"), ("obb", "rotated_box")]
+)
+def test_parity_of_details(task, key, name, nms, dynamic, mixed_photos, tmp_path):
+    options = {"nms": nms, "dynamic": dynamic, "imgsz": 416}
+    path = export_yolo(f"{name}-{task}", mixed_photos, tmp_path / "best.onnx", **options)
+    expected = ultralytics_detections(path, mixed_photos, imgsz=416)
+    assert all(key in one for image in expected for one in image)
+    assert_parity(detect(path, mixed_photos, "--strict"), expected, 0.25)
 
 
 @LONG

@@ -45,6 +45,25 @@ TEST(MemoryPlan, SlotsInUseAtOnceNeverOverlap) {
   }
 }
 
+TEST(Runtime, APlanLeavesOutWhatOnlyLaterOutputsNeed) {
+  SeededGraph graph;
+  const ValueId first = graph.conv(graph.x, 16);
+  const ValueId second = graph.conv(graph.conv(first, 32), 32);
+  const CompiledModel model(std::move(graph).finish({first, second}), make_cpu_backend(), 1);
+  const Tensor input = Random().uniform(model.graph().values[model.graph().inputs[0]].type.shape);
+  const auto whole = model.plan({input.shape()}, 1);
+  const auto part = model.plan({input.shape()}, 1, 1);
+  EXPECT_EQ(part->steps.size() + 2, whole->steps.size());
+  EXPECT_EQ(model.plan({input.shape()}, 1, 2), whole);
+
+  Arena arena;
+  const WriteInput write = [&](const TensorView& view) { copy_elements(input, view); };
+  const std::vector<Tensor> alone = execute(model, *part, {write}, arena);
+  ASSERT_EQ(alone.size(), 1U);
+  const Tensor beside = execute(model, *whole, {write}, arena)[0];
+  EXPECT_EQ(std::memcmp(alone[0].data, beside.data, beside.type.bytes()), 0);
+}
+
 TEST(Runtime, ADeeperChainNeedsNoMoreArena) {
   const auto bytes = [](int blocks) {
     return CompiledModel(residual_blocks(blocks), make_reference_backend(), 1)

@@ -76,7 +76,30 @@ bool overlaps_any(const Box& box, std::span<const BoxBlock> others, float thresh
   return false;
 }
 
-BoxLoops loops() { return {find_above, decode, overlaps_any}; }
+int64_t find_near(const Gaussian& box, std::span<const GaussianBlock> others, int64_t first,
+                  float limit) {
+  const int64_t end = std::ssize(others) * kWidestLanes;
+  for (int64_t at = first - first % kLanes; at < end; at += kLanes) {
+    const GaussianBlock& block = others[at / kWidestLanes];
+    const int64_t i = at % kWidestLanes;
+    const V x = load(&block.x[i]) - all(box.x);
+    const V y = load(&block.y[i]) - all(box.y);
+    const V xx = load(&block.xx[i]) + all(box.xx);
+    const V yy = load(&block.yy[i]) + all(box.yy);
+    const V xy = load(&block.xy[i]) + all(box.xy);
+    const V apart = (xx * (y * y) + yy * (x * x) - all(2) * xy * x * y) /
+                    (all(4) * (xx * yy - xy * xy + all(Gaussian::kEpsilon)));
+    if (hn::AllFalse(Floats(), hn::Lt(apart, all(limit)))) continue;
+    float lanes[kLanes];
+    store(apart, lanes);
+    for (int64_t lane = std::max<int64_t>(first - at, 0); lane < kLanes; ++lane) {
+      if (lanes[lane] < limit) return at + lane;
+    }
+  }
+  return end;
+}
+
+BoxLoops loops() { return {find_above, decode, overlaps_any, find_near}; }
 
 }  // namespace
 }  // namespace boxcar::simd::HWY_NAMESPACE

@@ -7,6 +7,7 @@
 #include "engine/backends/cpu/simd/instruction_set.h"
 #include "engine/graph/ops/boxes.h"
 #include "engine/graph/ops/elementwise.h"
+#include "engine/graph/ops/rotated_nms.h"
 #include "engine/graph/ops/spatial.h"
 
 // The inner loops, written once in Highway and compiled for each instruction set. They know
@@ -161,6 +162,9 @@ struct RowLoops {
   /// (input - mean) * scale + bias, with one of each for each of `count` columns.
   void (*normalize_columns)(const float* input, int64_t rows, int64_t count, const float* means,
                             const float* scales, const float* biases, float* output);
+  /// For each row of `count`, the bias plus its product with the weights.
+  void (*weigh_rows)(const float* input, int64_t rows, int64_t count, const float* weights,
+                     float bias, float* output);
 };
 
 /// Boxes with each coordinate side by side. A place without a box is zero, and overlaps nothing.
@@ -176,6 +180,19 @@ struct BoxBlock {
   }
 };
 
+/// Likewise for rotated boxes.
+struct GaussianBlock {
+  BoxBlock::Column x{}, y{}, xx{}, yy{}, xy{};
+
+  void set(int64_t place, const Gaussian& box) {
+    x[place] = box.x;
+    y[place] = box.y;
+    xx[place] = box.xx;
+    yy[place] = box.yy;
+    xy[place] = box.xy;
+  }
+};
+
 struct BoxLoops {
   /// The index of the first value above `floor`, or `count`.
   int64_t (*find_above)(const float* values, int64_t count, float floor);
@@ -183,6 +200,10 @@ struct BoxLoops {
   void (*decode)(const BoxCoder&, const Box* anchors, const float* deltas, int64_t count,
                  float height, float width, Box* output);
   bool (*overlaps_any)(const Box& box, std::span<const BoxBlock> others, float threshold);
+  /// The first place from `first` on where probabilistic_iou()'s term for how far apart the two are
+  /// is below `limit`, or the blocks' end.
+  int64_t (*find_near)(const Gaussian& box, std::span<const GaussianBlock> others, int64_t first,
+                       float limit);
 };
 
 GemmLoops gemm_loops(InstructionSet set);

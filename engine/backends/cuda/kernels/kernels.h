@@ -24,11 +24,13 @@ void enqueue(const Attention& op, const Operands& io, Stream& stream);
 void enqueue(const BatchNorm& op, const Operands& io, Stream& stream);
 void enqueue(const Binary& op, const Operands& io, Stream& stream);
 void enqueue(const Cast& op, const Operands& io, Stream& stream);
+void enqueue(const ClassMasks& op, const Operands& io, Stream& stream);
 void enqueue(const Compare& op, const Operands& io, Stream& stream);
 void enqueue(const Gather& op, const Operands& io, Stream& stream);
 void enqueue(const GatherElements& op, const Operands& io, Stream& stream);
 void enqueue(const GatherNd& op, const Operands& io, Stream& stream);
 void enqueue(const GridSample& op, const Operands& io, Stream& stream);
+void enqueue(const HeatmapKeypoints& op, const Operands& io, Stream& stream);
 void enqueue(const ImageTokens& op, const Operands& io, Stream& stream);
 void enqueue(const Mul& op, const Operands& io, Stream& stream);
 void enqueue(const Range& op, const Operands& io, Stream& stream);
@@ -56,9 +58,11 @@ void enqueue(const RoiAlign& op, const Operands& io, Stream& stream);
 // All is plain and whole, and a TopK's values are f32.
 void enqueue(const CumSum& op, const Operands& io, Stream& stream);
 void enqueue(const DecodeBoxes& op, const Operands& io, Stream& stream);
+void enqueue(const DetectedRegions& op, const Operands& io, Stream& stream);
 void enqueue(const LayerNorm& op, const Operands& io, Stream& stream);
 void enqueue(const NmsAcrossClasses& op, const Operands& io, Stream& stream);
 void enqueue(const NonMaxSuppression& op, const Operands& io, Stream& stream);
+void enqueue(const RotatedNms& op, const Operands& io, Stream& stream);
 void enqueue(const SelectBoxes& op, const Operands& io, Stream& stream);
 void enqueue(const TopK& op, const Operands& io, Stream& stream);
 /// No image has more than `most_regions`.
@@ -72,9 +76,11 @@ void enqueue(const Proposals& op, const Box* anchors, const Operands& io, Stream
 size_t scratch_bytes(const BatchedNms& op, int64_t most_regions, const Signature& signature);
 size_t scratch_bytes(const BestAnchors& op, const Signature& signature);
 size_t scratch_bytes(const GroupNorm& op, const Signature& signature);
+size_t scratch_bytes(const HeatmapKeypoints& op, const Signature& signature);
 size_t scratch_bytes(const NmsAcrossClasses& op, const Signature& signature);
 size_t scratch_bytes(const NonMaxSuppression& op, const Signature& signature);
 size_t scratch_bytes(const Proposals& op, const Signature& signature);
+size_t scratch_bytes(const RotatedNms& op, const Signature& signature);
 size_t scratch_bytes(const ScatterElements& op, const Signature& signature);
 size_t scratch_bytes(const ScatterNd& op, const Signature& signature);
 size_t scratch_bytes(const SelectBoxes& op, const Signature& signature);
@@ -110,6 +116,11 @@ void enqueue(const LayerEnd& end, const TensorView& sums, Stream& stream);
 /// The weight is [1, C, h, w].
 void enqueue_depthwise(const Window& window, const TensorView& input, const TensorView& weight,
                        const LayerEnd& end, Stream& stream);
+
+/// The end of a ConvTranspose. `products` is a map like its input, with a channel for each group,
+/// tap and channel of the result, in that order.
+void enqueue_sum_of_taps(const ConvTranspose& op, const TensorView& products, const Operands& io,
+                         Stream& stream);
 
 /// A block's share of a dense layer's result.
 struct DenseTile {

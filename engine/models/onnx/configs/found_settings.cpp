@@ -25,6 +25,18 @@ Datum labels_from(const Datum& names) {
   return Datum::strings(labels);
 }
 
+/// Ultralytics has a list for each class. Null unless they are all the same, and fit the `shape`.
+Datum ultralytics_keypoint_names(const Datum& by_class, const Datum& shape) {
+  if (!by_class.is_map() || by_class.keys().empty() || !shape.is_list() || shape.as_list().empty())
+    return {};
+  const Datum& names = *by_class.find(by_class.keys()[0]);
+  const auto has_the_same = [&](const std::string& key) {
+    return by_class.find(key)->to_string() == names.to_string();
+  };
+  const bool fit = names.is_list() && cat(names.as_list().size()) == shape.as_list()[0].to_string();
+  return fit && std::ranges::all_of(by_class.keys(), has_the_same) ? names : Datum();
+}
+
 /// One of transformers' detectors, and what its image processor does.
 struct DetectorType {
   std::string_view model_type;
@@ -106,12 +118,14 @@ void read_onnx_metadata(Checkpoint& checkpoint) {
   const auto set = [&](const char* key, Datum found) {
     checkpoint.settings.set(key, std::move(found), Source::kFound);
   };
-  if (text("task") == "obb") {
-    fail(Code::kUnsupported, "this model gives rotated boxes, and Boxcar serves upright ones only");
-  }
-  if (text("task") == "segment" || text("task") == "pose") {
-    checkpoint.warnings.push_back("this is a " + text("task") +
-                                  " model; only its boxes are served");
+  if (text("task") == "pose" && text("kpt_shape").empty()) {
+    checkpoint.warnings.emplace_back(
+        "the metadata does not say how many keypoints there are; for those, set `output_details: "
+        "keypoints` and keypoint_shape");
+  } else if (text("task") == "pose") {
+    set("keypoint_shape", value("kpt_shape"));
+    const Datum names = ultralytics_keypoint_names(value("kpt_names"), value("kpt_shape"));
+    if (!names.is_null()) set("keypoint_names", names);
   }
 
   set("labels",

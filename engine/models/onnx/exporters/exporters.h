@@ -56,4 +56,13 @@ Line columns(const std::vector<std::pair<std::string, std::vector<std::string>>>
 /// How many mask coefficients each box of a YOLO has, by its output of prototypes.
 int64_t count_prototypes(const Export& file);
 
+/// Values of a graph of torchvision's, each with a row for each of its boxes.
+struct TorchvisionDetails {
+  /// [boxes, 1, M, M], from before the graph pastes each into a map of the whole image.
+  std::optional<size_t> mask_squares;
+  std::optional<size_t> keypoints;        ///< [boxes, K, 3]
+  std::optional<size_t> keypoint_scores;  ///< [boxes, K]
+};
+TorchvisionDetails find_torchvision_details(const Export& file);
+
 }  // namespace boxcar

@@ -37,6 +37,15 @@ Finding rt_detr(const Export& file) {
            {"box_score_thresh", 0.25}}};
 }
 
+/// What the task adds to the boxes. Some exports have lost their prototypes or their `kpt_shape`.
+std::vector<Line> details_of(const Export& file, const std::string& task) {
+  if (task == "obb") return {Line("output_details", "rotated_boxes")};
+  if (task == "segment" && count_prototypes(file) > 0) return {Line("output_details", "masks")};
+  if (task == "pose" && !file.metadata("kpt_shape").empty())
+    return {Line("output_details", "keypoints")};
+  return {};
+}
+
 }  // namespace
 
 std::optional<Finding> recognise_ultralytics(const Export& file) {
@@ -44,14 +53,14 @@ std::optional<Finding> recognise_ultralytics(const Export& file) {
   const std::optional<int64_t> classes = file.named_classes();
   const Export::Output& output = file.outputs()[0];
   const Shape& shape = output.shape;
-  const Finding plain{"ultralytics", "yolo"};
+  const Finding plain{"ultralytics", "yolo", details_of(file, task)};
   if (task.empty() || !classes) {
     return file.outputs().size() == 1 && has_plain_head(file) ? std::optional(plain) : std::nullopt;
   }
   if (task == "classify") {
     return Finding{"ultralytics", "classifier", {}, {{"image_mean", 0}, {"image_std", 1}}};
   }
-  if (task != "detect" && task != "segment" && task != "pose") return std::nullopt;
+  if (task != "detect" && task != "segment" && task != "pose" && task != "obb") return std::nullopt;
 
   // Before the metadata named the head, the decoder's weights tell.
   const std::string head = file.metadata("head");
@@ -61,14 +70,14 @@ std::optional<Finding> recognise_ultralytics(const Export& file) {
   }
   if (file.metadata("end2end") == "True" ||
       file.metadata("args").find("'nms': True") != std::string::npos) {
-    return Finding{"ultralytics", "yolo_end2end"};
+    return Finding{"ultralytics", "yolo_end2end", plain.found};
   }
   // Other tools add an ending of their own, and leave the metadata as it was.
   if (shape.size() != 3 || file.has("NonMaxSuppression")) return std::nullopt;
   if (file.has("TopK") && shape[2] == 6) return Finding{"ultralytics", "yolo_end2end"};
   const int64_t further = shape[1] - 4 - *classes;
   const bool fits = task == "pose" ? further > 0 && file.op(output.value) == "Concat"
-                                   : further == count_prototypes(file);
+                                   : further == (task == "obb" ? 1 : count_prototypes(file));
   return fits ? std::optional(plain) : std::nullopt;
 }
 

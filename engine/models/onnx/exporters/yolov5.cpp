@@ -46,11 +46,12 @@ Finding classifier() {
 std::optional<Finding> recognise_yolov5(const Export& file) {
   const Shape& shape = file.outputs()[0].shape;
   const std::optional<int64_t> classes = file.named_classes();
-  const Finding detector{"yolov5", "yolov5"};
+  Finding detector{"yolov5", "yolov5"};
   if (!classes) return decodes_anchors(file) ? std::optional(detector) : std::nullopt;
   if (!file.metadata("task").empty() || file.has("NonMaxSuppression")) return std::nullopt;
   if (shape == Shape{file.images().batch, *classes}) return classifier();
   const bool fits = shape.size() == 3 && shape[2] == 5 + *classes + count_prototypes(file);
+  if (count_prototypes(file) > 0) detector.found.emplace_back("output_details", "masks");
   return fits ? std::optional(detector) : std::nullopt;
 }
 

@@ -1,0 +1,1 @@
+boxcar_library(boxcar_masks USES boxcar_input boxcar_threading)

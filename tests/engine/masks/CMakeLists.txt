@@ -1,0 +1,1 @@
+boxcar_test(masks_test LABELS engine LINK boxcar_masks)
