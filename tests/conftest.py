@@ -65,6 +65,25 @@ def seeded_rcnn(seeded_checkpoint):
     return load
 
 
+@pytest.fixture(scope="session")
+def detail_models(tmp_path_factory):
+    """The paths of seeded YOLO checkpoints, by what they give: "seg", "pose" and "obb"."""
+    from support import yolo
+
+    folder = tmp_path_factory.mktemp("details")
+    tasks = ("seg", "pose", "obb")
+    return {task: yolo.seeded_checkpoint(f"yolo11n-{task}.yaml", folder) for task in tasks}
+
+
+@pytest.fixture(scope="module")
+def detail_server(detail_models):
+    """Serves those, under those names."""
+    from support.server import serve
+
+    with serve(*(f"{name}={path}" for name, path in detail_models.items())) as running:
+        yield running
+
+
 # The fixtures below need the shared folder. They are for tests of trained weights or true labels.
 
 

@@ -123,7 +123,9 @@ std::vector<CocoDetection> to_coco(const Detections& found, const CategoryMatch&
   std::vector<CocoDetection> detections;
   for (size_t i = 0; i < found.size(); ++i) {
     if (const auto category = match.by_label.at(found.label_ids[i])) {
-      detections.push_back({*category, to_coco_box(found.boxes[i]), found.scores[i]});
+      detections.push_back({*category, to_coco_box(found.boxes[i]), found.scores[i],
+                            found.masks.empty() ? Mask() : found.masks[i],
+                            found.keypoints.empty() ? Keypoints() : found.keypoints[i]});
     }
   }
   return detections;

@@ -5,8 +5,10 @@
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <numeric>
 
-#include "engine/base/error.h"
+#include "engine/base/error_of.h"
+#include "engine/masks/rle.h"
 
 namespace boxcar {
 namespace {
@@ -98,6 +100,61 @@ CocoDataset::Object read_object(const Json& record, const Index& categories) {
   return object;
 }
 
+template <class Number>
+std::vector<Number> numbers_of(const Json& list, const char* name, double least, double most) {
+  const auto fits = [&](const Json& x) {
+    return x.is_number() && x.get<double>() >= least && x.get<double>() <= most;
+  };
+  require(list.is_array() && std::all_of(list.begin(), list.end(), fits), name,
+          " must be a list of numbers from ", least, " to ", most);
+  return list.get<std::vector<Number>>();
+}
+
+void read_mask(const Json& record, Size size, CocoDataset::Object& object) {
+  const auto mask = record.find("segmentation");
+  require(mask != record.end() && !mask->empty(), "it has no 'segmentation'");
+  if (mask->is_array()) {
+    object.polygons.reserve(mask->size());
+    for (const Json& polygon : *mask) {
+      object.polygons.push_back(
+          numbers_of<double>(polygon, "each polygon", -kMaxImageSide, kMaxImageSide));
+    }
+    return;
+  }
+  require(mask->contains("counts") && mask->contains("size"),
+          "'segmentation' must be a list of polygons, or have 'size' and 'counts'");
+  require(mask->at("size") == Json::array({size.height, size.width}),
+          "its mask's 'size' is not its image's height and width");
+  const Json& counts = mask->at("counts");
+  object.run_lengths = counts.is_string() ? run_lengths({size, counts.get<std::string>()})
+                                          : numbers_of<uint32_t>(counts, "'counts'", 0, UINT32_MAX);
+  require(std::accumulate(object.run_lengths.begin(), object.run_lengths.end(), int64_t{0}) ==
+              int64_t{size.height} * size.width,
+          "its mask's 'counts' do not add up to its size");
+}
+
+/// `count` is how many keypoints the objects before it have, or 0 if none has any.
+void read_keypoints(const Json& record, size_t& count, CocoDataset::Object& object) {
+  const auto list = record.find("keypoints");
+  if (list == record.end() || list->empty()) return;
+  object.keypoints = numbers_of<double>(*list, "'keypoints'", -kMaxImageSide, kMaxImageSide);
+  const size_t numbers = object.keypoints.size();
+  if (count == 0) count = numbers / 3;
+  require(numbers == 3 * count, "'keypoints' has ", numbers,
+          " numbers, and needs three for each of ", count);
+  for (size_t i = 2; i < numbers; i += 3) object.has_labelled_keypoints |= object.keypoints[i] > 0;
+  if (const auto given = record.find("num_keypoints"); given != record.end()) {
+    object.has_labelled_keypoints = *given != 0;
+  }
+}
+
+/// Runs `read` for the annotation at `index` unless there is a fault, and makes its failure one.
+template <class Read>
+void note_fault(std::string& fault, size_t index, const Read& read) {
+  if (!fault.empty()) return;
+  if (const auto error = error_of(read)) fault = cat("annotations[", index, "]: ", error->what());
+}
+
 Json parse_json(std::string_view text) {
   try {
     return Json::parse(text);
@@ -132,9 +189,14 @@ CocoDataset parse_coco_dataset(std::string_view text) {
   });
   const Index photos = sort_by_id(dataset.photos, "images");
   const Index categories = sort_by_id(dataset.categories, "categories");
+  size_t index = 0;
   for_each_record(root, "annotations", [&](const Json& record) {
-    dataset.photos[index_of(photos, record, "image_id")].objects.push_back(
-        read_object(record, categories));
+    CocoDataset::Photo& photo = dataset.photos[index_of(photos, record, "image_id")];
+    CocoDataset::Object& object = photo.objects.emplace_back(read_object(record, categories));
+    note_fault(dataset.mask_fault, index, [&] { read_mask(record, photo.size, object); });
+    note_fault(dataset.keypoint_fault, index,
+               [&] { read_keypoints(record, dataset.keypoints, object); });
+    ++index;
   });
   return dataset;
 }

@@ -32,6 +32,11 @@ struct CocoDataset {
     CocoBox box{};
     double area = 0;  ///< Its outline's, where the file gives one; otherwise its box's.
     bool crowd = false;
+    // Its mask is one of these two.
+    std::vector<std::vector<double>> polygons;
+    std::vector<uint32_t> run_lengths;
+    std::vector<double> keypoints;  ///< x, y and visibility of each. May be empty.
+    bool has_labelled_keypoints = false;
   };
   struct Photo {
     CocoId id;
@@ -42,6 +47,10 @@ struct CocoDataset {
 
   std::vector<Category> categories;  ///< In order of id.
   std::vector<Photo> photos;         ///< In order of id.
+  size_t keypoints = 0;              ///< How many an object has, if it has any.
+  // Why masks, or keypoints, cannot be scored. Boxes still can.
+  std::string mask_fault;
+  std::string keypoint_fault;
 };
 
 /// An error names the record and the field.

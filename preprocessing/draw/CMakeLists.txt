@@ -5,6 +5,6 @@ find_library(OPENCV_IMGPROC opencv_imgproc REQUIRED)
 pkg_check_modules(ENCODERS REQUIRED IMPORTED_TARGET libjpeg libpng)
 
 boxcar_library(boxcar_draw
-  USES boxcar_decode
+  USES boxcar_decode boxcar_models
   PRIVATE PkgConfig::ENCODERS ${OPENCV_IMGPROC} ${OPENCV_CORE})
 target_include_directories(boxcar_draw SYSTEM PRIVATE ${OPENCV_INCLUDE_DIR})

@@ -1,17 +1,14 @@
 #pragma once
 
-#include <cstdint>
-#include <span>
-#include <string>
-
-#include "engine/input/way_back.h"
+#include "engine/models/detail_spec.h"
+#include "engine/models/detections.h"
 #include "preprocessing/device/image.h"
 
 namespace boxcar {
 
-/// Draws on the image's own pixels. The columns are equally long and best first, and the best end
-/// up on top. A box may reach outside the image, and its label id chooses its colour.
-void draw_boxes(Image& image, std::span<const Corners> boxes, std::span<const float> scores,
-                std::span<const int32_t> label_ids, std::span<const std::string> labels);
+/// Draws on the image's own pixels: translucent masks, boxes, keypoints with their skeleton, and
+/// captions. The best end up on top. A box may reach outside the image, and its label id chooses
+/// its colour. A rotated box is drawn in place of its upright one.
+void draw_detections(Image& image, const Detections& found, const DetailSpec& details);
 
 }  // namespace boxcar

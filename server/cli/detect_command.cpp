@@ -98,8 +98,7 @@ class CocoPrinter {
       const auto label = static_cast<size_t>(found.label_ids[i]);
       const size_t category = label < categories_.size() ? categories_[label] : label;
       text += std::exchange(begun_, true) ? ",\n" : "[\n";
-      text += coco_result_json(ids_[index], files_[index],
-                               {category, to_coco_box(found.boxes[i]), found.scores[i]});
+      text += coco_result_json(ids_[index], files_[index], category, reply, i);
     }
     print(text);
   }
@@ -156,8 +155,8 @@ FlagGroup main_flags(DetectOptions& options) {
   for (const RequestOption& option : request_options()) {
     if (option.flag_help != nullptr) flags.push_back(option_flag(option, options.request));
   }
-  flags.push_back(text_flag("--draw", "DIR", options.draw,
-                            "Write pictures with labelled boxes to this folder"));
+  flags.push_back(
+      text_flag("--draw", "DIR", options.draw, "Write pictures of what was found to this folder"));
   flags.push_back(text_flag("--format", "jsonl|coco", options.format,
                             "A line for each image, or COCO's results format"));
   return {"Options", std::move(flags)};

@@ -13,7 +13,8 @@ namespace {
 constexpr const char* kDetails = R"(
 Scores boxes as pycocotools does, by default at the low threshold that the model's framework
 evaluates at. Categories are matched to the model's labels by name, or by id if it has no names.
-Photos that the annotations list and the folder lacks are left out.
+Photos that the annotations list and the folder lacks are left out. Masks and keypoints are scored
+too, if both the model and the annotations have them.
 
 Examples:
   boxcar eval checkpoint.pth val/ --annotations val.json
@@ -23,18 +24,40 @@ struct Options : EvaluateOptions {
   bool json = false;
 };
 
-std::string to_text(const Evaluation& evaluation) {
-  const auto& [model, threshold, dataset, metrics] = evaluation;
-  const auto shown = [](double value) { return std::isnan(value) ? "-" : fixed(value, 3); };
+std::string shown(double value) { return std::isnan(value) ? "-" : fixed(value, 3); }
+
+std::string figures_of(const CocoMetrics& metrics) {
   Table figures("lr");
   for (const auto& figure : metrics.figures) figures.add({figure.description, shown(figure.value)});
-  Table categories("lr");
-  categories.add({"category", "mAP"});
+  return figures.to_string();
+}
+
+std::string to_text(const Evaluation& evaluation) {
+  const auto& [model, threshold, dataset, boxes, masks, keypoints] = evaluation;
+  std::vector<std::string> head = {"category", "mAP"};
+  if (masks) head.emplace_back("masks");
+  if (keypoints) head.emplace_back("keypoints");
+  Table categories("l" + std::string(head.size() - 1, 'r'));
+  categories.add(head);
   for (size_t i = 0; i < dataset.categories.size(); ++i) {
-    categories.add({printable(dataset.categories[i].name), shown(metrics.by_category[i])});
+    std::vector row = {printable(dataset.categories[i].name), shown(boxes.by_category[i])};
+    if (masks) row.push_back(shown(masks->by_category[i]));
+    if (keypoints) row.push_back(shown(keypoints->by_category[i]));
+    categories.add(std::move(row));
   }
   return cat(categories.to_string(), "\n", model, ": images ", dataset.photos.size(),
-             ", threshold ", threshold, "\n", figures.to_string());
+             ", threshold ", threshold, "\n", figures_of(boxes),
+             masks ? "\nmasks\n" + figures_of(*masks) : "",
+             keypoints ? "\nkeypoints\n" + figures_of(*keypoints) : "");
+}
+
+Flag sigmas_flag(std::vector<double>& sigmas) {
+  return {"--keypoint-sigmas", "S,S,...", "How far each of K keypoints may be off",
+          "COCO's for 17, else 1/K", [&sigmas](const std::string& text) {
+            for (const std::string_view item : split_all(text, ',')) {
+              sigmas.push_back(parse_number(item, 1e-6, 10));
+            }
+          }};
 }
 
 }  // namespace
@@ -49,8 +72,9 @@ Command eval_command() {
                        required(text_flag("IMAGE_FOLDER", "", options->folder,
                                           "Where the annotations' file names lead from")),
                        required(text_flag("--annotations", "COCO.json", options->annotations,
-                                          "The true boxes, in COCO's format; required")),
+                                          "The true objects, in COCO's format; required")),
                        option_flag(*find_request_option("threshold"), options->request),
+                       sigmas_flag(options->keypoint_sigmas),
                        switch_flag("--json", options->json, "Print one JSON object")}},
                      model_flags(options->loading),
                      limit_flags(options->pipeline)},

@@ -7,6 +7,7 @@
 #include "server/cli/commands.h"
 #include "server/cli/shared_flags.h"
 #include "server/files/files.h"
+#include "server/pipeline/reply_json.h"
 
 namespace boxcar {
 namespace {
@@ -30,6 +31,16 @@ struct InspectOptions {
 
 std::string to_string(Size size) { return cat(size.width, "x", size.height); }
 
+std::string what_it_gives(const DetailSpec& details) {
+  std::vector<std::string> parts = {details.rotated_boxes ? "rotated boxes" : "boxes"};
+  if (details.masks != MaskKind::kNone) parts.emplace_back("masks");
+  if (details.keypoints > 0) {
+    const std::string names = printable(join_some(details.keypoint_names));
+    parts.push_back(cat(details.keypoints, " keypoints", names.empty() ? "" : ": ", names));
+  }
+  return join(parts);
+}
+
 std::string summary(const ImageModel& model, const ModelSource& source, const Recipe& recipe,
                     int threads) {
   const DetectorInfo& info = model.info();
@@ -43,6 +54,7 @@ std::string summary(const ImageModel& model, const ModelSource& source, const Re
   table.add({"architecture", info.architecture});
   table.add({"parameters", fixed(static_cast<double>(info.parameters) / 1e6, 1) + " million"});
   table.add({"labels", cat(labels.size(), ": ", join_some(labels))});
+  if (info.details.any()) table.add({"gives", what_it_gives(info.details)});
   table.add({"runs on", cat(model.device_names(), " (", model.device().hardware, ", ",
                             to_string(model.device().precision), "), threads ", threads)});
   table.add({"input",
@@ -95,10 +107,13 @@ std::string as_json(const Model& model) {
     values.push_back(Datum::map({"source", "value"}, {Datum::string(to_string(setting.source)),
                                                       key == "labels" ? labels : setting.value}));
   }
-  return datum_json(Datum::map({"name", "architecture", "parameters", "labels", "settings"},
-                               {Datum::string(model.name), Datum::string(info.architecture),
-                                Datum::number(static_cast<double>(info.parameters)), labels,
-                                Datum::map(std::move(keys), std::move(values))}));
+  std::string text =
+      datum_json(Datum::map({"name", "architecture", "parameters", "labels", "settings"},
+                            {Datum::string(model.name), Datum::string(info.architecture),
+                             Datum::number(static_cast<double>(info.parameters)), labels,
+                             Datum::map(std::move(keys), std::move(values))}));
+  // Settings need a double's digits, and details a float's, so the two are written apart.
+  return text.insert(text.size() - 1, R"(,"details":)" + details_json(info.details));
 }
 
 int inspect(const InspectOptions& options) {

@@ -2,7 +2,9 @@
 
 #include <nlohmann/json.hpp>
 
+#include "engine/masks/rle.h"
 #include "server/base/json.h"
+#include "server/pipeline/reply_json.h"
 
 namespace boxcar {
 namespace {
@@ -10,6 +12,24 @@ namespace {
 template <class Number>
 Json both_precisions(const QuantizeReport::Pair& pair) {
   return {{"f32", static_cast<Number>(pair.before)}, {"int8", static_cast<Number>(pair.after)}};
+}
+
+void add_metrics(const CocoMetrics& metrics, const CocoDataset& dataset, Json& json) {
+  for (const auto& figure : metrics.figures) json[figure.key] = figure.value;
+  Json& categories = json["categories"] = Json::array();
+  for (size_t i = 0; i < dataset.categories.size(); ++i) {
+    const CocoDataset::Category& category = dataset.categories[i];
+    categories.push_back({{"id", std::visit([](const auto& id) { return Json(id); }, category.id)},
+                          {"name", category.name},
+                          {"map", metrics.by_category[i]}});
+  }
+}
+
+/// pycocotools cannot read an empty list of polygons, so that becomes an empty mask.
+Json segmentation_of(const Polygons& polygons, Size size) {
+  if (!polygons.empty()) return polygons;
+  const std::array all = {static_cast<uint32_t>(int64_t{size.height} * size.width)};
+  return from_run_lengths(size, all);
 }
 
 }  // namespace
@@ -51,16 +71,11 @@ std::string to_json(const BenchReport& report) {
 }
 
 std::string to_json(const Evaluation& evaluation) {
-  const auto& [model, threshold, dataset, metrics] = evaluation;
+  const auto& [model, threshold, dataset, boxes, masks, keypoints] = evaluation;
   Json json = {{"model", model}, {"images", dataset.photos.size()}, {"threshold", threshold}};
-  for (const auto& figure : metrics.figures) json[figure.key] = figure.value;
-  Json& categories = json["categories"] = Json::array();
-  for (size_t i = 0; i < dataset.categories.size(); ++i) {
-    const CocoDataset::Category& category = dataset.categories[i];
-    categories.push_back({{"id", std::visit([](const auto& id) { return Json(id); }, category.id)},
-                          {"name", category.name},
-                          {"map", metrics.by_category[i]}});
-  }
+  add_metrics(boxes, dataset, json);
+  if (masks) add_metrics(*masks, dataset, json["masks"]);
+  if (keypoints) add_metrics(*keypoints, dataset, json["keypoints"]);
   return json_text(json) + '\n';
 }
 
@@ -93,13 +108,26 @@ std::string to_json(const QuantizeReport& report) {
   return json_text(json) + '\n';
 }
 
-std::string coco_result_json(int64_t image_id, const std::string& file,
-                             const CocoDetection& found) {
-  return json_text({{"image_id", image_id},
-                    {"file_name", file},
-                    {"category_id", found.category},
-                    {"bbox", found.box},
-                    {"score", found.score}});
+std::string coco_result_json(int64_t image_id, const std::string& file, size_t category_id,
+                             const Reply& reply, size_t row) {
+  const Detections& found = reply.detections;
+  Json json = {{"image_id", image_id},
+               {"file_name", file},
+               {"category_id", category_id},
+               {"bbox", to_coco_box(found.boxes[row])},
+               {"score", found.scores[row]}};
+  if (!found.rotated_boxes.empty()) json["rotated_box"] = found.rotated_boxes[row];
+  if (!found.keypoints.empty()) {
+    Json& numbers = json["keypoints"] = Json::array();
+    for (const auto& keypoint : found.keypoints[row]) {
+      for (const float number : keypoint) numbers.push_back(number);
+    }
+  }
+  if (!found.masks.empty()) json["segmentation"] = found.masks[row];
+  if (!found.polygons.empty()) {
+    json["segmentation"] = segmentation_of(found.polygons[row], reply.size);
+  }
+  return json_text(json);
 }
 
 }  // namespace boxcar

@@ -15,7 +15,8 @@ std::string to_json(const BenchReport& report);
 std::string to_json(const Evaluation& evaluation);
 std::string to_json(const QuantizeReport& report);
 
-/// One object of COCO's results format.
-std::string coco_result_json(int64_t image_id, const std::string& file, const CocoDetection& found);
+/// The reply's detection at `row`, as one object of COCO's results format.
+std::string coco_result_json(int64_t image_id, const std::string& file, size_t category_id,
+                             const Reply& reply, size_t row);
 
 }  // namespace boxcar

@@ -58,8 +58,7 @@ void Pictures::write(size_t index, std::string_view bytes, const Reply& reply) c
   if (read_image_header(bytes, options).size != reply.size) options.apply_exif_orientation = false;
   Image image = decode_image(bytes, options);
 
-  const Detections& found = reply.detections;
-  draw_boxes(image, found.boxes, found.scores, found.label_ids, found.labels);
+  draw_detections(image, reply.detections, reply.details);
 
   fs::path path = paths_[index];
   if (std::max(reply.size.width, reply.size.height) > kMaxJpegSide && path.extension() != ".png") {

@@ -10,7 +10,7 @@
 
 namespace boxcar {
 
-/// Writes each image with its boxes drawn on it. Thread-safe.
+/// Writes each image with its detections drawn on it. Thread-safe.
 class Pictures {
  public:
   /// Makes the folder, and gives each of `sources` a name in it that no other picture has, and no

@@ -108,10 +108,11 @@ std::shared_ptr<grpc::Channel> open_channel(const RemoteOptions& options) {
 }
 
 Reply to_reply(const v1::DetectResponse& response) {
-  return {.model = response.model(),
-          .id = response.id(),
-          .size = {static_cast<int>(response.height()), static_cast<int>(response.width())},
-          .detections = read_detections(response)};
+  Reply reply{.model = response.model(),
+              .id = response.id(),
+              .size = {static_cast<int>(response.height()), static_cast<int>(response.width())}};
+  read_detections(response, reply);
+  return reply;
 }
 
 class RemoteService final : public ImageService {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "engine/models/settings/coco_labels.h"
 #include "server/base/log.h"
 #include "server/base/progress.h"
 #include "server/evaluation/annotations.h"
@@ -59,6 +60,37 @@ float evaluation_threshold(const DetectorInfo& model) {
   return std::max(model.score_floor, std::min(model.score_threshold, model.evaluation_threshold));
 }
 
+std::optional<CocoScorer> mask_scorer(const DetailSpec& details, const CocoDataset& dataset) {
+  if (details.masks == MaskKind::kNone) return std::nullopt;
+  if (!dataset.mask_fault.empty()) {
+    log_warning("masks are not scored: " + dataset.mask_fault);
+    return std::nullopt;
+  }
+  return CocoScorer(CocoTask::kMasks, dataset.categories.size());
+}
+
+std::optional<CocoScorer> keypoint_scorer(const DetailSpec& details, const CocoDataset& dataset,
+                                          std::vector<double> sigmas) {
+  const auto count = static_cast<size_t>(details.keypoints);
+  require(sigmas.empty() || sigmas.size() == count, "--keypoint-sigmas has ", sigmas.size(),
+          " numbers, and the model has ", count, " keypoints; give one for each");
+  if (count == 0) return std::nullopt;
+  if (!dataset.keypoint_fault.empty() || dataset.keypoints != count) {
+    log_warning(cat("keypoints are not scored: ",
+                    dataset.keypoint_fault.empty()
+                        ? cat("the model has ", count, ", and the annotations ", dataset.keypoints)
+                        : dataset.keypoint_fault));
+    return std::nullopt;
+  }
+  if (sigmas.empty()) {
+    sigmas = usual_keypoint_sigmas(count);
+    log_info(cat("keypoints are scored with ",
+                 count == kCocoKeypoints ? "COCO's sigmas" : cat("sigmas of 1/", count),
+                 "; --keypoint-sigmas gives others"));
+  }
+  return CocoScorer(CocoTask::kKeypoints, dataset.categories.size(), std::move(sigmas));
+}
+
 }  // namespace
 
 Evaluation evaluate(const EvaluateOptions& options) {
@@ -72,16 +104,25 @@ Evaluation evaluate(const EvaluateOptions& options) {
   DetectFilesOptions sending{options.request, options.pipeline.max_image_bytes};
   sending.request.threshold = threshold;
 
-  std::vector<std::vector<CocoDetection>> detections;
+  const DetailSpec& details = model->info().details;
+  CocoScorer boxes(CocoTask::kBoxes, dataset.categories.size());
+  std::optional<CocoScorer> masks = mask_scorer(details, dataset);
+  std::optional<CocoScorer> keypoints = keypoint_scorer(details, dataset, options.keypoint_sigmas);
   detect_files(*local_service(model, options.loading.threads, options.pipeline), files, sending,
                [&](size_t index, const Reply& reply) {
                  if (const auto& error = reply.error) {
                    fail(error->code(), quote(files[index]), ": ", error->what());
                  }
-                 detections.push_back(to_coco(reply.detections, match));
+                 const CocoDataset::Photo& photo = dataset.photos[index];
+                 const std::vector<CocoDetection> found = to_coco(reply.detections, match);
+                 boxes.add(photo, found);
+                 if (masks) masks->add(photo, found);
+                 if (keypoints) keypoints->add(photo, found);
                });
-  CocoMetrics metrics = evaluate_coco(dataset, detections);
-  return {model->name, threshold, std::move(dataset), std::move(metrics)};
+  Evaluation evaluation{model->name, threshold, std::move(dataset), boxes.finish()};
+  if (masks) evaluation.masks = masks->finish();
+  if (keypoints) evaluation.keypoints = keypoints->finish();
+  return evaluation;
 }
 
 }  // namespace boxcar

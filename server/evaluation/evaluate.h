@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "engine/evaluation/coco_metrics.h"
 #include "server/loading/load_model.h"
@@ -13,6 +15,7 @@ struct EvaluateOptions {
   std::string annotations;
   /// Without a threshold, it has the one at which the model's own framework measures mAP.
   RequestOptions request;
+  std::vector<double> keypoint_sigmas;  ///< Empty for usual_keypoint_sigmas().
   ModelOptions loading;
   PipelineOptions pipeline;
 };
@@ -21,7 +24,10 @@ struct Evaluation {
   std::string model;
   float threshold = 0;
   CocoDataset dataset;  ///< Without the photos that the folder lacks.
-  CocoMetrics metrics;
+  CocoMetrics boxes;
+  // These are there if both the model and the annotations have them.
+  std::optional<CocoMetrics> masks;
+  std::optional<CocoMetrics> keypoints;
 };
 
 /// Runs a model on annotated photos, and scores what it finds. Logs its progress.

@@ -61,10 +61,84 @@ class ProtoField {
     for (const float number : numbers) access_->AddFloat(&to, field_, number);
   }
 
+  void get(const Message& from, MaskFormat& format) const {
+    const std::string text = access_->GetString(from, field_);
+    if (!text.empty())
+      format = with_context(field_->name(), [&] { return parse_mask_format(text); });
+  }
+  void set(Message& to, MaskFormat format) const { set(to, std::string(to_string(format))); }
+
+  void get(const Message& from, Mask& mask) const {
+    const auto& message = static_cast<const v1::Mask&>(access_->GetMessage(from, field_));
+    if (message.size_size() == 2) {
+      mask.size = {static_cast<int>(message.size(0)), static_cast<int>(message.size(1))};
+    }
+    mask.counts = message.counts();
+  }
+  void set(Message& to, const Mask& mask) const {
+    auto& message = static_cast<v1::Mask&>(*access_->MutableMessage(&to, field_));
+    message.add_size(mask.size.height);
+    message.add_size(mask.size.width);
+    message.set_counts(mask.counts);
+  }
+
+  void get(const Message& from, Polygons& polygons) const {
+    polygons.resize(access_->FieldSize(from, field_));
+    for (int i = 0; i < std::ssize(polygons); ++i) {
+      const auto& points = item<v1::Polygon>(from, i).points();
+      polygons[i].assign(points.begin(), points.end());
+    }
+  }
+  void set(Message& to, const Polygons& polygons) const {
+    for (const std::vector<float>& points : polygons) {
+      add<v1::Polygon>(to).mutable_points()->Add(points.begin(), points.end());
+    }
+  }
+
+  void get(const Message& from, Keypoints& keypoints) const {
+    keypoints.resize(access_->FieldSize(from, field_));
+    for (int i = 0; i < std::ssize(keypoints); ++i) {
+      const auto& point = item<v1::Keypoint>(from, i);
+      keypoints[i] = {point.x(), point.y(), point.score()};
+    }
+  }
+  void set(Message& to, const Keypoints& keypoints) const {
+    for (const auto& [x, y, score] : keypoints) {
+      auto& point = add<v1::Keypoint>(to);
+      point.set_x(x);
+      point.set_y(y);
+      point.set_score(score);
+    }
+  }
+
  private:
+  template <class Item>
+  const Item& item(const Message& from, int index) const {
+    return static_cast<const Item&>(access_->GetRepeatedMessage(from, field_, index));
+  }
+  template <class Item>
+  Item& add(Message& to) const {
+    return static_cast<Item&>(*access_->AddMessage(&to, field_));
+  }
+
   const google::protobuf::Reflection* access_;
   const google::protobuf::FieldDescriptor* field_;
 };
+
+/// Whose rule made the masks does not travel, and matters no more once they are pixels.
+DetailSpec read_details(const v1::Details& message) {
+  DetailSpec details;
+  details.masks = message.masks() ? MaskKind::kUltralytics : MaskKind::kNone;
+  details.keypoints = static_cast<int>(message.keypoints());
+  details.keypoint_names.assign(message.keypoint_names().begin(), message.keypoint_names().end());
+  details.skeleton.reserve(message.skeleton_size());
+  for (const v1::Limb& limb : message.skeleton()) {
+    details.skeleton.push_back({static_cast<int>(limb.start()), static_cast<int>(limb.end())});
+  }
+  details.keypoint_threshold = message.keypoint_threshold();
+  details.rotated_boxes = message.rotated_boxes();
+  return details;
+}
 
 }  // namespace
 
@@ -84,16 +158,38 @@ void write_options(const RequestOptions& options, v1::DetectRequest& message) {
   }
 }
 
-Detections read_detections(const v1::DetectResponse& message) {
-  Detections detections;
-  Detections::for_each_column(detections, [&](ColumnName name, auto& column) {
+void read_detections(const v1::DetectResponse& message, Reply& reply) {
+  reply.details = read_details(message.details());
+  reply.masks = message.masks().empty() ? MaskFormat::kNone : parse_mask_format(message.masks());
+  Detections& found = reply.detections;
+  Detections::for_each_column(found, [&](ColumnName name, auto& column) {
     const ProtoField field(v1::Detection::default_instance(), name.field);
     for (const v1::Detection& row : message.detections()) field.get(row, column.emplace_back());
   });
-  return detections;
+  // A field that was never set reads as an empty one.
+  if (reply.masks != MaskFormat::kRle) found.masks.clear();
+  if (reply.masks != MaskFormat::kPolygons) found.polygons.clear();
+  if (reply.details.keypoints == 0) found.keypoints.clear();
+  if (!reply.details.rotated_boxes) found.rotated_boxes.clear();
 }
 
-void write_detections(const Detections& detections, v1::DetectResponse& message) {
+void write_details(const DetailSpec& details, v1::Details& message) {
+  message.set_masks(details.masks != MaskKind::kNone);
+  message.set_keypoints(details.keypoints);
+  for (const std::string& name : details.keypoint_names) message.add_keypoint_names(name);
+  for (const auto& [start, end] : details.skeleton) {
+    v1::Limb& limb = *message.add_skeleton();
+    limb.set_start(start);
+    limb.set_end(end);
+  }
+  message.set_keypoint_threshold(details.keypoint_threshold);
+  message.set_rotated_boxes(details.rotated_boxes);
+}
+
+void write_detections(const Reply& reply, v1::DetectResponse& message) {
+  if (reply.details.any()) write_details(reply.details, *message.mutable_details());
+  if (reply.masks != MaskFormat::kNone) message.set_masks(to_string(reply.masks));
+  const Detections& detections = reply.detections;
   for (size_t i = 0; i < detections.size(); ++i) message.add_detections();
   Detections::for_each_column(detections, [&](ColumnName name, const auto& column) {
     const ProtoField field(v1::Detection::default_instance(), name.field);

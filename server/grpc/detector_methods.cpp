@@ -43,7 +43,7 @@ void write_result(const Reply& reply, v1::DetectResponse& response) {
   response.set_model_version(reply.version);
   response.set_width(reply.size.width);
   response.set_height(reply.size.height);
-  write_detections(reply.detections, response);
+  write_detections(reply, response);
   v1::Timings& timings = *response.mutable_timings();
   timings.set_queue_ms(in_milliseconds(reply.timings.queue));
   timings.set_decode_ms(in_milliseconds(reply.timings.decode));
@@ -96,6 +96,7 @@ v1::ListModelsResponse list_models(const Pipeline& pipeline) {
     entry.set_max_detections(info.max_detections);
     entry.set_device(model->device_names());
     entry.set_precision(to_string(model->device().precision));
+    if (info.details.any()) write_details(info.details, *entry.mutable_details());
   }
   return response;
 }

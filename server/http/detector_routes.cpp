@@ -65,7 +65,8 @@ Json describe(const Model& model) {
           {"least_threshold", info.score_floor},
           {"max_detections", info.max_detections},
           {"device", model.device_names()},
-          {"precision", to_string(model.device().precision)}};
+          {"precision", to_string(model.device().precision)},
+          {"details", details_object(info.details)}};
 }
 
 HttpResponse list_models(const Pipeline& pipeline) {

@@ -19,6 +19,7 @@ paths:
         - {name: threshold, in: query, description: Replaces the model's, schema: {type: number, minimum: 0, maximum: 1}}
         - {name: labels, in: query, description: Keeps only these classes; names or ids, explode: false, schema: {type: array, items: {type: string}}}
         - {name: max_detections, in: query, description: Keeps only the best few, schema: {type: integer, minimum: 0}}
+        - {name: masks, in: query, description: For a model that has masks; none skips the work, schema: &masks {type: string, enum: [rle, polygons, none], default: rle}}
         - {name: id, in: query, description: Comes back as source, schema: {type: string}}
         - {name: timeout, in: query, description: In seconds, schema: {type: number}}
         - {name: priority, in: query, description: From 1 (first) to 9; 0 counts as 5, schema: {type: integer, minimum: 0}}
@@ -93,8 +94,8 @@ paths:
     post: &infer
       summary: Run a model
       description: >-
-        A detector takes the input "image", and gives boxes, scores, label_ids, labels and counts.
-        Any other graph takes and gives its own tensors.
+        A detector takes the input "image", and gives boxes, scores, label_ids, labels and counts,
+        and if it has them, masks, polygons, keypoints and rotated_boxes. Any other graph takes and gives its own tensors.
       parameters:
         - name: Inference-Header-Content-Length
           in: header
@@ -205,6 +206,27 @@ components:
               score: *number
               label_id: *integer
               label: *string
+              mask:
+                description: COCO's compressed RLE, as pycocotools.mask.decode reads it.
+                type: object
+                required: [size, counts]
+                properties:
+                  size: {description: The image's height and width., type: array, minItems: 2, maxItems: 2, items: *integer}
+                  counts: *string
+              polygons:
+                description: In place of mask, if asked for. Each is x1, y1, x2, y2 and so on.
+                type: array
+                items: {type: array, items: *number}
+              keypoints:
+                description: In the model's order. Each is x, y and a score.
+                type: array
+                items: {type: array, minItems: 3, maxItems: 3, items: *number}
+              rotated_box:
+                description: The centre's x and y, the width, the height and radians. box is the upright one around it.
+                type: array
+                minItems: 5
+                maxItems: 5
+                items: *number
         model: *string
         timings:
           type: object
@@ -229,6 +251,19 @@ components:
               max_detections: *integer
               device: *string
               precision: *string
+              details:
+                description: What it gives of each detection, beside the box, the score and the label.
+                type: object
+                properties:
+                  masks: {type: boolean}
+                  keypoints: {type: integer, description: How many a detection has}
+                  keypoint_names: *strings
+                  skeleton:
+                    description: Pairs of keypoints, from 0, that a limb joins.
+                    type: array
+                    items: {type: array, minItems: 2, maxItems: 2, items: *integer}
+                  keypoint_threshold: {type: number, description: The least score that is worth drawing}
+                  rotated_boxes: {type: boolean}
     Status:
       type: object
       properties:
@@ -279,6 +314,7 @@ components:
             threshold: *number
             labels: {type: string, description: With commas between them}
             max_detections: *integer
+            masks: *masks
             pixel_format: {type: string, enum: [rgb, bgr]}
             priority: *integer
             timeout: {type: integer, description: In microseconds}

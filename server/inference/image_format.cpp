@@ -1,9 +1,12 @@
 // Images in, and a tensor out for each column of their detections.
 
+#include <algorithm>
+
 #include "engine/graph/ops/shape_rule.h"
 #include "server/inference/infer_format.h"
 #include "server/inference/parameters.h"
 #include "server/inference/wire_tensors.h"
+#include "server/pipeline/reply_json.h"
 
 namespace boxcar {
 namespace {
@@ -54,17 +57,39 @@ std::vector<Request> read_images(WireInput input, const Parameters& parameters,
   return requests;
 }
 
+/// Whether a column's rows are BYTES. Those of masks are their JSON.
 template <class Row>
-WirePort port_of(const char* name, const std::vector<Row>& /*column*/) {
-  if constexpr (std::is_same_v<Row, std::string>) {
+constexpr bool kIsText =
+    std::is_same_v<Row, std::string> || std::is_same_v<Row, Mask> || std::is_same_v<Row, Polygons>;
+
+/// Whether a model has a column with such rows.
+template <class Row>
+bool has_column(const DetailSpec& details) {
+  if (std::is_same_v<Row, Keypoints>) return details.keypoints > 0;
+  if (std::is_same_v<Row, RotatedBox>) return details.rotated_boxes;
+  const bool of_masks = std::is_same_v<Row, Mask> || std::is_same_v<Row, Polygons>;
+  return !of_masks || details.masks != MaskKind::kNone;
+}
+
+template <class Row>
+WirePort port_of(const char* name, [[maybe_unused]] const DetailSpec& details) {
+  if constexpr (kIsText<Row>) {
     return {name, std::string(kBytesType), {kAny}};
   } else if constexpr (std::is_same_v<Row, int32_t>) {
     return {name, "INT32", {kAny}};
   } else if constexpr (std::is_same_v<Row, float>) {
     return {name, "FP32", {kAny}};
+  } else if constexpr (std::is_same_v<Row, Keypoints>) {
+    return {name, "FP32", {kAny, details.keypoints, 3}};
   } else {
     return {name, "FP32", {kAny, static_cast<int64_t>(std::tuple_size_v<Row>)}};
   }
+}
+
+template <class Item>
+void append_numbers(const std::vector<Item>& items, std::string& raw) {
+  if (items.empty()) return;
+  raw.append(reinterpret_cast<const char*>(items.data()), sizeof(Item) * items.size());
 }
 
 template <class Row>
@@ -72,9 +97,22 @@ void append_rows(const std::vector<Row>& column, WireOutput& output) {
   output.port.shape[0] += std::ssize(column);
   if constexpr (std::is_same_v<Row, std::string>) {
     for (const std::string& text : column) append_string(text, output.raw);
-  } else if (!column.empty()) {
-    output.raw.append(reinterpret_cast<const char*>(column.data()), sizeof(Row) * column.size());
+  } else if constexpr (kIsText<Row>) {
+    for (const Row& mask : column) append_string(mask_json(mask), output.raw);
+  } else if constexpr (std::is_same_v<Row, Keypoints>) {
+    for (const Keypoints& keypoints : column) append_numbers(keypoints, output.raw);
+  } else {
+    append_numbers(column, output.raw);
   }
+}
+
+/// A call that names the output `polygons`, and not `masks`, need not set the parameter too.
+bool implies_polygons(const inference::ModelInferRequest& message) {
+  const auto names = [&](std::string_view name) {
+    return std::ranges::any_of(message.outputs(),
+                               [&](const auto& output) { return output.name() == name; });
+  };
+  return names("polygons") && !names("masks") && !find_parameter(message.parameters(), "masks");
 }
 
 /// Calls `visit(name, column)` for one image's part of each output.
@@ -91,10 +129,12 @@ class ImageFormat final : public InferFormat {
     return {{kImageInput, std::string(kBytesType), {kAny}}};
   }
 
-  std::vector<WirePort> outputs(const Model& /*model*/) const override {
+  std::vector<WirePort> outputs(const Model& model) const override {
+    const DetailSpec& details = model.info().details;
     std::vector<WirePort> ports;
-    for_each_output(
-        {}, [&](const char* name, const auto& column) { ports.push_back(port_of(name, column)); });
+    for_each_output({}, [&]<class Row>(const char* name, const std::vector<Row>& /*column*/) {
+      if (has_column<Row>(details)) ports.push_back(port_of<Row>(name, details));
+    });
     return ports;
   }
 
@@ -109,8 +149,10 @@ class ImageFormat final : public InferFormat {
     require(message.inputs_size() == 1 && message.inputs(0).name() == kImageInput,
             "a detector has one input, '", kImageInput, "', which is ", kImageForms,
             ". To send a graph its own tensors, set `output_form: tensors` in its model.yaml");
+    Request each = common;
+    if (implies_polygons(message)) each.options.masks = MaskFormat::kPolygons;
     return with_context("input " + quote(kImageInput), [&] {
-      return read_images({message, 0}, message.parameters(), common, most_images);
+      return read_images({message, 0}, message.parameters(), each, most_images);
     });
   }
 

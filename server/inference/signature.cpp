@@ -4,6 +4,7 @@
 
 #include "server/base/json.h"
 #include "server/inference/infer_format.h"
+#include "server/pipeline/reply_json.h"
 
 namespace boxcar {
 namespace {
@@ -70,6 +71,9 @@ inference::ModelConfig config_of(const Model& model, const BatchingOptions& defa
       std::to_string(model.signature().takes_images || batches ? most : 1));
   if (model.signature().takes_images) {
     parameters["threshold"].set_string_value(json_number(model.info().score_threshold));
+  }
+  if (const DetailSpec& details = model.info().details; details.any()) {
+    parameters["details"].set_string_value(details_json(details));
   }
   return config;
 }

@@ -135,6 +135,8 @@ void Pipeline::submit(Request request, Callback done) {
     task.model = task.request.pinned ? task.request.pinned : find_model(task.request.model);
     task.reply.model = task.model->name;
     task.reply.version = task.model->version;
+    task.reply.details = task.model->info().details;
+    if (task.reply.details.masks != MaskKind::kNone) task.reply.masks = task.request.options.masks;
     job->spec = task.model->admit(task, state_->options, state_->resources);
     job->spec.deadline = task.request.deadline;
     job->spec.priority = priority_level(task.request.options.priority);

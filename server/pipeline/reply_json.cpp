@@ -15,7 +15,8 @@ Json object_with_room(size_t members) {
 
 Json rows_of(const Detections& detections) {
   size_t columns = 0;
-  Detections::for_each_column(detections, [&](ColumnName, const auto&) { ++columns; });
+  Detections::for_each_column(
+      detections, [&](ColumnName, const auto& column) { columns += column.empty() ? 0 : 1; });
   Json::array_t rows(detections.size());
   for (Json& row : rows) row = object_with_room(columns);
   Detections::for_each_column(detections, [&](ColumnName name, const auto& column) {
@@ -27,6 +28,23 @@ Json rows_of(const Detections& detections) {
 }
 
 }  // namespace
+
+void to_json(Json& object, const Mask& mask) {
+  object["size"] = Json::array({mask.size.height, mask.size.width});
+  object["counts"] = mask.counts;
+}
+
+std::string mask_json(const Mask& mask) { return json_text(Json(mask)); }
+std::string mask_json(const Polygons& polygons) { return json_text(Json(polygons)); }
+
+Json details_object(const DetailSpec& details) {
+  return {
+      {"masks", details.masks != MaskKind::kNone},        {"keypoints", details.keypoints},
+      {"keypoint_names", details.keypoint_names},         {"skeleton", details.skeleton},
+      {"keypoint_threshold", details.keypoint_threshold}, {"rotated_boxes", details.rotated_boxes}};
+}
+
+std::string details_json(const DetailSpec& details) { return json_text(details_object(details)); }
 
 Json reply_object(std::string_view source, const Reply& reply) {
   constexpr size_t kMembersOverHttp = 8;

@@ -11,6 +11,7 @@
 #include "engine/base/error.h"
 #include "engine/batching/clock.h"
 #include "engine/input/input_spec.h"
+#include "engine/models/detail_spec.h"
 #include "engine/models/detections.h"
 #include "engine/tensor/tensor.h"
 #include "preprocessing/decode/raw_pixels.h"
@@ -90,6 +91,8 @@ struct Reply {
   int64_t rows = 1;             ///< Along a graph's batch axis, if it has one.
   Timings timings;
   int batch_size = 0;
+  DetailSpec details;                    ///< The model's.
+  MaskFormat masks = MaskFormat::kNone;  ///< The form that the detections have them in.
 };
 
 }  // namespace boxcar

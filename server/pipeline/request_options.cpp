@@ -17,6 +17,10 @@ constexpr std::array kOptions = {
                   .flag_help = "The score that a detection must beat [the model's]"},
     RequestOption{"max_detections", &RequestOptions::max_detections},
     RequestOption{"labels", &RequestOptions::labels},
+    RequestOption{.name = "masks",
+                  .member = &RequestOptions::masks,
+                  .flag_value = "rle|polygons|none",
+                  .flag_help = "The form of the masks, if the model has any [rle]"},
     RequestOption{"priority", &RequestOptions::priority, RequestOption::Scope::kAnyModel},
 };
 
@@ -37,7 +41,21 @@ void set(std::vector<std::string>& list, const std::string& item) {
   if (!item.empty()) list.push_back(item);
 }
 
+void set(MaskFormat& format, const std::string& text) { format = parse_mask_format(text); }
+
 }  // namespace
+
+const char* to_string(MaskFormat format) {
+  if (format == MaskFormat::kNone) return "none";
+  return format == MaskFormat::kRle ? "rle" : "polygons";
+}
+
+MaskFormat parse_mask_format(std::string_view text) {
+  for (const MaskFormat format : {MaskFormat::kRle, MaskFormat::kPolygons, MaskFormat::kNone}) {
+    if (text == to_string(format)) return format;
+  }
+  fail(Code::kInvalidArgument, "expected rle, polygons or none, got ", quote(text));
+}
 
 void RequestOption::parse(std::string_view text, RequestOptions& options, Unescape unescape) const {
   const bool is_list = std::holds_alternative<List>(member);

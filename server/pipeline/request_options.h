@@ -8,6 +8,8 @@
 #include <variant>
 #include <vector>
 
+#include "engine/models/detections.h"
+
 namespace boxcar {
 
 /// What a request may ask for, whichever way it comes.
@@ -17,6 +19,7 @@ struct RequestOptions {
   /// The class filter; empty keeps all. Each is a label, or failing that a label id in digits.
   std::vector<std::string> labels;
   int64_t priority = 0;  ///< From 1, which goes first. 0 is the usual one.
+  MaskFormat masks = MaskFormat::kRle;
 };
 
 /// One member of RequestOptions. Its name is that of the proto's field, the URL's parameter and the
@@ -25,6 +28,7 @@ struct RequestOption {
   using Fraction = std::optional<float> RequestOptions::*;  ///< From 0 to 1.
   using Count = int64_t RequestOptions::*;
   using List = std::vector<std::string> RequestOptions::*;
+  using Masks = MaskFormat RequestOptions::*;
   using Unescape = std::string (*)(std::string_view);
   enum class Scope { kImages, kAnyModel };
 
@@ -33,12 +37,17 @@ struct RequestOption {
   void parse(std::string_view text, RequestOptions& options, Unescape unescape = nullptr) const;
 
   const char* name;
-  std::variant<Fraction, Count, List> member;
+  std::variant<Fraction, Count, List, Masks> member;
   Scope scope = Scope::kImages;
   /// With these it is a flag of `boxcar detect` too, which has '-' for the name's '_'.
   const char* flag_value = nullptr;
   const char* flag_help = nullptr;
 };
+
+/// "rle", "polygons" or "none".
+const char* to_string(MaskFormat format);
+/// Fails with "expected X, got Y".
+MaskFormat parse_mask_format(std::string_view text);
 
 std::span<const RequestOption> request_options();
 

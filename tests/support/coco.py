@@ -1,5 +1,6 @@
 """Annotations in COCO's format, and pycocotools' scores."""
 
+import copy
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,9 +13,11 @@ from support.paths import shared
 BCCD_IDS = {"RBC": 1, "WBC": 2, "Platelets": 3}
 
 
-def pycocotools_scores(annotations, results):
+def pycocotools_scores(annotations, results, kind="bbox", sigmas=None):
     truth = COCO(annotations)
-    scorer = COCOeval(truth, truth.loadRes(results), "bbox")
+    scorer = COCOeval(truth, truth.loadRes(copy.deepcopy(results)), kind)
+    if sigmas is not None:
+        scorer.params.kpt_oks_sigmas = np.array(sigmas)
     scorer.evaluate()
     scorer.accumulate()
     scorer.summarize()

@@ -54,10 +54,18 @@ def wait_until(condition, timeout=60):
 
 def as_dicts(reply):
     """A gRPC reply's detections in the form that `boxcar detect` prints."""
-    return [
-        {"box": list(d.box), "score": d.score, "label_id": d.label_id, "label": d.label}
-        for d in reply.detections
-    ]
+
+    def as_dict(d):
+        found = {"box": list(d.box), "score": d.score, "label_id": d.label_id, "label": d.label}
+        details = {
+            "mask": d.HasField("mask") and {"size": list(d.mask.size), "counts": d.mask.counts},
+            "polygons": [list(polygon.points) for polygon in d.polygons],
+            "keypoints": [[point.x, point.y, point.score] for point in d.keypoints],
+            "rotated_box": list(d.rotated_box),
+        }
+        return found | {key: value for key, value in details.items() if value}
+
+    return list(map(as_dict, reply.detections))
 
 
 def failure(call, *arguments, **keywords):

@@ -1,6 +1,7 @@
 // Labels, names and errors come from files and the network, so they only ever become textContent.
 
 import { CALLS, detectPath } from "./calls.js";
+import { corners, drawDetails } from "./details.js";
 
 // A photo is asked about at this threshold or less, so that the slider seldom needs the server.
 const LOW_THRESHOLD = 0.05;
@@ -55,14 +56,19 @@ function showBoxes() {
   const { width, height, detections = [] } = state.answer ?? {};
   const kept = detections.filter((found) => found.score > threshold());
   const percent = (pixels, side) => `${(100 * pixels) / side}%`;
-  byId("boxes").replaceChildren(...kept.slice(0, MOST_BOXES_DRAWN).reverse().map((found) => {
-    const [x1, y1] = found.box.map((corner) => Math.max(corner, 0));
+  const drawn = kept.slice(0, MOST_BOXES_DRAWN).reverse();
+  drawDetails(byId("details"), { width, height }, drawn, model()?.details, colour);
+  byId("boxes").replaceChildren(...drawn.map((found) => {
+    // A rotated box is on the canvas, and this only holds its label, at its highest corner.
+    const start = found.rotated_box ? corners(found.rotated_box).sort((a, b) => a[1] - b[1])[0] : found.box;
+    const [x1, y1] = start.map((corner) => Math.max(corner, 0));
     const box = element("div", {
       "--colour": colour(found.label_id),
       left: percent(x1, width), width: percent(Math.min(found.box[2], width) - x1, width),
       top: percent(y1, height), height: percent(Math.min(found.box[3], height) - y1, height),
     }, element("span", {}, `${found.label} ${found.score.toFixed(2)}`));
     box.className = y1 < 0.05 * height ? "box at-top" : "box";
+    box.classList.toggle("rotated", Boolean(found.rotated_box));
     return box;
   }));
 

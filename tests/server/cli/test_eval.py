@@ -56,7 +56,7 @@ def test_the_twelve_figures_are_pycocotools_on_awkward_scenes(seed, tmp_path):
         for r in results
     ]
     detections.write_text("\n".join(" ".join(map(str, row)) for row in rows))
-    probe = [BUILD / "tests/engine/evaluation/coco_metrics_probe", annotations, detections]
+    probe = [BUILD / "tests/engine/evaluation/coco_metrics_probe", annotations, detections, "bbox"]
     found = np.array(subprocess.check_output(probe, text=True).split(), dtype=float)
     expected = pycocotools_scores(annotations, results).stats
     assert 0 < expected[0] < 1

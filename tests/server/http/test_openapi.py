@@ -49,6 +49,7 @@ def test_each_operation_answers_as_it_says(server, document, cells):
 
 def test_it_has_every_route_that_the_source_spells_out(document):
     source = "".join(path.read_text() for path in (ROOT / "server/http").glob("*_routes.cpp"))
-    pieces = set(re.findall(r'"(/[\w/{}.]*)"', source)) - {"/page.css", "/page.js", "/calls.js"}
+    page = {"/page.css", "/page.js", "/calls.js", "/details.js"}
+    pieces = set(re.findall(r'"(/[\w/{}.]*)"', source)) - page
     assert len(pieces) > 25
     assert [piece for piece in pieces if not any(piece in path for path in document["paths"])] == []

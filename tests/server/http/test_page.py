@@ -1,11 +1,16 @@
+import base64
+import io
 import json
 import os
 import shutil
 import subprocess
 import sys
 
+import boxcar
+import numpy as np
 import pytest
 from google.protobuf import json_format
+from PIL import Image
 from selenium import webdriver
 from selenium.webdriver.support.select import Select
 from support.paths import ROOT
@@ -189,3 +194,31 @@ def test_it_asks_for_a_key_and_keeps_it_out_of_the_calls(
         page.wait_for("about", "fasterrcnn")
         page.show(vga_photos[0])
         assert "$BOXCAR_API_KEY" in page["code"].text and KEY not in page["code"].text
+
+
+@pytest.mark.parametrize("model", ["seg", "pose", "obb"])
+def test_it_draws_masks_keypoints_and_rotated_boxes(browser, detail_server, vga_photos, model):
+    page = Page(browser, detail_server.url)
+    page.wait_for("about", "labels")
+    Select(page["model"]).select_by_value(model)
+    page.slide(0.25)
+    page.show(vga_photos[0])
+    png = page.script("return document.getElementById('details').toDataURL()").partition(",")[2]
+    drawn = Image.open(io.BytesIO(base64.b64decode(png)))
+    opacity = np.asarray(drawn.resize((640, 480), Image.Resampling.NEAREST))[..., 3]
+
+    with boxcar.Client(detail_server.address) as client:
+        found = client.detect(vga_photos[0], model=model, threshold=0.25)
+    if model == "seg":
+        assert np.array_equal(opacity > 0, found.masks.any(axis=0))
+        assert 0 < opacity.max() < 128
+    else:
+        if model == "pose":
+            points = found.keypoints[found.keypoints[..., 2] >= found.details.keypoint_threshold]
+        else:
+            points = found.to_supervision()["xyxyxyxy"].reshape(-1, 2)
+        x, y = points[((points[:, :2] > 0) & (points[:, :2] < [640, 480])).all(axis=1), :2].T
+        assert opacity[y.astype(int), x.astype(int)].min() > 128
+        assert (opacity > 0).mean() < 0.5
+    page.slide(1)
+    assert not page["details"].is_displayed()
