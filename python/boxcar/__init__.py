@@ -2,6 +2,7 @@
 
 from boxcar._client.aio import AsyncClient
 from boxcar._client.blocking import Client
+from boxcar._client.details import Details
 from boxcar._client.errors import RequestError
 from boxcar._client.images import ImageLike
 from boxcar._client.options import Options
@@ -13,6 +14,7 @@ from boxcar._verify import Report, verify
 __all__ = [
     "AsyncClient",
     "Client",
+    "Details",
     "Detections",
     "ImageLike",
     "ModelInfo",

@@ -1,14 +1,21 @@
 """boxcar.verify, on folders that are right and on folders with one thing wrong."""
 
+import fnmatch
+import sys
+
 import boxcar
 import numpy as np
 import pytest
 import torch
 import transformers
 import yaml
+from boxcar._client.details import corners_of
+from boxcar._verify import parity
+from support import yolo
+from support.command import run
 from support.onnx_files import export
 from support.oracles import as_floats, upright
-from support.paths import BOXCAR
+from support.paths import BOXCAR, ROOT, shared
 from torchvision.transforms import v2
 
 STEPS = v2.Compose(
@@ -115,3 +122,68 @@ def test_what_goes_wrong_is_an_exception(model, photos, tmp_path):
         boxcar.verify(model, tmp_path, photos)
     with pytest.raises(RuntimeError, match="cut off"):
         boxcar.verify(model, boxcar.save(model, tmp_path), [photos[0].read_bytes()[:9000]])
+
+
+@pytest.mark.parametrize(
+    ("task", "detail", "layers", "change"),
+    [("seg", "masks", "proto.cv3.bn", 0.02), ("pose", "keypoints", "cv4.*.2", 0.3)],
+)
+def test_a_yolo_whose_details_differ(detail_models, vga_photos, task, detail, layers, change):
+    path, photos = detail_models[task], vga_photos[:6]
+    report = boxcar.verify(yolo.import_ultralytics().YOLO(path), path, photos)
+    assert report, report
+    assert str(report).startswith(f"The same boxes and {detail}: ")
+
+    model = yolo.import_ultralytics().YOLO(path)
+    for name, layer in model.model.model[-1].named_modules():
+        if fnmatch.fnmatch(name, layers):
+            layer.bias.data += change
+    report = boxcar.verify(model, path, photos)
+    assert report.stage == detail, report
+    assert str(report).startswith(f"Other {detail}: ")
+
+
+def test_a_yolo_with_rotated_boxes_and_one_with_other_settings(detail_models, vga_photos, tmp_path):
+    path, photos = detail_models["obb"], vga_photos[:6]
+    model = yolo.import_ultralytics().YOLO(path)
+    report = boxcar.verify(model, path, photos)
+    assert report, report
+    assert report.compared == ("rotated_boxes",)
+    with pytest.raises(ValueError, match="leave `transforms` out"):
+        boxcar.verify(model, path, photos, STEPS)
+
+    (tmp_path / "best.pt").symlink_to(path)
+    for setting, stage in {"fixed_size: [256, 256]": "input", "box_nms_thresh: 0": "boxes"}.items():
+        (tmp_path / "model.yaml").write_text(f"format: 1\n{setting}\n")
+        assert boxcar.verify(model, tmp_path, photos[:2]).stage == stage
+
+
+def test_a_rotated_box_is_known_by_its_corners():
+    def matched(box):
+        sides = (np.array([one]) for one in ([50, 50, 40, 20, 0.5], box))
+        rows = np.array([[0, 0, 9, 9, 1, 0]])
+        found = [parity.Found(rows, {"rotated_boxes": corners_of(side)}) for side in sides]
+        return parity.tally(*found, 0.25, ["rotated_boxes"]).matched
+
+    assert matched([50, 50, 20, 40, 0.5 + np.pi / 2]) == 2
+    assert matched([50, 50, 40, 20, -0.5]) == 0
+
+
+@pytest.mark.long
+def test_a_yolo_classifier(vga_photos, tmp_path):
+    path = yolo.seeded_checkpoint("yolo11n-cls.yaml", tmp_path, imgsz=128, nc=20)
+    report = boxcar.verify(yolo.import_ultralytics().YOLO(path), path, vga_photos[:8])
+    assert report, report
+
+
+@pytest.mark.long
+def test_the_older_yolov5(coco_photos):
+    script = """if True:
+        import sys, boxcar
+        from support.yolov5_oracle import _import_yolov5
+        report = boxcar.verify(_import_yolov5().load(sys.argv[1]), sys.argv[1], sys.argv[2:])
+        assert report, report"""
+    paths = f"{ROOT / 'python'}:{ROOT / 'tests'}"
+    variables = {"PYTHONPATH": paths, "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD": 1}
+    checkpoint = shared("models/yolo/yolov5n.pt")
+    run(sys.executable, "-c", script, checkpoint, *coco_photos[:12], env=variables)

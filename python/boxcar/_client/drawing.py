@@ -1,12 +1,14 @@
-"""Draws labelled boxes, with Pillow."""
+"""Draws detections, with Pillow."""
 
 from __future__ import annotations
 
 import colorsys
 import io
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, Any
 
+from numpy.typing import NDArray
+
+from boxcar._client.details import Details, corners_of
 from boxcar._client.images import Pixels, Source, to_source
 
 try:
@@ -14,15 +16,12 @@ try:
 except ImportError as error:
     raise ImportError("drawing needs Pillow: pip install pillow") from error
 
+if TYPE_CHECKING:
+    from boxcar._client.results import Detections
+
+_MASK_OPACITY = 0.45
 # Steps of the golden ratio around the hues keep neighbouring ids far apart.
 _HUE_STEP = 0.618034
-
-
-class LabelledBox(NamedTuple):
-    corners: Sequence[float]
-    score: float
-    label_id: int
-    label: str
 
 
 def _colour(label_id: int) -> tuple[int, ...]:
@@ -44,23 +43,60 @@ def _open(source: Source, size: tuple[int, int]) -> Image.Image:
     return Image.fromarray(array[..., 0] if source.format == "GRAY" else array).convert("RGB")
 
 
-def draw(
-    source: Source, size: tuple[int, int], boxes: Sequence[LabelledBox], longest_side: int | None
-) -> Image.Image:
-    """`boxes` are best first, in pixels of an image whose width and height are `size`."""
-    picture = _open(source, size)
+def _with_masks(picture: Image.Image, found: Detections) -> Image.Image:
+    """Tints each pixel once, by the best mask that has it. Only one is decoded at a time."""
+    tints = picture.copy()
+    for i in reversed(range(len(found))):
+        mask = Image.fromarray(found.mask(i)).resize(picture.size, Image.Resampling.NEAREST)
+        tints.paste(_colour(int(found.label_ids[i])), mask=mask)
+    return Image.blend(picture, tints, _MASK_OPACITY)
+
+
+def _draw_keypoints(
+    canvas: ImageDraw.ImageDraw,
+    keypoints: NDArray[Any],
+    details: Details,
+    colour: tuple[int, ...],
+    line: int,
+) -> None:
+    """Limbs have the label's colour, and each keypoint one of its own."""
+    shown = {
+        k: (x, y)
+        for k, (x, y, score) in enumerate(keypoints.tolist())
+        if score >= details.keypoint_threshold
+    }
+    for start, end in details.skeleton:
+        if start in shown and end in shown:
+            canvas.line([shown[start], shown[end]], fill=colour, width=line)
+    radius = line + 1
+    for k, (x, y) in shown.items():
+        canvas.ellipse((x - radius, y - radius, x + radius, y + radius), fill=_colour(k + 1))
+
+
+def draw(source: Source, found: Detections, longest_side: int | None) -> Image.Image:
+    picture = _open(source, (found.width, found.height))
     if longest_side:
         picture.thumbnail((longest_side, longest_side))
-    scales = [picture.width / size[0], picture.height / size[1]] * 2
+    if found.rles or found.polygons:
+        picture = _with_masks(picture, found)
+    scales = [picture.width / found.width, picture.height / found.height]
     line = max(2, round(max(picture.size) / 400))
     font = ImageFont.load_default(6 * line)
     canvas = ImageDraw.Draw(picture)
+    rotated = None if found.rotated_boxes is None else corners_of(found.rotated_boxes) * scales
 
-    for box in reversed(boxes):  # The best goes on top.
-        colour = _colour(box.label_id)
-        x1, y1, x2, y2 = (at * scale for at, scale in zip(box.corners, scales, strict=True))
-        canvas.rectangle((x1, y1, x2, y2), outline=colour, width=line)
-        text = f"{box.label} {box.score:.2f}"
+    for i in reversed(range(len(found))):  # The best goes on top.
+        colour = _colour(int(found.label_ids[i]))
+        if rotated is None:
+            x1, y1, x2, y2 = (found.boxes[i] * (scales * 2)).tolist()
+            canvas.rectangle((x1, y1, x2, y2), outline=colour, width=line)
+        else:
+            corners = [(x, y) for x, y in rotated[i].tolist()]
+            canvas.line(corners + corners[:2], fill=colour, width=line, joint="curve")
+            x1, y1 = min(corners, key=lambda corner: corner[::-1])
+        if found.keypoints is not None:
+            _draw_keypoints(canvas, found.keypoints[i] * [*scales, 1], found.details, colour, line)
+        text = f"{found.labels[i]} {found.scores[i]:.2f}"
         _, _, right, bottom = canvas.textbbox((line, 0), text, font=font)
         width, height = right + line, bottom + line
         x, y = max(0, min(x1, picture.width - width)), max(0, y1 - height)

@@ -1,7 +1,7 @@
 """The keywords that `detect` and `stream` share."""
 
 from collections.abc import Iterable
-from typing import Any, TypedDict
+from typing import Any, Literal, TypedDict
 
 from boxcar._client import messages
 
@@ -17,6 +17,8 @@ class Options(TypedDict, total=False):
     """Keeps only these classes, by name or id."""
     max_detections: int | None
     """Keeps only the best few."""
+    masks: Literal["rle", "polygons", "none"] | None
+    """For a model that has masks: "rle", the default, "polygons", or "none" to skip the work."""
     priority: int | None
     """Its place in the model's queue, from 1 (first) to 9. The default is 5."""
     request_id: str | None
@@ -47,4 +49,6 @@ def request_without_image(options: Options) -> Any:
         raise ValueError(f"max_detections must be 1 or more, or None, got {most}")
     if (priority := options.get("priority")) is not None and not 1 <= priority <= 9:
         raise ValueError(f"priority must be from 1 (first) to 9, or None, got {priority}")
+    if (masks := options.get("masks")) not in (None, "rle", "polygons", "none"):
+        raise ValueError(f"masks must be 'rle', 'polygons', 'none' or None, got {masks!r}")
     return messages.DetectRequest(**sent)

@@ -5,12 +5,15 @@ from __future__ import annotations
 import io
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from boxcar._client.details import Details, corners_of, read_details
 from boxcar._client.images import ImageLike, Source, to_source
+from boxcar._client.masks import Rle, decode, fill_polygons
 
 if TYPE_CHECKING:
     import supervision
@@ -23,7 +26,7 @@ _NOTEBOOK_SIDE = 1024
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Detections:
-    """The objects in one image, best score first."""
+    """The objects in one image, best score first. What the model does not give is None."""
 
     boxes: NDArray[np.float32]
     """[N, 4]: x1, y1, x2, y2, in pixels of the upright original."""
@@ -35,6 +38,16 @@ class Detections:
     model: str
     timings: dict[str, float]
     """The server's milliseconds in each stage, such as `inference_ms`."""
+    rles: list[Rle] | None = None
+    """The masks as they came, which pycocotools reads. `masks` decodes them."""
+    polygons: list[list[NDArray[np.float32]]] | None = None
+    """In place of those, with `masks="polygons"`: for each detection, outlines of [P, 2]."""
+    keypoints: NDArray[np.float32] | None = None
+    """[N, K, 3]: x, y and score."""
+    rotated_boxes: NDArray[np.float32] | None = None
+    """[N, 5]: the centre's x and y, the width, the height and radians."""
+    details: Details = field(default_factory=Details)
+    """The model's, with its keypoints' names and skeleton."""
     model_version: int = 0
     request_id: str | None = None
     """What the server's log knows the call by. A stream's results share one."""
@@ -44,6 +57,24 @@ class Detections:
     """With `latest_only`, the images that were passed over since the previous `Detections`."""
     _source: Source | None = field(default=None)
 
+    @cached_property
+    def masks(self) -> NDArray[np.bool_] | None:
+        """[N, H, W], made from `rles` or `polygons` when it is first read, at a byte a pixel."""
+        if self.rles is None and self.polygons is None:
+            return None
+        masks = np.empty((len(self), self.height, self.width), np.bool_)
+        for i in range(len(self)):
+            masks[i] = self.mask(i)
+        return masks
+
+    def mask(self, index: int) -> NDArray[np.bool_]:
+        """[H, W]: one of `masks`, without the memory for the others."""
+        if self.rles is not None:
+            return decode(self.rles[index])
+        if self.polygons is not None:
+            return fill_polygons(self.polygons[index], self.width, self.height)
+        raise ValueError("there are no masks: the model gives none, or the request asked for none")
+
     def __len__(self) -> int:
         return len(self.scores)
 
@@ -52,36 +83,72 @@ class Detections:
         return f"<Detections in {self.width}x{self.height}: {counts or 'none'}>"
 
     def to_torchvision(self) -> dict[str, torch.Tensor]:
-        """`boxes`, `labels` and `scores`, as torchvision's detectors return them."""
+        """`boxes`, `labels` and `scores`, as torchvision's detectors return them.
+
+        It has `masks`, `keypoints` and `keypoints_scores` too, if the model gives them.
+        """
         import torch
 
+        columns: dict[str, NDArray[Any]]
         columns = {"boxes": self.boxes, "labels": self.label_ids, "scores": self.scores}
+        if self.masks is not None:
+            columns["masks"] = self.masks[:, None].astype(np.float32)
+        if self.keypoints is not None:
+            columns["keypoints"] = self.keypoints.copy()
+            columns["keypoints"][..., 2] = 1
+            columns["keypoints_scores"] = self.keypoints[..., 2]
         return {name: torch.tensor(column) for name, column in columns.items()}
 
     def to_supervision(self) -> supervision.Detections:
-        """The same detections for supervision, with the labels as `class_name`."""
+        """The same detections for supervision, with the labels as `class_name`.
+
+        Masks are its `mask`, and rotated boxes its `xyxyxyxy`.
+        """
         import supervision
 
+        data: dict[str, Any] = {"class_name": np.array(self.labels, dtype=str)}
+        if self.rotated_boxes is not None:
+            data["xyxyxyxy"] = corners_of(self.rotated_boxes)
         return supervision.Detections(
             xyxy=self.boxes.copy(),
+            mask=None if self.masks is None else self.masks.copy(),
             confidence=self.scores.copy(),
             class_id=self.label_ids.copy(),
+            data=data,
+        )
+
+    def to_supervision_keypoints(self) -> supervision.KeyPoints:
+        """The keypoints for supervision, which holds them apart from its detections."""
+        import supervision
+
+        if self.keypoints is None:
+            raise ValueError(f"the model {self.model!r} gives no keypoints")
+        scores = self.keypoints[..., 2].copy()
+        columns: dict[str, Any] = {"confidence": scores}
+        if "keypoint_confidence" in supervision.KeyPoints.__dataclass_fields__:  # In newer ones.
+            columns = {
+                "keypoint_confidence": scores,
+                "detection_confidence": self.scores.copy(),
+                "visible": scores >= self.details.keypoint_threshold,
+            }
+        return supervision.KeyPoints(
+            xy=self.keypoints[..., :2].copy(),
+            class_id=self.label_ids.copy(),
             data={"class_name": np.array(self.labels, dtype=str)},
+            **columns,
         )
 
     def draw(self, image: ImageLike | None = None, *, bgr: bool = False) -> Image.Image:
-        """A new picture with labelled boxes, on `image` or on the one that was sent."""
+        """A new picture of what was found, on `image` or on the one that was sent."""
         source = self._source if image is None else to_source(image, bgr)
         if source is None:
             raise ValueError("the image was not kept; give it to draw, or set keep_image=True")
         return self._picture(source)
 
     def _picture(self, source: Source, longest_side: int | None = None) -> Image.Image:
-        from boxcar._client.drawing import LabelledBox, draw  # It needs Pillow, which is optional.
+        from boxcar._client.drawing import draw  # It needs Pillow, which is optional.
 
-        columns = self.boxes.tolist(), self.scores.tolist(), self.label_ids.tolist(), self.labels
-        boxes = [LabelledBox(*row) for row in zip(*columns, strict=True)]
-        return draw(source, (self.width, self.height), boxes, longest_side)
+        return draw(source, self, longest_side)
 
     def _repr_png_(self) -> bytes | None:
         """A notebook shows this, or with None, the text."""
@@ -108,6 +175,26 @@ class ModelInfo:
     device: str
     precision: str
     version: int = 0
+    details: Details = field(default_factory=Details)
+
+
+def _read_detail_columns(reply: Any) -> dict[str, Any]:
+    found, details = reply.detections, read_details(reply.details)
+    columns: dict[str, Any] = {"details": details}
+    if reply.masks == "rle":
+        columns["rles"] = [Rle(size=list(one.mask.size), counts=one.mask.counts) for one in found]
+    if reply.masks == "polygons":
+        columns["polygons"] = [
+            [np.array(list(piece.points), np.float32).reshape(-1, 2) for piece in one.polygons]
+            for one in found
+        ]
+    if details.keypoints:
+        points = [(point.x, point.y, point.score) for one in found for point in one.keypoints]
+        columns["keypoints"] = np.array(points, np.float32).reshape(-1, details.keypoints, 3)
+    if details.rotated_boxes:
+        boxes = [list(one.rotated_box) for one in found]
+        columns["rotated_boxes"] = np.array(boxes, np.float32).reshape(-1, 5)
+    return columns
 
 
 def read_detections(
@@ -129,6 +216,7 @@ def read_detections(
         index=index,
         dropped=dropped,
         _source=source,
+        **_read_detail_columns(reply),
     )
 
 
@@ -136,6 +224,7 @@ def read_models(reply: Any) -> list[ModelInfo]:
     def read(model: Any) -> ModelInfo:
         values = {name: getattr(model, name) for name in model.DESCRIPTOR.fields_by_name}
         values["labels"] = list(model.labels)
+        values["details"] = read_details(model.details)
         return ModelInfo(**values)
 
     return [read(model) for model in reply.models]

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from boxcar._client.images import ImageLike
 from boxcar._verify import parity
@@ -14,15 +14,17 @@ from boxcar._verify.program import Program
 
 @dataclass(frozen=True)
 class Report:
-    """True if the two sides found the same boxes. Its text says what was found."""
+    """True if the two sides found the same detections. Its text says what was found."""
 
     agreement: float
     """The share of both sides' detections that have a partner."""
     detections: int
     """How many of the model's own were compared."""
-    stage: Literal["input", "features", "proposals", "boxes"] | None = None
-    """The first that differs, if the boxes do."""
+    stage: parity.Stage | None = None
+    """The first that differs, if the detections do."""
     detail: str = ""
+    compared: tuple[parity.Stage, ...] = ()
+    """Which of `masks`, `keypoints` and `rotated_boxes` partners had to agree in."""
 
     @property
     def passed(self) -> bool:
@@ -34,13 +36,24 @@ class Report:
     def __str__(self) -> str:
         share = f"{self.agreement:.1%} have a partner, with {self.detections} from the model"
         if self.stage:
-            return f"Other boxes: {share}. The first stage to differ: {self.stage}. {self.detail}"
+            what = _in_words(self.stage) if self.stage in parity.DETAILS else "boxes"
+            return f"Other {what}: {share}. The first stage to differ: {self.stage}. {self.detail}"
         if not self.passed:
             return (
                 f"Not shown: the model found {self.detections} boxes, and it takes "
                 f"{parity.LEAST_DETECTIONS}; give more or busier images."
             )
-        return f"The same boxes: {share}."
+        *most, last = ["boxes", *map(_in_words, self.compared)]
+        return f"The same {', '.join(most)}{' and ' if most else ''}{last}: {share}."
+
+
+def _in_words(stage: str) -> str:
+    return stage.replace("_", " ")
+
+
+def _agreement(tallies: list[parity.Tally]) -> float:
+    total = sum(tally.total for tally in tallies)
+    return sum(tally.matched for tally in tallies) / total if total else 1.0
 
 
 def verify(
@@ -53,9 +66,12 @@ def verify(
 ) -> Report:
     """Checks that Boxcar, with the model in `folder`, finds the boxes that `model` does.
 
+    Masks, keypoints and rotated boxes are compared too, if either side has them.
+
     Args:
-        model: A live model of a kind that `save` takes.
-        folder: What Boxcar loads: a model folder, or any other MODEL.
+        model: A live model of a kind that `save` takes, Ultralytics' `YOLO`, or what the older
+            `yolov5.load` gives.
+        folder: What Boxcar loads: a model folder, a `.pt`, or any other MODEL.
         images: Images as `Client.detect` takes them, or a folder of them.
         transforms: What you run before the model, as for `save`. The default is what the folder
             says, which then goes unchecked.
@@ -67,7 +83,7 @@ def verify(
         TypeError: The model is of another kind.
     """
     from boxcar._verify.frameworks import framework_of
-    from boxcar._verify.pictures import as_files, open_picture
+    from boxcar._verify.pictures import as_files
 
     program = Program(executable, folder)
     settings = program.settings()
@@ -76,24 +92,42 @@ def verify(
     with tempfile.TemporaryDirectory() as scratch:
         files = as_files(images, Path(scratch))
         ours = program.detect(files, framework.threshold)
-        theirs = [framework.run(open_picture(file, turn)).detections for file in files]
-        tallies = [
-            parity.tally(a, b, framework.threshold) for a, b in zip(ours, theirs, strict=True)
-        ]
-        total = sum(tally.total for tally in tallies)
-        agreement = sum(tally.matched for tally in tallies) / total if total else 1.0
+        if getattr(model, "task", None) == "classify":  # Ultralytics gives those no box.
+            for found in ours:
+                found.rows[:, :4] = 0
+        theirs = [framework.run(file, turn).found for file in files]
+        given = [{name for found in side for name in found.details} for side in (ours, theirs)]
+        compared = tuple(name for name in parity.DETAILS if name in given[0] | given[1])
+
+        def tallies_with(details: tuple[parity.Stage, ...]) -> list[parity.Tally]:
+            pairs = zip(ours, theirs, strict=True)
+            return [parity.tally(a, b, framework.threshold, details) for a, b in pairs]
+
+        tallies = tallies_with(compared)
+        agreement = _agreement(tallies)
         detections = sum(tally.references for tally in tallies)
         if agreement >= parity.LEAST_SHARE:
-            return Report(agreement, detections)
+            return Report(agreement, detections, compared=compared)
 
+        # The boxes alone, and then with one more detail at a time, until they fall short.
+        count = 0
+        while _agreement(tallies := tallies_with(compared[:count])) >= parity.LEAST_SHARE:
+            count += 1
         worst = max(range(len(files)), key=lambda i: tallies[i].total - tallies[i].matched)
         is_copy = files[worst].is_relative_to(scratch)
         where = f"On image {worst + 1}" if is_copy else f"On {files[worst]}"
-        if settings["architecture"].startswith("onnx:"):
+        stage: parity.Stage = compared[count - 1] if count else "boxes"
+        if count and stage not in given[0] & given[1]:
+            side = "the model" if stage in given[0] else "Boxcar"
+            detail = f"The boxes agree, but {side} gives no {_in_words(stage)}; check the weights."
+        elif count:
+            detail = f"{where}, the boxes agree; check that head's weights and settings."
+        elif settings["architecture"].startswith("onnx:"):
             detail = f"{where}; an ONNX graph's earlier stages cannot be told apart."
-            return Report(agreement, detections, "boxes", detail)
-        stage, detail = parity.first_difference(
-            program.stages(files[worst], Path(scratch, "stages")),
-            framework.run(open_picture(files[worst], turn)).stages,
-        )
-        return Report(agreement, detections, stage, f"{where}, {detail}.")
+        else:
+            stage, detail = parity.first_difference(
+                program.stages(files[worst], Path(scratch, "stages")),
+                framework.run(files[worst], turn).stages,
+            )
+            detail = f"{where}, {detail}."
+        return Report(agreement, detections, stage, detail, compared)

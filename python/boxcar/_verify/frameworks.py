@@ -2,7 +2,8 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,22 +12,23 @@ from numpy.typing import NDArray
 from boxcar._save import find_model
 from boxcar._save.backbone import named_maps
 from boxcar._save.steps import flatten
+from boxcar._verify.parity import Found, Outcome, as_array, edges_of
+from boxcar._verify.pictures import open_picture
 from boxcar._verify.steps import Transformed, steps_from
+from boxcar._verify.yolo import Ultralytics, YoloV5, yolo_of
 
 
-class Outcome(NamedTuple):
-    detections: NDArray[Any]
-    """Rows of x1, y1, x2, y2, score and label id."""
-    stages: dict[str, NDArray[Any]]
-    """Under the names of the files that `boxcar stages` writes."""
-
-
-def _array(tensor: Any) -> NDArray[Any]:
-    return np.asarray(tensor.detach().float().cpu().numpy())
+def _meets(box: Any, size: tuple[int, int]) -> bool:
+    """A box may lie wholly in padding, where neither framework can paste."""
+    x1, y1, x2, y2 = box.tolist()
+    return bool(x2 > 0 and y2 > 0 and x1 < size[1] and y1 < size[0])
 
 
 class Framework:
-    """A subclass has `_detect`, which gives boxes, scores and labels, and notes the stages."""
+    """A subclass has `_detect`, which notes the stages and gives a dict like torchvision's.
+
+    Beside any `masks`, that has the `squares` that they were pasted from.
+    """
 
     threshold: float
     _clips = True
@@ -39,22 +41,26 @@ class Framework:
         self._bgr = steps is None and settings.get("channel_order") == "bgr"
         self._stages: dict[str, NDArray[Any]] = {}
 
-    def _detect(self, image: Any, watching: contextlib.ExitStack) -> tuple[Any, Any, Any]:
+    def _detect(self, image: Any, watching: contextlib.ExitStack) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _paste(self, square: Any, box: Any, size: tuple[int, int]) -> Any:
+        """One mask, from a square of [1, 1, M, M] and a box of [1, 4]."""
         raise NotImplementedError
 
     def _placed(self, tensor: Any) -> Any:
         return tensor.to(next(self._model.parameters()))
 
     def _note_maps(self, images: Any, maps: list[Any]) -> None:
-        self._stages["input"] = _array(images[0])
-        self._stages |= {f"features.{i}": _array(level[0]) for i, level in enumerate(maps)}
+        self._stages["input"] = as_array(images[0])
+        self._stages |= {f"features.{i}": as_array(level[0]) for i, level in enumerate(maps)}
 
     def _watch_rcnn(self, watching: contextlib.ExitStack, rpn: Any, boxes_of: Any) -> None:
         def note_maps(_: Any, inputs: Any, maps: Any) -> None:
             self._note_maps(inputs[0], list(named_maps(maps).values()))
 
         def note_proposals(_: Any, inputs: Any, result: Any) -> None:
-            self._stages["proposals"] = _array(boxes_of(result[0][0]))
+            self._stages["proposals"] = as_array(boxes_of(result[0][0]))
 
         watching.enter_context(self._model.backbone.register_forward_hook(note_maps))
         watching.enter_context(rpn.register_forward_hook(note_proposals))
@@ -70,14 +76,32 @@ class Framework:
             for module, training in modes.items():
                 module.training = training
 
-    def run(self, picture: Any) -> Outcome:
+    def run(self, file: Path, turn: bool) -> Outcome:
         self._stages = {}
+        picture = open_picture(file, turn)
         transformed = Transformed(picture, self._steps)
         with self._evaluating(), contextlib.ExitStack() as watching:
             image = transformed.image.flip(0) if self._bgr else transformed.image
-            boxes, scores, labels = map(_array, self._detect(image, watching))
+            found = self._detect(image, watching)
+        boxes, scores, labels = (as_array(found[key]) for key in ("boxes", "scores", "labels"))
+        details: dict[str, Any] = {}
+        if "keypoints" in found:
+            points = as_array(found["keypoints"])[..., :2]
+            details["keypoints"] = transformed.points_to_original(points)
+        if "masks" in found:
+            masks = found["masks"]
+            if transformed.moves:  # They are pasted again, where their boxes lie in the original.
+                places = found["squares"].new_tensor(transformed.to_original(boxes, clip=False))
+                pairs = zip(found["squares"][:, None], places[:, None], strict=True)
+                size = picture.height, picture.width
+                masks = (
+                    self._paste(square, box, size) if _meets(box[0], size) else torch.zeros(size)
+                    for square, box in pairs
+                )
+            bitmaps = (as_array(mask).reshape(mask.shape[-2:]) > 0.5 for mask in masks)
+            details["masks"] = list(map(edges_of, bitmaps))
         rows = np.column_stack([transformed.to_original(boxes, self._clips), scores, labels])
-        return Outcome(rows, self._stages)
+        return Outcome(Found(rows, details), self._stages)
 
 
 class _Torchvision(Framework):
@@ -85,10 +109,21 @@ class _Torchvision(Framework):
         super().__init__(model, steps, settings)
         self.threshold = model.roi_heads.score_thresh
 
-    def _detect(self, image: Any, watching: contextlib.ExitStack) -> tuple[Any, Any, Any]:
+    def _detect(self, image: Any, watching: contextlib.ExitStack) -> dict[str, Any]:
         self._watch_rcnn(watching, self._model.rpn, lambda boxes: boxes)
+
+        def keep_squares(_: Any, inputs: Any, result: Any) -> None:
+            if "masks" in (found := result[0][0]):
+                found["squares"] = found["masks"]
+
+        watching.enter_context(self._model.roi_heads.register_forward_hook(keep_squares))
         (found,) = self._model([self._placed(image if image.is_floating_point() else image / 255)])
-        return found["boxes"], found["scores"], found["labels"]
+        return dict(found)
+
+    def _paste(self, square: Any, box: Any, size: tuple[int, int]) -> Any:
+        from torchvision.models.detection.roi_heads import paste_masks_in_image
+
+        return paste_masks_in_image(square, box, size)
 
 
 class _Detectron2(Framework):
@@ -110,15 +145,27 @@ class _Detectron2(Framework):
         self._bgr = (model.input_format or settings["channel_order"]).lower() == "bgr"
         self.threshold = self._model.roi_heads.box_predictor.test_score_thresh
 
-    def _detect(self, image: Any, watching: contextlib.ExitStack) -> tuple[Any, Any, Any]:
+    def _detect(self, image: Any, watching: contextlib.ExitStack) -> dict[str, Any]:
         rpn = self._model.proposal_generator
         self._watch_rcnn(watching, rpn, lambda regions: regions.proposal_boxes.tensor)
+
+        def keep_squares(_: Any, inputs: Any, result: Any) -> None:
+            if (found := result[0][0]).has("pred_masks"):
+                found.set("squares", found.pred_masks)
+
+        watching.enter_context(self._model.roi_heads.register_forward_hook(keep_squares))
         pixels = image.permute(1, 2, 0).numpy()
         resized = self._resize.get_transform(pixels).apply_image(pixels)
         planes = torch.as_tensor(resized.astype("float32").transpose(2, 0, 1))
         height, width = pixels.shape[:2]
         found = self._model([{"image": planes, "height": height, "width": width}])[0]["instances"]
-        return found.pred_boxes.tensor, found.scores, found.pred_classes
+        fields = {name.removeprefix("pred_"): value for name, value in found.get_fields().items()}
+        return fields | {"boxes": found.pred_boxes.tensor, "labels": found.pred_classes}
+
+    def _paste(self, square: Any, box: Any, size: tuple[int, int]) -> Any:
+        from detectron2.layers import paste_masks_in_image
+
+        return paste_masks_in_image(square[0], box, size)
 
 
 class _Detr(Framework):
@@ -154,7 +201,7 @@ class _Detr(Framework):
             **{key: settings[key] for key in ("rescale_factor", "image_mean", "image_std")},
         }
 
-    def _detect(self, image: Any, watching: contextlib.ExitStack) -> tuple[Any, Any, Any]:
+    def _detect(self, image: Any, watching: contextlib.ExitStack) -> dict[str, Any]:
         inputs = {"pixel_values": image[None]}
         if self._processor:
             inputs = dict(self._processor(images=image, return_tensors="pt"))
@@ -167,10 +214,14 @@ class _Detr(Framework):
         (found,) = self._stock.post_process_object_detection(
             self._model(pixel_values=pixels, **masks), self.threshold, [image.shape[1:]]
         )
-        return found["boxes"], found["scores"], found["labels"]
+        return dict(found)
 
 
-def framework_of(model: Any, transforms: Any, settings: dict[str, Any]) -> Framework:
+def framework_of(
+    model: Any, transforms: Any, settings: dict[str, Any]
+) -> Framework | Ultralytics | YoloV5:
+    if yolo := yolo_of(model, transforms, settings):
+        return yolo
     model, name = find_model(model)
     kinds = {"torchvision": _Torchvision, "detectron2": _Detectron2, "transformers": _Detr}
     return kinds[name](model, None if transforms is None else list(flatten(transforms)), settings)

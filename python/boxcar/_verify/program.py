@@ -10,8 +10,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from boxcar._client.details import corners_of
+from boxcar._client.masks import run_lengths
+from boxcar._verify.parity import Found
+
 # Far below any limit on the length of a command line.
 _FILES_AT_ONCE = 200
+
+
+def _found(detections: list[dict[str, Any]]) -> Found:
+    rows = [[*d["box"], d["score"], d["label_id"]] for d in detections]
+    first = detections[0] if detections else {}
+    details: dict[str, Any] = {}
+    if "mask" in first:
+        ends = (np.cumsum(run_lengths(d["mask"]["counts"])) for d in detections)
+        details["masks"] = [edges[: len(edges) // 2 * 2] for edges in ends]
+    if "keypoints" in first:
+        details["keypoints"] = np.array([d["keypoints"] for d in detections], np.float64)[..., :2]
+    if "rotated_box" in first:
+        boxes = np.array([d["rotated_box"] for d in detections], np.float64)
+        details["rotated_boxes"] = corners_of(boxes)
+    return Found(np.array(rows, np.float64).reshape(-1, 6), details)
 
 
 class Program:
@@ -45,18 +64,14 @@ class Program:
         values = {key: setting["value"] for key, setting in report["settings"].items()}
         return values | {"architecture": report["architecture"]}
 
-    def detect(self, files: list[Path], threshold: float) -> list[NDArray[np.float64]]:
-        """For each file, rows of x1, y1, x2, y2, score and label id."""
+    def detect(self, files: list[Path], threshold: float) -> list[Found]:
         # The last NMS across classes is no part of the model.
         flags = ["--threshold", threshold, "--set", "class_agnostic_nms_thresh=null"]
         found = []
         for first in range(0, len(files), _FILES_AT_ONCE):
             some = files[first : first + _FILES_AT_ONCE]
             for line in self._run("detect", "--model", self._model, *flags, *some):
-                rows = [
-                    [*d["box"], d["score"], d["label_id"]] for d in json.loads(line)["detections"]
-                ]
-                found.append(np.array(rows, np.float64).reshape(-1, 6))
+                found.append(_found(json.loads(line)["detections"]))
         return found
 
     def stages(self, file: Path, output: Path) -> dict[str, NDArray[Any]]:

@@ -57,6 +57,12 @@ class Transformed:
             else:
                 self._scale *= np.divide(before[::-1] * 2, after[::-1] * 2)
         self.image = v2.functional.to_image(image).as_subclass(torch.Tensor)
+        self.moves = bool(self._shift.any() or (self._scale != 1).any())
+        self.moves |= v2.functional.get_size(image) != list(picture.size[::-1])
+
+    def points_to_original(self, points: NDArray[Any]) -> NDArray[Any]:
+        points = points * self._scale[:2] + self._shift[:2]
+        return np.asarray(np.clip(points, 0, self._limits[:2]))
 
     def to_original(self, boxes: NDArray[Any], clip: bool) -> NDArray[Any]:
         boxes = boxes * self._scale + self._shift
