@@ -28,6 +28,12 @@ class GraphBuilder {
   /// At the example inputs.
   Shape shape(ValueId id) const { return graph_.values[id].type.shape; }
 
+  /// For a value from a node whose shape rule cannot run yet, so that others can follow it.
+  void state_type(ValueId id, Shape shape) {
+    graph_.values[id].type = f32(std::move(shape));
+    graph_.values[id].typed = true;
+  }
+
   /// For nodes whose types are left to the passes.
   Graph& graph() { return graph_; }
 

@@ -93,6 +93,15 @@ Image decode_four_channels(const Codec& codec, std::string_view bytes, const Dec
   return image;
 }
 
+/// libpng's luma, which is rounded down.
+void make_png_grey(const Image& image) {
+  for (size_t i = 0; i < pixel_count(image.size()); ++i) {
+    uint8_t* pixel = image.data() + 3 * i;
+    const unsigned luma = (9797U * pixel[0] + 19234U * pixel[1] + 3737U * pixel[2]) >> 15U;
+    std::fill_n(pixel, 3, static_cast<uint8_t>(luma));
+  }
+}
+
 }  // namespace
 
 const char* to_string(ImageFormat format) {
@@ -133,6 +142,7 @@ Image decode_image(std::string_view bytes, const DecodeOptions& options) {
       return decode_four_channels(codec, bytes, options, stored);
     Image image(stored.size);
     codec.decode(bytes, options, image);
+    if (options.prefer_grey && format == ImageFormat::kPng) make_png_grey(image);
     return make_upright(image, stored.orientation);
   });
 }

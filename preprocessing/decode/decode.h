@@ -29,6 +29,9 @@ struct DecodeOptions {
   /// the image would be refused for want of `image_bits`.
   bool fit_unknown_bits = false;
   ImageChannels channels = ImageChannels::kThree;
+  /// For a model that takes grey. A JPEG or a PNG then gets the luma that OpenCV's reader of that
+  /// format gives, each of which rounds in its own way. Other formats keep their colours.
+  bool prefer_grey = false;
 };
 
 struct ImageHeader {

@@ -47,7 +47,7 @@ bool is_module(const Pickled& object) {
   return !object.attribute("_modules").is_none() && !object.attribute("_parameters").is_none();
 }
 
-std::string attached_code(const Pickled& module) {
+std::string attached_code(const Pickled& module, bool knows_forward) {
   for (const char* kind : {"_forward_pre_hooks", "_forward_hooks"}) {
     const Pickled& hooks = module.attribute(kind);
     for (size_t i = 0; i < hooks.entries(); ++i) {
@@ -57,7 +57,7 @@ std::string attached_code(const Pickled& module) {
     }
   }
   // accelerate wraps forward, for autocast and for placing on devices.
-  const bool wrapped = !module.attribute("_original_forward").is_none() ||
+  const bool wrapped = knows_forward || !module.attribute("_original_forward").is_none() ||
                        !module.attribute("_old_forward").is_none();
   for (const std::string_view method :
        {"forward", "normalize", "resize", "batch_images", "postprocess", "grid_anchors",

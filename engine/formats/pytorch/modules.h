@@ -29,7 +29,8 @@ class WalkBudget {
 bool is_module(const Pickled& object);
 
 /// Describes a hook on the module, or a method in place of its class's. Empty if there is neither.
-std::string attached_code(const Pickled& module);
+/// With `knows_forward`, the caller vouches for what stands in the place of forward().
+std::string attached_code(const Pickled& module, bool knows_forward = false);
 
 /// By its dotted name.
 const Pickled& submodule(const Pickled& module, std::string_view name);

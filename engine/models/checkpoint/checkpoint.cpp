@@ -22,7 +22,7 @@ const Family* Checkpoint::family() const {
   std::vector<std::string> names;
   names.reserve(weights.size());
   for (const auto& [name, tensor] : weights) names.push_back(name);
-  return find_family(std::move(names));
+  return find_family(std::move(names), settings);
 }
 
 bool Checkpoint::is_quantized() const {

@@ -33,6 +33,7 @@ constexpr auto kInertWrappers = std::to_array<std::string_view>({
     "torch.nn.parallel.distributed.DistributedDataParallel",
     "torch.optim.swa_utils.AveragedModel",
     "types.SimpleNamespace",
+    "ultralytics.models.yolo.model.YOLO",
 });
 
 bool is_detector(const Pickled& module) { return find_pickled_family(module) != nullptr; }
@@ -62,6 +63,15 @@ struct Candidate {
   }
   bool is_under(const std::string& key) const {
     return !key.empty() && (path + '.').starts_with(key + '.');
+  }
+  /// Whether it is the moving average that its framework would take in place of the plain weights.
+  bool is_preferred_average() const {
+    std::vector<std::string> names;
+    names.reserve(tensors.size());
+    for (const NamedObject& tensor : tensors) names.push_back(tensor.name);
+    const Family* family =
+        detector != nullptr ? find_pickled_family(*detector) : find_family(std::move(names));
+    return family != nullptr && !family->averaged_key.empty() && key_path() == family->averaged_key;
   }
   std::string where() const { return path.empty() ? "the top level" : quote(path); }
 };
@@ -235,6 +245,11 @@ FoundWeights find_weights(const Pickled& root, const std::string& key) {
   const auto is_under_key = [&](const Candidate& candidate) { return candidate.is_under(key); };
   const bool keyed = std::ranges::any_of(search.candidates, is_under_key);
   if (keyed) std::erase_if(search.candidates, std::not_fn(is_under_key));
+  if (const auto average =
+          std::ranges::find_if(search.candidates, &Candidate::is_preferred_average);
+      average != search.candidates.end()) {
+    search.candidates = {*average};
+  }
 
   std::vector<const Candidate*> best = shortlist(search.candidates);
   const Candidate* model = best[0];

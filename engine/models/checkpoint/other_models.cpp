@@ -12,6 +12,9 @@ namespace {
 constexpr std::string_view kYoloExport =
     "export it with `yolo export model=PATH format=onnx`, and give Boxcar the .onnx file "
     "(docs/onnx.md)";
+constexpr std::string_view kWholeYolo =
+    "a state dict does not say how its layers are joined, so give Boxcar the best.pt that training "
+    "wrote, or the file from model.save(PATH)";
 constexpr std::string_view kTorchExport =
     "export it with torch.onnx.export(..., dynamo=False), and give Boxcar the .onnx file "
     "(docs/onnx.md)";
@@ -27,12 +30,9 @@ struct OtherModel {
 /// The first that fits counts, so a special case stands before the general one.
 std::vector<OtherModel> other_models() {
   return {
-      {{"model.0", "anchors", "m.0.weight"},
-       "a YOLOv5 or a YOLO derived from it",
-       "export it to ONNX with its repository's export.py, and see docs/onnx.md for the files "
-       "that Boxcar serves"},
+      {{"model.0", "anchors", "m.0.weight"}, "a YOLOv5 or a YOLO derived from it", kWholeYolo},
       {{"model.0", "dec_score_head"}, "Ultralytics' RT-DETR", kYoloExport},
-      {{"model.0.conv"}, "an Ultralytics YOLO", kYoloExport},
+      {{"model.0.conv"}, "an Ultralytics YOLO", kWholeYolo},
       {{"head.regression_head.bbox_ctrness"}, "torchvision's FCOS", kTorchExport},
       {{"head.regression_head.module_list"}, "torchvision's SSD or SSDlite", kTorchExport},
       {{"backbone", "bbox_head"},
@@ -60,7 +60,8 @@ void refuse_other_model(const std::vector<std::string>& names) {
   for (const OtherModel& model : other_models()) {
     if (std::all_of(model.signs.begin(), model.signs.end(), has)) {
       fail(Code::kUnsupported, "these are the weights of ", model.what,
-           ", which Boxcar does not build; ", model.route);
+           model.route == kWholeYolo ? ", without the model; " : ", which Boxcar does not build; ",
+           model.route);
     }
   }
   std::vector<std::string> quoted;

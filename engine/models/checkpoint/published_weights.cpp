@@ -14,6 +14,7 @@ void PublishedWeights::describe(Settings& settings) const {
       "labels",
       people_only ? Datum::strings({"no person", "person"}) : Datum::strings(coco_labels()),
       Source::kFound);
+  if (people_only) settings.set("keypoint_names", Datum::string("coco"), Source::kFound);
   settings.set("batch_norm_eps", Datum::number(batch_norm_eps), Source::kFound);
 }
 

@@ -24,7 +24,7 @@ struct PublishedWeights {
   std::string_view file;     ///< It ends in a hyphen, the start of its SHA-256, and ".pth".
   Telltale telltale;
   double batch_norm_eps = 1e-5;
-  bool people_only = false;
+  bool people_only = false;  ///< With their keypoints.
 
   std::string_view sha256_prefix() const;
 };

@@ -45,10 +45,21 @@ class Reader {
         checkpoint.settings.replace(key, *settings.find(key), source);
       }
     }
+    if (index_.metadata.find(kServesHeadsKey) == nullptr) turn_off_heads(checkpoint);
     return checkpoint;
   }
 
  private:
+  static void turn_off_heads(Checkpoint& checkpoint) {
+    for (const char* head : {"mask", "keypoint"}) {
+      const auto is_its = [modules = cat("roi_heads.", head, '_')](const auto& entry) {
+        return entry.first.find(modules) != std::string::npos;
+      };
+      if (std::ranges::any_of(checkpoint.weights, is_its))
+        checkpoint.settings.set(cat(head, "_on"), Datum::boolean(false), Source::kFound);
+    }
+  }
+
   /// Empty if the file lacks it.
   std::vector<float> numbers(const std::string& name) const {
     const auto found = tensors_.find(name);

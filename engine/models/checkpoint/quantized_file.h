@@ -14,6 +14,9 @@ namespace boxcar {
 
 inline constexpr int kQuantizedFormat = 1;
 inline constexpr const char* kQuantizedWeights = "model.safetensors";
+/// A file without this note was calibrated and measured without any mask or keypoint head, and
+/// lacks their settings. It has their weights, but serves boxes alone.
+inline constexpr const char* kServesHeadsKey = "serves_heads";
 
 /// One of these, or any other safetensors file.
 Checkpoint read_safetensors_file(const InputFile& file);

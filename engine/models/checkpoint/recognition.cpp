@@ -52,9 +52,10 @@ std::string unwrapped(std::string name) {
   return name.substr(1);
 }
 
-const Family* find_family(std::vector<std::string> names) {
+const Family* find_family(std::vector<std::string> names, const Settings& settings) {
   for (std::string& name : names) name = unwrapped(std::move(name));
   const auto found = std::ranges::find_if(families(), [&](const Family& family) {
+    if (!family.described_by.empty()) return settings.find(family.described_by) != nullptr;
     return !prefixes_of(names, family.evidence).empty() &&
            prefixes_of(names, family.counter_evidence).empty();
   });
@@ -64,17 +65,20 @@ const Family* find_family(std::vector<std::string> names) {
 const Family* find_pickled_family(const Pickled& module) {
   const auto has = [&](const std::string& name) { return is_module(submodule(module, name)); };
   const auto found = std::ranges::find_if(families(), [&](const Family& family) {
+    if (family.is_pickled_model != nullptr) return family.is_pickled_model(module);
     return std::ranges::all_of(family.pickled_modules, has) &&
            std::ranges::none_of(family.counter_evidence, has);
   });
   return found == families().end() ? nullptr : &*found;
 }
 
-const Family& recognise(Weights& weights, std::vector<std::string>& warnings) {
+const Family& recognise(Weights& weights, const Settings& settings,
+                        std::vector<std::string>& warnings) {
   refuse_adapters(weights);
   weights.rename(unwrapped);
-  const Family* family = find_family(weights.names());
+  const Family* family = find_family(weights.names(), settings);
   if (family == nullptr) refuse_other_model(weights.names());
+  if (!family->described_by.empty()) return *family;
 
   const std::set<std::string> prefixes = prefixes_of(weights.names(), family->evidence);
   const std::string prefix = choose(prefixes);

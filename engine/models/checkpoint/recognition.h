@@ -9,7 +9,7 @@ namespace boxcar {
 std::string unwrapped(std::string name);
 
 /// The family that has weights of these names, or null.
-const Family* find_family(std::vector<std::string> names);
+const Family* find_family(std::vector<std::string> names, const Settings& settings = {});
 
 /// The family that a pickled module is a whole model of, or null.
 const Family* find_pickled_family(const Pickled& module);
@@ -17,6 +17,7 @@ const Family* find_pickled_family(const Pickled& module);
 /// Tells the family from the weights' names, and renames them as its builder knows them: without
 /// what wrappers put before them. Fails for any other model. Of several models it keeps the plain
 /// one, and says so in `warnings`.
-const Family& recognise(Weights& weights, std::vector<std::string>& warnings);
+const Family& recognise(Weights& weights, const Settings& settings,
+                        std::vector<std::string>& warnings);
 
 }  // namespace boxcar

@@ -2,6 +2,7 @@
 #include "engine/models/families/detr/detr.h"
 #include "engine/models/families/faster_rcnn/faster_rcnn.h"
 #include "engine/models/families/retinanet/retinanet.h"
+#include "engine/models/families/yolo/yolo.h"
 
 namespace boxcar {
 
@@ -11,6 +12,7 @@ const std::vector<Family>& families() {
       detectron2::family(),
       detr::family(),
       retinanet::family(),
+      yolo::family(),
   };
   return all;
 }

@@ -44,6 +44,11 @@ struct Family {
   std::vector<std::string> evidence;
   /// Any one of these shows that the weights are a relative's.
   std::vector<std::string> counter_evidence;
+  /// For a family whose weights' names follow no pattern: the setting that lists its layers, which
+  /// then is the evidence.
+  std::string_view described_by;
+  /// Where its checkpoints keep the moving average that its framework predicts with, if any.
+  std::string_view averaged_key;
   /// A weight's name as the builder knows it, from any name that it has had in its framework.
   std::string (*weight_name)(std::string) = [](std::string name) { return name; };
 
@@ -52,8 +57,9 @@ struct Family {
   BuildNetwork& build;
   bool takes_onnx_backbone = false;
 
-  /// A whole pickled model has all of these submodules.
+  /// A whole pickled model has all of these submodules, or else passes this test.
   std::vector<std::string> pickled_modules;
+  bool (*is_pickled_model)(const Pickled& module) = nullptr;
   ReadPickledModel& read_pickled;
 
   ReadConfigFiles* read_config_files = nullptr;

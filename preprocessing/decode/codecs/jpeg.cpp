@@ -57,10 +57,11 @@ class JpegReader {
     return {stored_size(info_.image_width, info_.image_height), orientation_in(exif_, xmp_), work};
   }
 
-  void read_pixels(Image& image) {
+  void read_pixels(Image& image, bool prefer_grey) {
     const bool inks = info_.num_components == 4;
     std::vector<uint8_t> cmyk(inks ? size_t{4} * info_.image_width : 0);
-    info_.out_color_space = inks ? JCS_CMYK : JCS_RGB;
+    const bool luma = prefer_grey && !inks;
+    info_.out_color_space = inks ? JCS_CMYK : luma ? JCS_GRAYSCALE : JCS_RGB;
     info_.progress = &progress_;
     // The one scan of a Huffman-coded file says for itself when it runs out, so only there is a
     // missing end marker harmless.
@@ -77,6 +78,10 @@ class JpegReader {
         if (inks) inks_to_rgb(cmyk, image.row(y));
       }
     });
+    for (int y = 0; luma && y < image.size().height; ++y) {
+      uint8_t* row = image.row(y);
+      for (int64_t x = image.size().width; x-- > 0;) std::fill_n(row + 3 * x, 3, uint8_t{row[x]});
+    }
   }
 
  private:
@@ -157,10 +162,10 @@ StoredImage read_header(std::string_view bytes, const DecodeOptions& options) {
   return stored;
 }
 
-void decode(std::string_view bytes, const DecodeOptions& /*options*/, Image& image) {
+void decode(std::string_view bytes, const DecodeOptions& options, Image& image) {
   JpegReader reader;
   reader.read_header(bytes);
-  reader.read_pixels(image);
+  reader.read_pixels(image, options.prefer_grey);
 }
 
 }  // namespace
