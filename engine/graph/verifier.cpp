@@ -51,7 +51,7 @@ bool can_infer(const Graph& graph, const Node& node) {
 /// Passes and backends read a layer's weights, even where its input has no type.
 void verify_parameters(const Graph& graph, const Node& node) {
   const auto* conv = std::get_if<Conv>(&node.op);
-  if (conv == nullptr && !is_any_of<Linear>(node.op)) return;
+  if (!is_any_of<Conv, ConvTranspose, Linear>(node.op)) return;
   if (!graph.is_constant(node.inputs[kWeight]) || !graph.is_constant(node.inputs[kBias])) return;
   std::vector<TensorView> inputs = graph.inputs_of(node);
   inputs.resize(kResidual);
@@ -61,6 +61,8 @@ void verify_parameters(const Graph& graph, const Node& node) {
   inputs[kInput].type = conv != nullptr
                             ? f32({0, multiply_extents(depth, conv->groups), kAmple, kAmple})
                             : f32({depth});
+  if (is_any_of<ConvTranspose>(node.op))
+    inputs[kInput].type = f32({0, weight.empty() ? 1 : weight[0], 4 * kAmple, 4 * kAmple});
   infer_outputs(node, inputs);
 }
 

@@ -13,21 +13,19 @@ void fold(Graph& graph, Node& conv, const Node& norm) {
   const auto values = [&](const Node& node, size_t input) {
     return graph.values[node.inputs[input]].constant.as<const float>();
   };
-  Tensor weight(graph.values[conv.inputs[kWeight]].type);
   Tensor bias(graph.values[conv.inputs[kBias]].type);
-  const int64_t filter_size = weight.type.elements() / weight.dim(0);
+  std::vector<float> scales(bias.dim(0));
   const float epsilon = std::get<BatchNorm>(norm.op).epsilon;
-  for (int64_t k = 0; k < weight.dim(0); ++k) {
+  for (int64_t k = 0; k < bias.dim(0); ++k) {
     const float variance = values(norm, 4)[k];
     require(variance + epsilon > 0, norm.name, ": channel ", k, " has a running variance of ",
             variance, ", which batch_norm_eps ", epsilon, " does not make positive");
-    const float scale = values(norm, 1)[k] / std::sqrt(variance + epsilon);
-    const float* filter = values(conv, kWeight) + k * filter_size;
-    std::transform(filter, filter + filter_size, weight.as<float>() + k * filter_size,
-                   [scale](float tap) { return tap * scale; });
+    scales[k] = values(norm, 1)[k] / std::sqrt(variance + epsilon);
     bias.as<float>()[k] =
-        (values(conv, kBias)[k] - values(norm, 3)[k]) * scale + values(norm, 2)[k];
+        (values(conv, kBias)[k] - values(norm, 3)[k]) * scales[k] + values(norm, 2)[k];
   }
+  const Tensor weight =
+      scaled_weight(conv.op, graph.values[conv.inputs[kWeight]].constant, scales.data());
   conv.inputs[kWeight] = graph.add_constant(graph.values[conv.inputs[kWeight]].name, weight);
   conv.inputs[kBias] = graph.add_constant(graph.values[conv.inputs[kBias]].name, bias);
 }
@@ -44,7 +42,7 @@ void fold_batch_norm(Graph& graph, const PassTarget& /*target*/) {
   for (Node& norm : graph.nodes) {
     if (!std::holds_alternative<BatchNorm>(norm.op) || !has_constant_parameters(norm)) continue;
     Node* conv = fusion.open_producer(norm.inputs[0]);
-    if (conv == nullptr || !std::holds_alternative<Conv>(conv->op) ||
+    if (conv == nullptr || !is_any_of<Conv, ConvTranspose>(conv->op) ||
         conv->inputs.size() > kResidual || !has_constant_parameters(*conv)) {
       continue;
     }

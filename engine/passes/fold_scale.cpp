@@ -4,16 +4,10 @@
 namespace boxcar {
 namespace {
 
-ValueId scaled(Graph& graph, ValueId id, const Tensor& factors) {
-  const Tensor& original = graph.values[id].constant;
-  const Tensor result(original.type);
-  const int64_t filter_size = original.type.elements() / original.dim(0);
-  for (int64_t k = 0; k < original.dim(0); ++k) {
-    for (int64_t i = k * filter_size; i < (k + 1) * filter_size; ++i) {
-      result.as<float>()[i] = original.as<float>()[i] * factors.as<float>()[k];
-    }
-  }
-  return graph.add_constant(graph.values[id].name, result);
+ValueId scaled(Graph& graph, const Op& layer, ValueId id, const Tensor& factors) {
+  const Value& original = graph.values[id];
+  return graph.add_constant(original.name,
+                            scaled_weight(layer, original.constant, factors.as<float>()));
 }
 
 }  // namespace
@@ -28,8 +22,8 @@ void fold_scale(Graph& graph, const PassTarget& /*target*/) {
       continue;
     }
     const ValueId unscaled = layer->inputs[kWeight];
-    for (const size_t i : {kWeight, kBias})
-      layer->inputs[i] = scaled(graph, layer->inputs[i], factors);
+    layer->inputs[kWeight] = scaled(graph, layer->op, unscaled, factors);
+    layer->inputs[kBias] = scaled(graph, Linear{}, layer->inputs[kBias], factors);
     Fusion::merge(*layer, mul);
     // Let go at once, so that loading never holds two copies of a backbone.
     uses.resize(graph.values.size(), 1);

@@ -10,7 +10,8 @@ bool fuse_into(Fusion& fusion, Node& add, ValueId result, ValueId term) {
   const bool resized = resize != nullptr && std::holds_alternative<ResizeNearest>(resize->op) &&
                        resize->inputs[1] == result;
   Node* node = fusion.open_producer(result, resized ? 2 : 1);
-  if (node == nullptr || node->inputs.size() > kResidual) return false;
+  if (node == nullptr || node->inputs.size() > kResidual || is_any_of<ConvTranspose>(node->op))
+    return false;
   if (resized) {
     auto* conv = std::get_if<Conv>(&node->op);
     if (conv == nullptr) return false;

@@ -8,7 +8,7 @@
 
 namespace boxcar {
 
-/// Finds the Conv or Linear before a node, and merges the two. Emptied nodes stay in the graph
+/// Finds the layer with weights before a node, and merges the two. Emptied nodes stay in the graph
 /// for remove_dead_nodes, so indices hold throughout a pass.
 class Fusion {
  public:
@@ -31,7 +31,7 @@ class Fusion {
   /// number for each of that layer's channels: those two. Otherwise the layer is null.
   std::pair<Node*, Tensor> layer_and_constant(const Node& node);
 
-  /// The Conv or Linear that writes `id`, if it has no activation yet and `id` has `readers`.
+  /// The layer that writes `id`, if it has no activation yet and `id` has `readers`.
   Node* open_producer(ValueId id, int readers = 1) {
     Node* node = uses_[id] == readers ? producer(id) : nullptr;
     const Activation* activation = node != nullptr ? fused_activation(node->op) : nullptr;
@@ -49,5 +49,8 @@ class Fusion {
   std::vector<int> uses_;
   std::vector<int> producers_;
 };
+
+/// A layer's constant weight, with what leads to each channel of its result times that factor.
+Tensor scaled_weight(const Op& layer, const Tensor& weight, const float* factors);
 
 }  // namespace boxcar

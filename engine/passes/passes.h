@@ -41,19 +41,19 @@ void find_attention(Graph& graph, const PassTarget& target);
 /// Expand, ScatterElements by those indices -> ScatterElements, which broadcasts them itself.
 void skip_index_expansion(Graph& graph, const PassTarget& target);
 
-/// Conv or Linear, Mul by a constant for each channel -> scaled weights.
+/// A layer, Mul by a constant for each channel -> scaled weights.
 void fold_scale(Graph& graph, const PassTarget& target);
 
-/// Conv, BatchNorm -> Conv with scaled weights.
+/// Conv or ConvTranspose, BatchNorm -> scaled weights.
 void fold_batch_norm(Graph& graph, const PassTarget& target);
 
-/// Conv or Linear, Add of a constant for each channel -> another bias.
+/// A layer, Add of a constant for each channel -> another bias.
 void fuse_bias(Graph& graph, const PassTarget& target);
 
 /// Conv or Linear, Add -> a residual input; a ResizeNearest of the other term goes in too.
 void fuse_residual(Graph& graph, const PassTarget& target);
 
-/// Conv or Linear, Activate -> one node.
+/// A layer, Activate -> one node.
 void fuse_activation(Graph& graph, const PassTarget& target);
 
 /// For a backend that has it: Conv with an activation, Add -> a residual that is added last.

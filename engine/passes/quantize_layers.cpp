@@ -88,7 +88,13 @@ void quantize_layers(Graph& graph, const PassTarget& target) {
   const auto& layers = graph.quantization->layers;
   const std::vector<std::string> keys = layer_keys(graph);
   const std::set<std::string> present(keys.begin(), keys.end());
+  // Earlier releases made a Conv of an imported ConvTranspose, and calibrated it under this name.
+  std::set<std::string> transposed;
+  for (const Node& node : graph.nodes) {
+    if (is_any_of<ConvTranspose>(node.op)) transposed.insert(node.name);
+  }
   for (const auto& [key, layer] : layers) {
+    if (transposed.contains(key.substr(0, key.rfind('#')))) continue;
     require(!key.empty() && present.contains(key), "the calibration is for a layer ", quote(key),
             ", which the model does not have with these settings; quantize the model with them");
   }

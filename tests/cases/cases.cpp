@@ -26,7 +26,7 @@ std::string Case::compare(const std::vector<Tensor>& actual,
 
 Cases all_cases() {
   Cases all;
-  for (const Cases& some : {array_cases(), box_cases(), layer_cases()}) {
+  for (const Cases& some : {array_cases(), box_cases(), layer_cases(), region_detail_cases()}) {
     all.insert(all.end(), some.begin(), some.end());
   }
   Random random;

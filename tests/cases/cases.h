@@ -31,5 +31,6 @@ Cases all_cases();
 Cases array_cases();
 Cases box_cases();
 Cases layer_cases();
+Cases region_detail_cases();
 
 }  // namespace boxcar

@@ -20,6 +20,7 @@ Kernel make_kernel(const Site& site);
 
 // Those that go to the libraries.
 Kernel make_kernel(const Conv& op, const Site& site);
+Kernel make_kernel(const ConvTranspose& op, const Site& site);
 Kernel make_kernel(const ExpandedDepthwise& op, const Site& site);
 Kernel make_kernel(const Linear& op, const Site& site);
 Kernel make_kernel(const MatMul& op, const Site& site);

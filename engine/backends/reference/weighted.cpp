@@ -45,6 +45,32 @@ void run(const Conv& op, const Operands& io) {
   });
 }
 
+void run(const ConvTranspose& op, const Operands& io) {
+  const Shape& in = io.inputs[kInput].shape();
+  const Shape& filter = io.inputs[kWeight].shape();
+  const Maps input(io.inputs[kInput]);
+  const Maps weight(io.inputs[kWeight]);
+  const int64_t depth = in[1] / op.groups;
+
+  fill_maps(io.outputs[0], [&](int64_t n, int64_t k, int64_t y, int64_t x) {
+    const int64_t first_channel = k / filter[1] * depth;
+    double sum = io.inputs[kBias].as<float>()[k];
+    for (int64_t i = 0; i < filter[2]; ++i) {
+      for (int64_t j = 0; j < filter[3]; ++j) {
+        const int64_t down = y + op.padding - i;
+        const int64_t across = x + op.padding - j;
+        if (down < 0 || down % op.stride != 0 || down / op.stride >= in[2]) continue;
+        if (across < 0 || across % op.stride != 0 || across / op.stride >= in[3]) continue;
+        for (int64_t c = first_channel; c < first_channel + depth; ++c) {
+          sum += double{input(n, c, down / op.stride, across / op.stride)} *
+                 weight(c, k % filter[1], i, j);
+        }
+      }
+    }
+    return activate(op.activation, static_cast<float>(sum));
+  });
+}
+
 void run(const ExpandedDepthwise& op, const Operands& io) {
   const auto second = io.inputs.begin() + ExpandedDepthwise::kDepthwiseWeight;
   Shape shape = io.inputs[kInput].shape();

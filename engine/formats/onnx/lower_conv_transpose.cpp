@@ -1,4 +1,5 @@
-// A transposed convolution of two spatial axes, as an ordinary one.
+// A transposed convolution of two spatial axes. The forms that ConvTranspose lacks become an
+// ordinary convolution.
 
 #include "engine/formats/onnx/node_import.h"
 
@@ -22,7 +23,7 @@ ValueId shaped(NodeImport& node, ValueId x, const ValueIds& extents) {
   return node.add(Reshape{true}, {x, node.add(Concat{}, extents)});
 }
 
-/// Where its windows neither overlap nor leave gaps, as in a mask head: a 1x1 convolution with a
+/// Where its windows neither overlap nor leave gaps: a 1x1 convolution with a
 /// filter for each tap, whose results are then dealt out to their pixels.
 ValueId by_taps(NodeImport& node, const Shape& weight, ValueId bias) {
   const ValueId x = node.input(0);
@@ -83,8 +84,14 @@ ValueIds lower_conv_transpose(NodeImport& node) {
   const ValueId weight = node.input(1);
   const ValueId filters = node.add(Mul{}, {node.shape_of(weight, 1, 2), node.list({groups})});
   const ValueId bias = node.has_input(2) ? node.input(2) : node.filled(filters, 0);
-  if (const Tensor known = node.constant_of(weight);
-      known.defined() && known.type.rank() == 4 && strides == Shape{known.dim(2), known.dim(3)} &&
+  const Tensor known = node.constant_of(weight);
+  if (known.defined() && strides[0] == strides[1] && strides[0] <= ConvTranspose::kMostStride &&
+      dilations[0] == 1 && pads == Shape(4, pads[0]) && extra[0] == extra[1]) {
+    const ConvTranspose op{static_cast<int>(strides[0]), static_cast<int>(pads[0]),
+                           static_cast<int>(extra[0]), static_cast<int>(groups)};
+    return node.add(op, {node.input(0), weight, bias}, 1);
+  }
+  if (known.defined() && known.type.rank() == 4 && strides == Shape{known.dim(2), known.dim(3)} &&
       groups == 1 && dilations[0] == 1 && pads == Shape(4) && extra == Shape(2)) {
     return {by_taps(node, known.shape(), bias)};
   }

@@ -30,6 +30,27 @@ struct Conv {
   Types infer(const Types& inputs) const;
 };
 
+/// Each input pixel adds its window to the result, `stride` from its neighbour's. It takes no
+/// residual.
+///
+/// x [N, C, H, W], weight [C, K / groups, h, w], bias [K] -> [N, K, H', W'].
+struct ConvTranspose {
+  static constexpr int kMostStride = 64;
+
+  int stride = 1;
+  int padding = 0;         ///< Cut from each edge of the result.
+  int output_padding = 0;  ///< Added at its bottom and right.
+  int groups = 1;
+  Activation activation = Activation::kNone;
+
+  static double multiply_adds(const Types& inputs, const Types& outputs);
+  Traits traits() const {
+    return Traits("ConvTranspose", {Reads::kFactor, Reads::kParameter}, Gives::kMap, Reuses::kNever,
+                  Gaps::kNo, Effort::layer(multiply_adds, activation));
+  }
+  Types infer(const Types& inputs) const;
+};
+
 /// A 1x1 convolution, and a depthwise one on its result. A pass joins the two, so that the wide map
 /// between them is never written out.
 ///

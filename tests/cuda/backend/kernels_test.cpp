@@ -21,6 +21,7 @@ class Kernels : public testing::TestWithParam<Variation> {
 
 Cases weighted_cases() {
   Cases layers = layer_cases();
+  std::ranges::copy(region_detail_cases(), std::back_inserter(layers));
   std::erase_if(layers, [](const Case& test) { return fused_activation(test.op) == nullptr; });
   return layers;
 }

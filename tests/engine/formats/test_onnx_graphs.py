@@ -237,6 +237,7 @@ def test_a_wrong_input_is_named(doubler, inputs, words):
         {"kernel_size": 2, "stride": 2},
         {"kernel_size": (3, 1), "stride": (3, 1), "bias": False},
         {"kernel_size": 4, "stride": 2, "padding": 1},
+        {"kernel_size": (3, 4), "stride": 2, "padding": 1, "output_padding": 1, "groups": 2},
         {"kernel_size": 3, "stride": (2, 3), "dilation": 2, "output_padding": 1, "groups": 2},
     ],
 )

@@ -1,6 +1,7 @@
 #include "engine/passes/passes.h"
 
 #include "engine/graph/printer.h"
+#include "engine/graph/quantization.h"
 #include "tests/support/errors.h"
 #include "tests/support/graphs.h"
 #include "tests/support/interpret.h"
@@ -46,6 +47,21 @@ TEST_F(Passes, AConstantForEachChannelJoinsTheBias) {
   const ValueId y = node("bias", Add{}, {values({9, 1, 1}), conv(x, 9)});
   const ValueId along_rows = node("other", Add{}, {conv(y, 9), values({9})});
   EXPECT_EQ(optimized({along_rows}), "Conv Conv Add");
+}
+
+TEST_F(Passes, ATransposedConvolutionTakesAllButAResidual) {
+  const auto upsampled = [&] {
+    return node("up", ConvTranspose{2, 1, 0, 2}, {x, values({16, 3, 4, 4}), values({6})});
+  };
+  const ValueId scaled = node("scale", Mul{}, {upsampled(), values({6, 1, 1})});
+  const ValueId ended = relu(node("bias", Add{}, {norm(scaled), values({6, 1, 1})}));
+  EXPECT_EQ(optimized({sum(upsampled(), ended)}), "ConvTranspose+Relu ConvTranspose Add");
+}
+
+TEST_F(Passes, ATransposedConvolutionThatWasCalibratedAsAConvStaysInFloats) {
+  graph().quantization = std::make_shared<Quantization>(Quantization{{{"up", {"Conv"}}}});
+  const ValueId y = node("up", ConvTranspose{2}, {x, values({16, 3, 2, 2}), values({3})});
+  EXPECT_EQ(optimized({y}), "ConvTranspose");
 }
 
 TEST_F(Passes, OnlyAPointwiseExpansionThatNothingElseReadsJoinsADepthwiseConvolution) {

@@ -148,9 +148,22 @@ void normalize_columns(const float* input, int64_t rows, int64_t count, const fl
   }
 }
 
+void weigh_rows(const float* input, int64_t rows, int64_t count, const float* weights, float bias,
+                float* output) {
+  for (int64_t row = 0; row < rows; ++row, input += count) {
+    V sums[kChains];
+    for (V& sum : sums) sum = all(0);
+    each_vector_in_chains(count, [&](int64_t i, auto part, int chain) BOXCAR_INLINE_LAMBDA {
+      sums[chain] = hn::MulAdd(part.load(input + i), part.load(weights + i), sums[chain]);
+    });
+    output[row] = bias + sum_of((sums[0] + sums[1]) + (sums[2] + sums[3]));
+  }
+}
+
 RowLoops loops() {
-  return {add,        multiply,    scale_row,        activate_row, exponentials, softmax_of_columns,
-          layer_norm, column_sums, normalize_columns};
+  return {
+      add,        multiply,    scale_row,         activate_row, exponentials, softmax_of_columns,
+      layer_norm, column_sums, normalize_columns, weigh_rows};
 }
 
 }  // namespace

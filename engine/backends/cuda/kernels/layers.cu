@@ -1,4 +1,4 @@
-// Depthwise convolutions, and what cuDNN and cuBLASLt leave of a layer.
+// Depthwise convolutions, the end of transposed ones, and what cuDNN and cuBLASLt leave of a layer.
 
 #include "engine/backends/cuda/kernels/ending.cuh"
 
@@ -48,6 +48,41 @@ struct Depthwise : DepthwiseJob {
   }
 };
 
+struct TapsJob {
+  Maps products;
+  Maps y;
+  Divisor stride;
+  int padding;
+  int window_height;
+  int window_width;
+  Divisor columns;  ///< Of a group.
+  Ending ending;
+};
+
+template <int kCount>
+struct SumTaps : TapsJob {
+  __device__ void operator()(int index) const {
+    const Maps::Place p = y.place(index * kCount);
+    int group = p.c;
+    const int k = columns.take_from(group);
+    int last_row = p.y + padding;
+    int last_column = p.x + padding;
+    const int first_i = stride.take_from(last_row);
+    const int first_j = stride.take_from(last_column);
+    Pack<kCount> sums{};
+    for (int i = first_i, row = last_row; i < window_height && row >= 0; i += stride, --row) {
+      for (int j = first_j, x = last_column; j < window_width && x >= 0; j += stride, --x) {
+        if (row >= products.height || x >= products.width) continue;
+        const int channel = ((group * window_height + i) * window_width + j) * columns + k;
+        const Pack<kCount> terms =
+            products.data.pack<kCount>(products.offset(p.n, channel, row, x));
+        for (int c = 0; c < kCount; ++c) sums.of[c] += terms.of[c];
+      }
+    }
+    ending.finish((p.n * y.height + p.y) * y.width + p.x, p.c, sums);
+  }
+};
+
 template <int kCount>
 struct WidenChannels {
   __device__ void operator()(int index) const {
@@ -89,6 +124,18 @@ void enqueue_depthwise(const Window& window, const TensorView& input, const Tens
   const DepthwiseJob job{input, weight, end.result, window, Ending(end)};
   const bool packs = job.x.takes_packs() && job.weight.takes_packs() && job.ending.takes_packs();
   for_each_pack<Depthwise>(stream, end.result.type.elements(), packs, job);
+}
+
+void enqueue_sum_of_taps(const ConvTranspose& op, const TensorView& products, const Operands& io,
+                         Stream& stream) {
+  const Shape& filter = io.inputs[kWeight].shape();
+  const LayerEnd end{
+      .bias = io.inputs[kBias], .activation = op.activation, .result = io.outputs[0]};
+  const TapsJob job{products,          end.result,        op.stride, op.padding,
+                    narrow(filter[2]), narrow(filter[3]), filter[1], Ending(end)};
+  const bool packs =
+      filter[1] % kPack == 0 && job.products.takes_packs() && job.ending.takes_packs();
+  for_each_pack<SumTaps>(stream, end.result.type.elements(), packs, job);
 }
 
 void copy_padded(const TensorView& from, const TensorView& to, Stream& stream) {
