@@ -105,6 +105,30 @@ CASES = {
     },
 }
 
+_FEW = {"MODEL.RPN.POST_NMS_TOPK_TEST": 200, "TEST.DETECTIONS_PER_IMAGE": 8}
+CASES["heads"] = (
+    SMALL
+    | _FEW
+    | {
+        "MODEL.MASK_ON": True,
+        "MODEL.ROI_MASK_HEAD.NUM_CONV": 2,
+        "MODEL.ROI_MASK_HEAD.CONV_DIM": 32,
+        "MODEL.KEYPOINT_ON": True,
+        "MODEL.ROI_KEYPOINT_HEAD.CONV_DIMS": [32, 48],
+        "MODEL.ROI_KEYPOINT_HEAD.NUM_KEYPOINTS": 4,
+    }
+)
+CASES["own_heads"] = CASES["heads"] | {
+    "MODEL.ROI_HEADS.IN_FEATURES": ["p3", "p4"],
+    "MODEL.ROI_MASK_HEAD.NUM_CONV": 1,
+    "MODEL.ROI_MASK_HEAD.NORM": "BN",
+    "MODEL.ROI_MASK_HEAD.CLS_AGNOSTIC_MASK": True,
+    "MODEL.ROI_MASK_HEAD.POOLER_RESOLUTION": 5,
+    "MODEL.ROI_MASK_HEAD.POOLER_SAMPLING_RATIO": 1,
+    "MODEL.ROI_KEYPOINT_HEAD.POOLER_RESOLUTION": 9,
+    "MODEL.ROI_KEYPOINT_HEAD.POOLER_TYPE": "ROIAlign",
+}
+
 
 def nested(config):
     """A config with dotted keys, as the text of its YAML file."""
@@ -194,6 +218,33 @@ class _Seeder:
         self.layer("roi_heads.box_predictor.cls_score", (classes + 1, channels), 1.5)
         self.layer("roi_heads.box_predictor.bbox_pred", (4 * boxes, channels), 1)
 
+    def upsampling(self, name, channels, results, side):
+        """A ConvTranspose2d whose taps are much alike, as trained ones are."""
+        each = self.random.normal(0, 0.1, (channels, results, side, side))
+        shared = self.random.normal(0, 1, (channels, results, 1, 1))
+        self.weights[f"{name}.weight"] = np.float32((shared + each) / np.sqrt(channels))
+        self.weights[f"{name}.bias"] = np.float32(self.random.normal(0, 0.05, results))
+        return results
+
+    def mask_head(self, config, channels):
+        def option(key, otherwise=None):
+            return config.get(f"MODEL.ROI_MASK_HEAD.{key}", otherwise)
+
+        head, width = "roi_heads.mask_head", option("CONV_DIM")
+        for number in range(1, option("NUM_CONV") + 1):
+            shape = (width, channels, 3, 3)
+            channels = self.layer(f"{head}.mask_fcn{number}", shape, norm=bool(option("NORM")))
+        self.upsampling(f"{head}.deconv", channels, width, 2)
+        masks = 1 if option("CLS_AGNOSTIC_MASK") else config["MODEL.ROI_HEADS.NUM_CLASSES"]
+        self.layer(f"{head}.predictor", (masks, width, 1, 1), 4)
+
+    def keypoint_head(self, config, channels):
+        head = "roi_heads.keypoint_head"
+        for number, width in enumerate(config["MODEL.ROI_KEYPOINT_HEAD.CONV_DIMS"], 1):
+            channels = self.layer(f"{head}.conv_fcn{number}", (width, channels, 3, 3))
+        points = config["MODEL.ROI_KEYPOINT_HEAD.NUM_KEYPOINTS"]
+        self.upsampling(f"{head}.score_lowres", channels, points, 4)
+
 
 def seeded_weights(config):
     """A state dict of NumPy arrays for a config with dotted keys."""
@@ -206,6 +257,10 @@ def seeded_weights(config):
         seeder.layer(f"backbone.fpn_output{stage[-1]}", (channels, channels, 3, 3), 0.7, norm)
     seeder.rpn_head(config, channels)
     seeder.roi_heads(config, channels)
+    if config.get("MODEL.MASK_ON"):
+        seeder.mask_head(config, channels)
+    if config.get("MODEL.KEYPOINT_ON"):
+        seeder.keypoint_head(config, channels)
     return seeder.weights
 
 
@@ -236,8 +291,11 @@ def write_pictures(folder):
 
 
 def as_detections(pictures):
-    """From a list of rows for each picture: x1, y1, x2, y2, score, label id."""
-    return [[{"box": r[:4], "score": r[4], "label_id": r[5]} for r in rows] for rows in pictures]
+    """From a list of rows for each picture: x1, y1, x2, y2, score, label id, and any other keys."""
+    return [
+        [{"box": r[:4], "score": r[4], "label_id": r[5], **dict(*r[6:])} for r in rows]
+        for rows in pictures
+    ]
 
 
 def recorded(case):

@@ -3,8 +3,8 @@
     detectron2_oracle.py CONFIG WEIGHTS OUTPUT_DIR IMAGE...
 
 OUTPUT_DIR gets what training leaves, model_final.pth and config.yaml, and detections.json: for
-each image, rows of x1, y1, x2, y2, score and class. With BOXCAR_EXECUTABLE set, its folder "saved"
-gets boxcar.save's model, which boxcar.verify then checks.
+each image, rows of x1, y1, x2, y2, score, class, and a dict of any mask and keypoints. With
+BOXCAR_EXECUTABLE set, its folder "saved" gets boxcar.save's model, which boxcar.verify then checks.
 """
 
 import json
@@ -13,11 +13,23 @@ import sys
 from pathlib import Path
 
 import boxcar
+import numpy as np
 import torch
 from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.config import get_cfg
 from detectron2.data.detection_utils import read_image
 from detectron2.engine import DefaultPredictor
+from pycocotools import mask
+
+
+def details_of(instance):
+    details = {}
+    if instance.has("pred_masks"):
+        rle = mask.encode(np.asfortranarray(instance.pred_masks[0].numpy(), dtype=np.uint8))
+        details["mask"] = rle | {"counts": rle["counts"].decode()}
+    if instance.has("pred_keypoints"):
+        details["keypoints"] = instance.pred_keypoints[0].double().round(decimals=5).tolist()
+    return details
 
 
 def main(config, weights, output, *images):
@@ -30,8 +42,7 @@ def main(config, weights, output, *images):
     # detectron2 only logs a weight that does not fit, and runs with a random one in its place.
     checkpointer = DetectionCheckpointer(predictor.model, output)
     problems = checkpointer._load_model(checkpointer._load_file(weights))
-    missing = [key for key in problems.missing_keys if not key.startswith("roi_heads.mask_")]
-    assert not (missing or problems.unexpected_keys or problems.incorrect_shapes), problems
+    assert not any(problems), problems
 
     found = []
     for image in images:
@@ -39,6 +50,8 @@ def main(config, weights, output, *images):
         columns = instances.pred_boxes.tensor, instances.scores, instances.pred_classes
         rows = zip(*(column.tolist() for column in columns), strict=True)
         found.append([[*box, score, label] for box, score, label in rows])
+        for i, row in enumerate(found[-1]):
+            row += [details] if (details := details_of(instances[i])) else []
     Path(output, "detections.json").write_text(json.dumps(found))
     Path(output, "config.yaml").write_text(cfg.dump())
     checkpointer.save("model_final", iteration=1)

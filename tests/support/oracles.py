@@ -4,7 +4,7 @@ import torch
 from PIL import Image, ImageOps
 from torchvision.transforms.v2 import functional
 
-from support.parity import records
+from support.parity import encoded, records
 
 
 def upright(photo):
@@ -15,9 +15,20 @@ def as_floats(photo):
     return functional.to_dtype(functional.pil_to_tensor(upright(photo)), scale=True)
 
 
+def _with_details(output):
+    found = records(output)
+    for i, one in enumerate(found):
+        if "masks" in output:
+            one["mask"] = encoded((output["masks"][i, 0] > 0.5).numpy())
+        if "keypoints" in output:
+            columns = output["keypoints"][i, :, :2], output["keypoints_scores"][i, :, None]
+            one["keypoints"] = torch.cat(columns, dim=1).tolist()
+    return found
+
+
 @torch.no_grad()
 def torchvision_detections(model, photos):
-    return [records(model([as_floats(photo)])[0]) for photo in photos]
+    return [_with_details(model([as_floats(photo)])[0]) for photo in photos]
 
 
 @torch.no_grad()

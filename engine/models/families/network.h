@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/models/detector_graph.h"
+#include "engine/models/parts/details.h"
 #include "engine/models/parts/fpn.h"
 
 // What a family's builder takes and gives.
@@ -20,6 +21,7 @@ struct Network {
   ValueIds detections;  ///< As graph/ops/detection.h defines them.
   int64_t classes = 0;  ///< How many label ids there are.
   Stages stages;
+  BuildDetails details;  ///< Empty for boxes alone. It may refer to the builder's arguments.
 };
 
 }  // namespace boxcar

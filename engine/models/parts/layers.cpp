@@ -44,6 +44,11 @@ ValueId Layers::conv(const std::string& name, ValueId x, ConvOptions options) {
   return graph.node(name, op, {x, weight, term});
 }
 
+ValueId Layers::conv_transpose(const std::string& name, ValueId x, const ConvTranspose& op) {
+  const ValueId weight = parameter(name + ".weight", 4);
+  return graph.node(name, op, {x, weight, bias(name, graph.shape(weight)[1] * op.groups)});
+}
+
 ValueId Layers::linear(const std::string& name, ValueId x) {
   return graph.node(name, Linear{},
                     {x, parameter(name + ".weight", 2), parameter(name + ".bias", 1)});

@@ -36,6 +36,8 @@ class Layers {
   /// module may be applied several times.
   ValueId conv(const std::string& name, ValueId x, ConvOptions options);
   ValueId conv(const std::string& name, ValueId x) { return conv(name, x, {}); }
+  /// It need not have a bias.
+  ValueId conv_transpose(const std::string& name, ValueId x, const ConvTranspose& op);
   ValueId linear(const std::string& name, ValueId x);
   ValueId batch_norm(const std::string& name, ValueId x);
   ValueId layer_norm(const std::string& name, ValueId x);

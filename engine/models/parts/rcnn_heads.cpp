@@ -44,16 +44,28 @@ int pooled_size(const Weights& weights, const std::string& linear, int64_t chann
   return static_cast<int>(size);
 }
 
-RoiAlign read_roi_align(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size) {
+RoiAlign read_roi_align(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size,
+                        const std::string& prefix) {
   RoiAlign op{
       .size = size,
-      .sampling_ratio = std::max(0, settings.integer("sampling_ratio", 2, -1, 32)),
+      .sampling_ratio = std::max(0, settings.integer(prefix + "sampling_ratio", 2, -1, 32)),
       .canonical_scale =
-          static_cast<float>(settings.integer("canonical_scale", 224, 1, kLongestSide)),
-      .canonical_level = settings.integer("canonical_level", 4, 0, 16),
+          static_cast<float>(settings.integer(prefix + "canonical_scale", 224, 1, kLongestSide)),
+      .canonical_level = settings.integer(prefix + "canonical_level", 4, 0, 16),
   };
   for (const FeatureMap& level : levels) op.scales.push_back(1 / static_cast<float>(level.stride));
   return op;
+}
+
+int read_most_detections(SettingsReader& settings, bool has_details,
+                         std::vector<std::string>& warnings) {
+  // The other heads reserve about a megabyte for each row, used or not.
+  constexpr int kMostWithDetails = 1000;
+  const int most = settings.integer("box_detections_per_img", 100, 1, kMostBoxes);
+  if (most < kMostBoxes || !has_details) return most;
+  warnings.push_back(cat("a model with masks or keypoints needs a limit on its detections, and ",
+                         kMostWithDetails, " was taken; for another, set box_detections_per_img"));
+  return kMostWithDetails;
 }
 
 ValueId region_linears(Layers& nn, const std::vector<std::string>& linears, ValueId regions) {
@@ -73,16 +85,6 @@ ValueId region_linears(Layers& nn, const std::vector<std::string>& linears, Valu
   x = nn.graph.node("roi_heads.box_head.flatten", Flatten{}, {x});
   for (size_t i = 1; i < linears.size(); ++i) x = nn.activate(linears[i], nn.linear(linears[i], x));
   return x;
-}
-
-void discard_other_heads(Weights& weights, std::vector<std::string>& warnings) {
-  std::vector<std::string> outputs;
-  if (weights.discard("roi_heads.mask_")) outputs.emplace_back("masks");
-  if (weights.discard("roi_heads.keypoint_")) outputs.emplace_back("keypoints");
-  if (weights.discard("sem_seg_head.")) outputs.emplace_back("a semantic segmentation");
-  if (outputs.empty()) return;
-  warnings.push_back(
-      cat("the model also predicts ", join(outputs, " and "), "; Boxcar serves its boxes only"));
 }
 
 }  // namespace boxcar

@@ -28,13 +28,16 @@ class RpnPredictor {
 /// The side of a pooled region of `channels`, which the width of the layer `linear` gives away.
 int pooled_size(const Weights& weights, const std::string& linear, int64_t channels);
 
-/// `sampling_ratio`, `canonical_scale` and `canonical_level`, with torchvision's defaults.
-RoiAlign read_roi_align(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size);
+/// `sampling_ratio`, `canonical_scale` and `canonical_level`, with torchvision's defaults. `prefix`
+/// starts the keys of another pooler than the box head's.
+RoiAlign read_roi_align(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size,
+                        const std::string& prefix = "");
+
+/// `box_detections_per_img`.
+int read_most_detections(SettingsReader& settings, bool has_details,
+                         std::vector<std::string>& warnings);
 
 /// Flattens regions [R, C, size, size] and applies each linear layer, with a ReLU after it.
 ValueId region_linears(Layers& nn, const std::vector<std::string>& linears, ValueId regions);
-
-/// Drops the heads that give more than boxes, with one warning for all their weights.
-void discard_other_heads(Weights& weights, std::vector<std::string>& warnings);
 
 }  // namespace boxcar

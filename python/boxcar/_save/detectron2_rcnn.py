@@ -21,8 +21,9 @@ _RULES = rules.FASTER_RCNN | {
     "anchor_offset": rules.FRACTION,
     "rpn_min_box_size": rules.number(0, 32_768),
     "rpn_bbox_reg_weights": rules.BOX_WEIGHTS,
-    "featmap_names": _NAMES,
-    "pooler_type": rules.one_of("ROIAlignV2", "ROIAlign"),
+    **rules.for_each_pooler(
+        featmap_names=_NAMES, pooler_type=rules.one_of("ROIAlignV2", "ROIAlign")
+    ),
     "use_sigmoid_ce": rules.FLAG,
 }
 _MOST_BOXES = 100_000
@@ -31,8 +32,13 @@ _MOST_BOXES = 100_000
 def describe(model: Any, transforms: Any, given: dict[str, Any]) -> Description:
     predictor, model = (model, unwrap(model.model)) if hasattr(model, "aug") else (None, model)
     check_predictor(predictor)
-    layers = Layers(model)
     heads = model.roi_heads
+    others = [
+        head
+        for head in rules.HEADS
+        if getattr(heads, f"{head}_on", False) and given.get(f"{head}_on", True)
+    ]
+    layers = Layers(model, others)
     found = {
         "architecture": "detectron2",
         **_read_input(model, predictor, list(flatten(transforms)), given),
@@ -40,15 +46,22 @@ def describe(model: Any, transforms: Any, given: dict[str, Any]) -> Description:
         "fpn_fuse_type": model.backbone._fuse_type,
         "batch_norm_eps": merge_epsilons(layers.epsilons),
         **_read_rpn(model.proposal_generator),
-        "featmap_names": heads.box_in_features,
-        **_read_pooler(heads.box_pooler),
+        **_read_pooler(heads, "box"),
         **_read_predictor(heads.box_predictor),
     }
     classes = heads.box_predictor.cls_score.out_features - 1
-    names = getattr(predictor, "metadata", {}).get("thing_classes", [])
+    metadata = getattr(predictor, "metadata", {})
+    names = metadata.get("thing_classes", [])
+    for head in others:
+        found |= _read_pooler(heads, head)
+    points = heads.keypoint_head.score_lowres.out_channels if "keypoint" in others else 0
+    if points and len(metadata.get("keypoint_names", ())) == points:
+        found["keypoint_names"] = metadata.get("keypoint_names")
+    settings = rules.settle(found, given, _RULES)
+    rules.check_keypoint_names(settings, points)
     return Description(
         layers.weights,
-        rules.settle(found, given, _RULES),
+        settings,
         classes,
         has_background=False,
         labels=list(names) if len(names) == classes else None,
@@ -142,16 +155,22 @@ def _read_rpn(rpn: Any) -> dict[str, Any]:
     }
 
 
-def _read_pooler(pooler: Any) -> dict[str, Any]:
+def _read_pooler(heads: Any, head: str) -> dict[str, Any]:
+    path = f"roi_heads.{head}_pooler"
+    if (pooler := getattr(heads, f"{head}_pooler")) is None:
+        refuse(path, "it is missing")
     first: ROIAlign = pooler.level_poolers[0]
     if pooler.output_size[0] != pooler.output_size[1]:
-        refuse("roi_heads.box_pooler", f"its output_size, {pooler.output_size}, is not square")
-    return {
-        "pooler_type": "ROIAlignV2" if first.aligned else "ROIAlign",
-        "sampling_ratio": max(first.sampling_ratio, -1),
-        "canonical_scale": pooler.canonical_box_size,
-        "canonical_level": pooler.canonical_level,
-    }
+        refuse(path, f"its output_size, {pooler.output_size}, is not square")
+    return rules.pooler_settings(
+        head,
+        pooler.output_size[0],
+        featmap_names=getattr(heads, f"{head}_in_features"),
+        pooler_type="ROIAlignV2" if first.aligned else "ROIAlign",
+        sampling_ratio=max(first.sampling_ratio, -1),
+        canonical_scale=pooler.canonical_box_size,
+        canonical_level=pooler.canonical_level,
+    )
 
 
 def _read_predictor(predictor: Any) -> dict[str, Any]:

@@ -10,6 +10,8 @@ from typing import Any, NoReturn
 import torch
 from torch import nn
 
+from boxcar._save.settings import HEADS
+
 _WRAPPERS = {
     "OptimizedModule": "_orig_mod",
     "DataParallel": "module",
@@ -22,6 +24,7 @@ _BATCH_NORM_WEIGHTS = ("weight", "bias", "running_mean", "running_var")
 _ATTRIBUTES = {
     "AdaptiveAvgPool2d": ("output_size",),
     "Conv2d": ("stride", "padding_mode"),
+    "ConvTranspose2d": ("kernel_size", "stride", "padding", "output_padding", "dilation", "groups"),
     "Flatten": ("start_dim", "end_dim"),
     "GELU": ("approximate",),
     "LayerNorm": ("eps",),
@@ -47,6 +50,9 @@ _HARMLESS = {
 
 def refuse(path: str, problem: str) -> NoReturn:
     part = f"the model's {path}" if path else "the model"
+    for head in HEADS:
+        if path.startswith(f"roi_heads.{head}_"):
+            problem += f"; to save the model without its {head}s, give {head}_on=False"
     raise ValueError(f"Boxcar cannot reproduce {part}: {problem}")
 
 

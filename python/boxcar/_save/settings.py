@@ -75,6 +75,32 @@ _EVERY_MODEL = {
     "class_agnostic_nms_thresh": either(FRACTION, NONE),
 }
 
+HEADS = ("mask", "keypoint")
+"""An R-CNN's heads besides the box head. Each name starts those of its modules and settings."""
+
+
+def for_each_pooler(**rules: Rule) -> dict[str, Rule]:
+    prefixes = ["", *(f"{head}_" for head in HEADS)]
+    return {prefix + key: rule for prefix in prefixes for key, rule in rules.items()}
+
+
+def pooler_settings(head: str, side: int, **settings: Any) -> dict[str, Any]:
+    """The box head's have no prefix, and its weights show the side of its regions."""
+    if head == "box":
+        return settings
+    return {
+        f"{head}_{key}": value for key, value in {"pooler_resolution": side, **settings}.items()
+    }
+
+
+def check_keypoint_names(settings: dict[str, Any], count: int) -> None:
+    names = settings.get("keypoint_names")
+    if names and (named := 17 if names == "coco" else len(names)) != count:
+        raise ValueError(f"keypoint_names has {named} names, but the model has {count} keypoints")
+    if any(end >= count for limb in settings.get("skeleton", ()) for end in limb):
+        raise ValueError(f"skeleton must join pairs of the model's {count} keypoints, from 0")
+
+
 _POSITIVES = one_or_list(number(1e-6, 1e6))
 BOX_WEIGHTS = list_of(number(1e-6, 1e6), 4)
 FASTER_RCNN = {
@@ -91,10 +117,16 @@ FASTER_RCNN = {
     "rpn_pre_nms_top_n_test": BOXES,
     "rpn_post_nms_top_n_test": BOXES,
     "rpn_nms_thresh": FRACTION,
-    "featmap_names": list_of(Rule("a level's name", lambda v: type(v) in (str, int))),
-    "sampling_ratio": integer(-1, 32),
-    "canonical_scale": SIDE,
-    "canonical_level": integer(0, 16),
+    **for_each_pooler(
+        featmap_names=list_of(Rule("a level's name", lambda v: type(v) in (str, int))),
+        sampling_ratio=integer(-1, 32),
+        canonical_scale=SIDE,
+        canonical_level=integer(0, 16),
+    ),
+    **{f"{head}_on": FLAG for head in HEADS},
+    **{f"{head}_pooler_resolution": integer(1, 256) for head in HEADS},
+    "skeleton": list_of(list_of(integer(0, 1 << 16), 2)),
+    "keypoint_names": either(one_of("coco"), list_of(Rule("a name", lambda v: type(v) is str))),
     "bbox_reg_weights": BOX_WEIGHTS,
     "box_nms_thresh": FRACTION,
 }

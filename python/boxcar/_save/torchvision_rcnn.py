@@ -1,4 +1,4 @@
-"""Reads torchvision's Faster R-CNN, and the box part of its Mask and Keypoint R-CNN."""
+"""Reads torchvision's Faster, Mask and Keypoint R-CNN."""
 
 from typing import Any
 
@@ -23,7 +23,9 @@ def describe(model: Any, transforms: Any, given: dict[str, Any]) -> Description:
     def part(path: str) -> Any:
         return part_of(model, path, object)
 
-    stock, structure = build_stock(model, with_backbone=False)
+    runs = {"mask": part("roi_heads").has_mask(), "keypoint": part("roi_heads").has_keypoint()}
+    heads = [head for head in rules.HEADS if runs[head] and given.get(f"{head}_on", True)]
+    stock, structure = build_stock(model, heads, with_backbone=False)
     parts = Comparison(model, stock, ATTRIBUTES, apart="backbone")
     steps = Steps(list(flatten(transforms))).steps
 
@@ -33,7 +35,7 @@ def describe(model: Any, transforms: Any, given: dict[str, Any]) -> Description:
     )
     onnx = None
     try:
-        parts, structure, levels = _with_stock_backbone(model)
+        parts, structure, levels = _with_stock_backbone(model, heads)
     except ValueError as difference:
         try:
             onnx, names = export_backbone(model.backbone)
@@ -48,21 +50,30 @@ def describe(model: Any, transforms: Any, given: dict[str, Any]) -> Description:
         "batch_norm_eps": merge_epsilons(parts.epsilons),
         **_read_anchors(part("rpn.anchor_generator")),
         **_read_rpn(part("rpn")),
-        **_read_pooler(part("roi_heads.box_roi_pool"), levels),
+        **_read_pooler(model, "box", levels),
         **_read_heads(part("roi_heads")),
         "transforms": steps or None,
     }
+    for head in heads:
+        found |= _read_pooler(model, head, levels)
     settings = rules.settle(found, given, _RULES)
     _check_against_network(settings, parts.weights, list(levels.values()))
     classes = len(parts.weights["roi_heads.box_predictor.cls_score.weight"])
     if len(parts.weights["roi_heads.box_predictor.bbox_pred.weight"]) != 4 * classes:
         refuse("roi_heads.box_predictor.bbox_pred", "it does not give a box for each class")
+    masks = parts.weights.get("roi_heads.mask_predictor.mask_fcn_logits.weight")
+    if masks is not None and len(masks) != classes:
+        refuse("roi_heads.mask_predictor", f"it has {len(masks)} masks for {classes} classes")
+    points = parts.weights.get("roi_heads.keypoint_predictor.kps_score_lowres.bias", ())
+    rules.check_keypoint_names(settings, len(points))
     return Description(parts.weights, settings, classes, has_background=True, backbone=onnx)
 
 
-def _with_stock_backbone(model: Any) -> tuple[Comparison, dict[str, Any], dict[Any, str]]:
+def _with_stock_backbone(
+    model: Any, heads: list[str]
+) -> tuple[Comparison, dict[str, Any], dict[Any, str]]:
     """All the parts, the settings that say how the backbone is put together, and its levels."""
-    stock, structure = build_stock(model, with_backbone=True)
+    stock, structure = build_stock(model, heads, with_backbone=True)
     parts = Comparison(model, stock, ATTRIBUTES)
     first = next(iter(parts.weights))
     transform = part_of(model, "transform", object)
@@ -122,16 +133,20 @@ def _read_rpn(rpn: Any) -> dict[str, Any]:
     }
 
 
-def _read_pooler(pooler: Any, levels: dict[Any, str]) -> dict[str, Any]:
+def _read_pooler(model: Any, head: str, levels: dict[Any, str]) -> dict[str, Any]:
+    path = f"roi_heads.{head}_roi_pool"
+    pooler = part_of(model, path, object)
     if pooler.output_size[0] != pooler.output_size[1]:
-        refuse("roi_heads.box_roi_pool", f"its output_size, {pooler.output_size}, is not square")
+        refuse(path, f"its output_size, {pooler.output_size}, is not square")
     mapper = pooler.map_levels  # Made on the first image, and used from then on.
-    return {
-        "featmap_names": [ours for name, ours in levels.items() if name in pooler.featmap_names],
-        "sampling_ratio": max(pooler.sampling_ratio, -1),
-        "canonical_scale": mapper.s0 if mapper else pooler.canonical_scale,
-        "canonical_level": mapper.lvl0 if mapper else pooler.canonical_level,
-    }
+    return rules.pooler_settings(
+        head,
+        pooler.output_size[0],
+        featmap_names=[ours for name, ours in levels.items() if name in pooler.featmap_names],
+        sampling_ratio=max(pooler.sampling_ratio, -1),
+        canonical_scale=mapper.s0 if mapper else pooler.canonical_scale,
+        canonical_level=mapper.lvl0 if mapper else pooler.canonical_level,
+    )
 
 
 def _read_heads(heads: Any) -> dict[str, Any]:
@@ -161,8 +176,9 @@ def _check_against_network(
             f"of each of the pyramid's {len(levels)} levels"
         )
 
-    if not set(map(str, settings["featmap_names"])) <= set(levels):
-        raise ValueError(f"featmap_names must be among the levels {', '.join(levels)}")
+    for key, names in settings.items():
+        if key.endswith("featmap_names") and not set(map(str, names)) <= set(levels):
+            raise ValueError(f"{key} must be among the levels {', '.join(levels)}")
     epsilons = settings["batch_norm_eps"]
     for module in epsilons if isinstance(epsilons, dict) else ():
         if not any(name.startswith(f"{module}.") for name in weights):

@@ -4,10 +4,10 @@ from typing import Any
 
 import torch
 from torch import nn
-from torchvision import models
+from torchvision import models, ops
 from torchvision.models import resnet
 from torchvision.models._utils import IntermediateLayerGetter
-from torchvision.models.detection import faster_rcnn, rpn
+from torchvision.models.detection import faster_rcnn, keypoint_rcnn, mask_rcnn, rpn
 from torchvision.models.detection.backbone_utils import BackboneWithFPN
 from torchvision.models.detection.generalized_rcnn import GeneralizedRCNN
 from torchvision.ops import feature_pyramid_network as fpn
@@ -16,6 +16,7 @@ from boxcar._save.modules import part_of, refuse, unwrap
 
 ATTRIBUTES = {
     "InvertedResidual": ("use_res_connect",),
+    "KeypointRCNNPredictor": ("up_scale",),
     "LastLevelP6P7": ("use_P5",),
     "RegionProposalNetwork": ("min_size",),
 }
@@ -25,8 +26,8 @@ _RESNET_STAGES = {f"layer{number}": number for number in range(1, 5)}
 _MOBILENET_STAGES = {str(layer): number for number, layer in enumerate([0, 2, 4, 7, 13, 16])}
 
 
-def build_stock(model: Any, with_backbone: bool) -> tuple[Any, dict[str, Any]]:
-    """The stock model, and the settings that say how it is put together."""
+def build_stock(model: Any, heads: list[str], with_backbone: bool) -> tuple[Any, dict[str, Any]]:
+    """The stock model with those heads, and the settings that say how it is put together."""
     with torch.device("meta"):
         backbone, settings = _backbone(model) if with_backbone else (nn.Conv2d(3, 1, 1), {})
         part_of(model, "rpn.head", rpn.RPNHead)
@@ -34,6 +35,10 @@ def build_stock(model: Any, with_backbone: bool) -> tuple[Any, dict[str, Any]]:
         stock = faster_rcnn.FasterRCNN(
             backbone, 2, rpn_head=rpn.RPNHead(1, 1, depth), box_head=_box_head(model)
         )
+        if "mask" in heads:
+            settings["mask_dilation"] = _add_mask_head(model, stock.roi_heads)
+        if "keypoint" in heads:
+            _add_keypoint_head(model, stock.roi_heads)
     return GeneralizedRCNN(stock.backbone, stock.rpn, stock.roi_heads, stock.transform), settings
 
 
@@ -88,6 +93,26 @@ def _box_head(model: Any) -> Any:
     linears = max(sum(isinstance(layer, nn.Linear) for layer in layers), 1)
     norm = _norm_of(convolutions[0]) if convolutions else None
     return faster_rcnn.FastRCNNConvFCHead((1, 1, 1), [1] * len(convolutions), [1] * linears, norm)
+
+
+def _add_mask_head(model: Any, stock: Any) -> int:
+    """Returns its dilation."""
+    depth = len(part_of(model, "roi_heads.mask_head", mask_rcnn.MaskRCNNHeads))
+    dilation, norm = 1, None
+    if depth:
+        norm = _norm_of(part_of(model, "roi_heads.mask_head.0", nn.Sequential))
+        dilation = part_of(model, "roi_heads.mask_head.0.0", nn.Conv2d).dilation[0]
+    stock.mask_roi_pool = ops.MultiScaleRoIAlign(["0"], 1, 1)
+    stock.mask_head = mask_rcnn.MaskRCNNHeads(1, [1] * depth, dilation, norm)
+    stock.mask_predictor = mask_rcnn.MaskRCNNPredictor(1, 1, 1)
+    return dilation
+
+
+def _add_keypoint_head(model: Any, stock: Any) -> None:
+    modules = len(part_of(model, "roi_heads.keypoint_head", keypoint_rcnn.KeypointRCNNHeads))
+    stock.keypoint_roi_pool = ops.MultiScaleRoIAlign(["0"], 1, 1)
+    stock.keypoint_head = keypoint_rcnn.KeypointRCNNHeads(1, [1] * (modules // 2))
+    stock.keypoint_predictor = keypoint_rcnn.KeypointRCNNPredictor(1, 1)
 
 
 def _norm_of(block: Any) -> Any:

@@ -34,6 +34,17 @@ ZOO = SMALL | {
     "MODEL.ROI_HEADS.NUM_CLASSES": 80,
     "MODEL.ROI_BOX_HEAD.FC_DIM": 1024,
 }
+ZOO_MASKS = ZOO | {
+    "MODEL.MASK_ON": True,
+    "MODEL.ROI_MASK_HEAD.NUM_CONV": 4,
+    "MODEL.ROI_MASK_HEAD.CONV_DIM": 256,
+}
+ZOO_KEYPOINTS = ZOO | {
+    "MODEL.ROI_HEADS.NUM_CLASSES": 1,
+    "MODEL.KEYPOINT_ON": True,
+    "MODEL.ROI_KEYPOINT_HEAD.CONV_DIMS": [512] * 8,
+    "MODEL.ROI_KEYPOINT_HEAD.NUM_KEYPOINTS": 17,
+}
 ZOO_RESNEXT = ZOO | {
     "MODEL.PIXEL_STD": [57.375, 57.12, 58.395],
     "MODEL.RESNETS.DEPTH": 101,
@@ -64,7 +75,7 @@ def run_detectron2(folder, photos, save=False):
 def record(case, found):
     cases = json.loads(RECORDED.read_text()) if RECORDED.exists() else {}
     cases[case] = [
-        [[*(round(x, 2) for x in r[:4]), round(r[4], 5), r[5]] for r in rows] for rows in found
+        [[*(round(x, 2) for x in r[:4]), round(r[4], 5), *r[5:]] for r in rows] for rows in found
     ]
     lines = [f'"{name}":{json.dumps(cases[name], separators=",:")}' for name in sorted(cases)]
     RECORDED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
@@ -88,10 +99,11 @@ def test_the_recorded_outputs_are_detectron2s(case, tmp_path):
 @pytest.mark.parametrize(
     ("name", "widths"),
     [
-        ("COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml", ZOO),
+        ("COCO-InstanceSegmentation/mask_rcnn_R_50_FPN_3x.yaml", ZOO_MASKS),
+        ("COCO-Keypoints/keypoint_rcnn_R_50_FPN_3x.yaml", ZOO_KEYPOINTS),
         ("COCO-Detection/faster_rcnn_X_101_32x8d_FPN_3x.yaml", ZOO_RESNEXT),
     ],
-    ids=["mask_rcnn_R_50", "faster_rcnn_X_101"],
+    ids=["mask_rcnn_R_50", "keypoint_rcnn_R_50", "faster_rcnn_X_101"],
 )
 def test_a_zoo_config_with_seeded_weights(name, widths, mixed_photos, tmp_path):
     photos = mixed_photos
@@ -103,8 +115,8 @@ def test_a_zoo_config_with_seeded_weights(name, widths, mixed_photos, tmp_path):
     # detectron2's own checkpoint, without its config: the assumed settings are the zoo's.
     (folder / "output/config.yaml").unlink()
     result = boxcar("detect", "--model", folder / "output", photos[0])
-    assert json.loads(result.stdout)["detections"] == found[0]
-    assert result.stderr.count("serves its boxes only") == name.count("mask_rcnn")
+    unnamed = [one | {"label": str(one["label_id"])} for one in found[0]]
+    assert json.loads(result.stdout)["detections"] == unnamed
 
 
 def in_detectron2s_form(state_dict):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from pycocotools import mask as rle
 from support.command import boxcar, detect
 from support.detectron2_models import (
     CASES,
@@ -15,8 +16,9 @@ from support.detectron2_models import (
     write_model,
     write_pictures,
 )
+from support.gpu import detect_on_gpu
 from support.loading import load
-from support.parity import agreement, assert_parity
+from support.parity import SCORE_TOLERANCE, agreement, assert_parity
 
 # Where SMALL differs from the zoo.
 SIZES = ["--set", "min_size=400", "--set", "max_size=600", "--set", "box_detections_per_img=30"]
@@ -51,7 +53,7 @@ def test_a_config_leaves_nothing_to_assume(case, pictures, tmp_path):
     assert warnings(result) == []
 
 
-@pytest.mark.parametrize("case", ["own_settings", "no_linear_layer"])
+@pytest.mark.parametrize("case", ["own_settings", "no_linear_layer", "own_heads"])
 def test_model_yaml_can_say_all_that_a_config_does(case, pictures, tmp_path):
     folder = write_model(tmp_path, seeded_weights(CASES[case]), CASES[case])
     expected = detect(folder, pictures)
@@ -113,14 +115,61 @@ def test_an_older_checkpoints_buffers_count_unless_there_is_a_config(weights, tm
     assert warnings(result) == []
 
 
-def test_a_mask_and_keypoint_model_serves_its_boxes_with_one_warning(weights, pictures, tmp_path):
-    for name in ["mask_head.mask_fcn1", "mask_head.predictor", "keypoint_head.score_lowres"]:
-        weights[f"roi_heads.{name}.weight"] = np.ones((2, 2, 1, 1), np.float32)
-    config = SMALL | {"MODEL.MASK_ON": True, "MODEL.KEYPOINT_ON": True}
-    result = boxcar("detect", "--model", write_model(tmp_path, weights, config), *pictures)
-    assert_parity(detections(result), recorded("resnet"), 0.05)
+def test_without_a_config_the_heads_have_the_zoos_settings_and_detectron2s_scores(
+    pictures, tmp_path
+):
+    weights = seeded_weights(CASES["heads"]) | {"sem_seg_head.predictor.bias": np.ones(2, "f")}
+    few = ["--set=rpn_post_nms_top_n_test=200", "--set=box_detections_per_img=8"]
+    result = boxcar("detect", "--model", write_model(tmp_path, weights), *pictures, *SIZES, *few)
+    assert_parity(detections(result), recorded("heads"), 0.05)
+    assert "loaded detectron2_maskrcnn_resnet50_fpn" in result.stderr
     (warning,) = warnings(result)
-    assert "masks and keypoints; Boxcar serves its boxes only" in warning
+    assert "also predicts a semantic segmentation" in warning
+    for ours, theirs in zip(detections(result), recorded("heads"), strict=True):
+        scores = [np.array(side[0]["keypoints"])[:, 2] for side in (ours, theirs)]
+        np.testing.assert_allclose(*scores, atol=SCORE_TOLERANCE)
+
+
+@pytest.mark.long
+def test_the_heads_on_the_emulated_gpu(pictures, tmp_path):
+    folder = write_model(tmp_path, seeded_weights(CASES["heads"]), CASES["heads"])
+    assert_parity(detect_on_gpu(folder, pictures), recorded("heads"), 0.05)
+    ((half, *_),) = detect_on_gpu(folder, pictures[:1], "--precision=f16")
+    whole = recorded("heads")[0][0]
+    assert rle.iou([half["mask"]], [whole["mask"]], [0]) > 0.9
+    assert np.median(np.abs(np.subtract(half["keypoints"], whole["keypoints"])[:, :2])) < 1
+
+
+def test_a_head_that_the_config_turns_off_is_not_served(pictures, tmp_path):
+    config = CASES["heads"] | {"MODEL.MASK_ON": False}
+    folder = write_model(tmp_path, seeded_weights(CASES["heads"]), config)
+    assert {"mask", "keypoints"} & detect(folder, pictures[:1])[0][0].keys() == {"keypoints"}
+
+
+def test_a_model_with_heads_has_a_limit_on_its_detections(tmp_path):
+    config = CASES["heads"] | {"TEST.DETECTIONS_PER_IMAGE": -1}
+    (warning,) = warnings(boxcar("inspect", write_model(tmp_path, seeded_weights(config), config)))
+    assert "1000 was taken" in warning
+
+
+@pytest.mark.parametrize(
+    ("config", "old", "new", "words"),
+    [
+        ({"MODEL.ROI_MASK_HEAD.NAME": "PointRendMaskHead"}, "", "", "'PointRendMaskHead'"),
+        ({"MODEL.ROI_MASK_HEAD.NORM": "GN"}, "", "", "ROI_MASK_HEAD.NORM is 'GN'"),
+        ({"MODEL.ROI_MASK_HEAD.POOLER_TYPE": "ROIPool"}, "", "", "'ROIPool'"),
+        (None, "mask_head.deconv", "mask_head.point_head.fc1", "PointRend"),
+        (None, "mask_fcn1.norm.running_", "mask_fcn1.other.", "group norm"),
+        (None, "mask_head.deconv", "mask_head.other", "not the stock one"),
+    ],
+)
+def test_another_mask_head_is_refused_with_the_way_to_its_boxes(config, old, new, words, tmp_path):
+    stock = CASES["own_heads"]
+    weights = {name.replace(old, new): array for name, array in seeded_weights(stock).items()}
+    folder = write_model(tmp_path, weights, config and stock | config)
+    error = boxcar("inspect", folder, status=1).stderr
+    assert words in error
+    assert "keypointrcnn" in boxcar("inspect", folder, "--set", error.split()[-1]).stdout
 
 
 @pytest.mark.parametrize(

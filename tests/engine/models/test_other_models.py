@@ -1,18 +1,12 @@
 """A detector that Boxcar does not build is called what it is, with the way to serve it."""
 
-import json
 import pickle
 
 import numpy as np
 import pytest
 import torch
 from support.command import boxcar
-from support.oracles import as_floats, torchvision_detections
-from support.parity import assert_parity
-from support.seeded import seed_weights
-from support.yolo import import_ultralytics
 from torchvision.models import detection
-from torchvision.models.detection.backbone_utils import resnet_fpn_backbone
 
 TORCH_EXPORT = "torch.onnx.export(..., dynamo=False)"
 NO_ROUTE = "there is no export"
@@ -40,22 +34,10 @@ def test_torchvisions_single_stage_detectors(builder, name, tmp_path):
     assert "docs/onnx.md" in error
 
 
-@pytest.mark.parametrize("config", ["yolov8n.yaml", "yolo11n.yaml"])
-def test_an_ultralytics_checkpoint(config, tmp_path):
-    import_ultralytics()
-    from ultralytics.nn.tasks import DetectionModel
-
-    model = DetectionModel(config, verbose=False).half()
-    for checkpoint in [{"model": model, "ema": None}, {"model": None, "ema": model, "epoch": 3}]:
-        error = error_for(checkpoint, tmp_path)
-        assert "an Ultralytics YOLO" in error
-        assert "yolo export model=PATH format=onnx" in error
-
-
 @pytest.mark.parametrize(
     ("modules", "name", "route"),
     [
-        (["model.0.conv", "model.24.anchors", "model.24.m.0"], "YOLOv5", "export.py"),
+        (["model.0.conv", "model.24.anchors", "model.24.m.0"], "YOLOv5", "best.pt"),
         (["model.0.stem1.conv", "model.28.dec_score_head.0"], "RT-DETR", "yolo export"),
         (
             ["backbone.conv1", "rpn_head.rpn_conv", "roi_head.bbox_head.fc_cls"],
@@ -78,21 +60,3 @@ def test_a_pickle_of_the_first_detectron(tmp_path):
     path = tmp_path / "model_final.pkl"
     path.write_bytes(pickle.dumps({"blobs": {"res2_0_branch2a_w": np.ones(1)}}, 2))
     assert "Caffe2" in boxcar("inspect", path, status=1).stderr
-
-
-@pytest.mark.parametrize(
-    ("build", "more"), [(detection.MaskRCNN, "masks"), (detection.KeypointRCNN, "keypoints")]
-)
-def test_torchvisions_mask_and_keypoint_models_serve_their_boxes(
-    build, more, mixed_photos, tmp_path
-):
-    backbone = resnet_fpn_backbone(backbone_name="resnet18", weights=None)
-    sizes = {"min_size": 128, "max_size": 200, "rpn_post_nms_top_n_test": 50}
-    model = build(backbone, num_classes=2, box_detections_per_img=10, **sizes)
-    seed_weights(model, lambda model: model([as_floats(mixed_photos[0])]))
-    torch.save(model, tmp_path / "model.pth")
-    result = boxcar("detect", "--model", tmp_path / "model.pth", *mixed_photos)
-    found = [json.loads(line)["detections"] for line in result.stdout.splitlines()]
-    assert_parity(found, torchvision_detections(model, mixed_photos), 0.05)
-    (warning,) = [line for line in result.stderr.splitlines() if "warning" in line]
-    assert f"also predicts {more}; Boxcar serves its boxes only" in warning

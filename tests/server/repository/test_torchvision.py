@@ -21,7 +21,7 @@ def cache(tmp_path):
     return tmp_path / ".cache/torch/hub/checkpoints"
 
 
-@pytest.mark.parametrize("builder", list_models(include=["fasterrcnn_*", "retinanet_*"]))
+@pytest.mark.parametrize("builder", list_models(include=["*rcnn_*", "retinanet_*"]))
 def test_each_builder_has_torchvisions_file_and_labels(builder, storage, env, cache):
     weights = get_model_weights(builder).DEFAULT
     file = weights.url.rsplit("/", 1)[1]
@@ -35,6 +35,7 @@ def test_each_builder_has_torchvisions_file_and_labels(builder, storage, env, ca
         "architecture": builder,
         "labels": weights.meta["categories"],
         "batch_norm_eps": 0 if builder.endswith("_resnet50_fpn") else 1e-5,
+        **({"keypoint_names": "coco"} if "keypoint_names" in weights.meta else {}),
     }
     assert "is not the file that torchvision publishes" in loaded.warnings[0]
 

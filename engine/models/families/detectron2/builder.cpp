@@ -1,6 +1,8 @@
 #include <algorithm>
 
+#include "engine/models/families/detectron2/details.h"
 #include "engine/models/families/detectron2/detectron2.h"
+#include "engine/models/families/detectron2/layers.h"
 #include "engine/models/families/detectron2/settings.h"
 #include "engine/models/families/network.h"
 #include "engine/models/parts/anchors.h"
@@ -31,24 +33,8 @@ void refuse_variants(const Weights& weights) {
   for (const std::string& name : weights.names()) {
     if (!name.starts_with("backbone.") && !name.starts_with("roi_heads.box_head.")) continue;
     refuse_if(name.find(".conv2_offset.") != std::string::npos, "has deformable convolutions");
-    refuse_if(name.ends_with(".norm.weight") &&
-                  !weights.has_prefix(replaced(name, ".norm.weight", ".norm.running_")),
-              "has group norm or layer norm");
+    refuse_if(lacks_statistics(weights, name), "has group norm or layer norm");
   }
-}
-
-/// The modules `stem`N that there are, counting from `first`.
-std::vector<std::string> numbered(const Weights& weights, const std::string& stem, int first) {
-  std::vector<std::string> names;
-  for (int i = first; weights.has_prefix(cat(stem, i, '.')); ++i) names.push_back(cat(stem, i));
-  return names;
-}
-
-/// detectron2's Conv2d, which holds its own norm if it has one.
-ValueId conv2d(Layers& nn, const std::string& name, ValueId x) {
-  const bool normed = nn.weights.has_prefix(name + ".norm.");
-  x = nn.conv(name, x, {.before_norm = normed});
-  return normed ? nn.batch_norm(name + ".norm", x) : x;
 }
 
 /// As a depthwise convolution, for which backends have a faster kernel than for a broadcast.
@@ -144,15 +130,17 @@ Network roi_heads(Layers& nn, SettingsReader& settings, const DetectorInputs& in
                  {boxes, counts, deltas, inputs.sizes});
   graph.set_live_rows(std::nullopt);
 
+  const BuildDetails details = detail_heads(nn, settings, info.details, levels, classes);
   info.score_threshold = settings.fraction("box_score_thresh", 0.05);
-  info.max_detections = settings.integer("box_detections_per_img", 100, 1, kMostBoxes);
+  info.max_detections = read_most_detections(settings, details != nullptr, info.warnings);
   const BatchedNms nms{.nms_threshold = settings.fraction("box_nms_thresh", 0.5),
                        .capacity = info.max_detections,
                        .smallest_side = 0,
                        .background_last = true};
   return {graph.nodes("roi_heads.nms", nms, {decoded, scores, counts, inputs.thresholds}),
           classes,
-          {values_of(levels), regions}};
+          {values_of(levels), regions},
+          details};
 }
 
 }  // namespace
@@ -160,7 +148,7 @@ Network roi_heads(Layers& nn, SettingsReader& settings, const DetectorInputs& in
 Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs,
               DetectorInfo& info) {
   refuse_variants(nn.weights);
-  discard_other_heads(nn.weights, info.warnings);
+  info.details = find_details(nn, settings, info.warnings);
 
   const Shape middle = nn.weights.shape(cat(kBody, "res2.0.conv2.weight"), 4);
   const bool resnext = middle[1] < middle[0];
@@ -168,9 +156,12 @@ Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs
       build_resnet(nn, kBody, inputs.images,
                    {.stride_in_1x1 = settings.flag("downsample_in_bottleneck", !resnext),
                     .names = ResNetNames::kDetectron2});
-  info.architecture = cat("detectron2_fasterrcnn_", backbone.name, "_fpn");
+  info.architecture = cat("detectron2_", kind_of_rcnn(info.details), '_', backbone.name, "_fpn");
   settings.optional("architecture", [&](const Datum& name) {
-    return parse_choice(name, {"detectron2", info.architecture});
+    // The weights alone say which other heads it has.
+    return as_faster_rcnn(name.as_string()) == as_faster_rcnn(info.architecture)
+               ? 1
+               : parse_choice(name, {"detectron2", info.architecture});
   });
   read_input(settings, nn.weights, {resnext, backbone.stages.back().stride}, info.input);
 

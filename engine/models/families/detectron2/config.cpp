@@ -7,6 +7,7 @@
 #include "engine/formats/text/yaml.h"
 #include "engine/models/families/detectron2/config_files.h"
 #include "engine/models/families/detectron2/detectron2.h"
+#include "engine/models/parts/rcnn_details.h"
 #include "engine/models/settings/coco_labels.h"
 #include "engine/models/settings/settings_reader.h"
 
@@ -18,7 +19,7 @@ constexpr const char* kConfigYaml = "config.yaml";
 /// A key of the config, and in YAML what detectron2 takes where no file sets it. Those defaults
 /// are not the model zoo's.
 struct Key {
-  const char* name;
+  std::string name;
   const char* otherwise;
 };
 
@@ -42,6 +43,11 @@ Datum for_each_level(const Datum& value, size_t levels) {
   return Datum::list(std::vector(levels, items[0].is_list() ? items[0] : value));
 }
 
+/// In inference these are all the same.
+std::vector<std::string> batch_norms() {
+  return {"FrozenBN", "BN", "SyncBN", "nnSyncBN", "naiveSyncBN", "naiveSyncBN_N"};
+}
+
 class Reader {
  public:
   Reader(const ConfigFiles& config, const Settings& given, Checkpoint& checkpoint)
@@ -52,6 +58,8 @@ class Reader {
     read_input();
     read_proposal_generator();
     read_roi_heads();
+    read_other_head("mask", "MASK", "MaskRCNNConvUpsampleHead");
+    read_other_head("keypoint", "KEYPOINT", "KRCNNConvDeconvUpsampleHead");
     read_classes();
     // Its defaults then count as found: what is left, a config cannot change.
     set("architecture", Datum::string("detectron2"));
@@ -93,6 +101,12 @@ class Reader {
          ", and Boxcar runs only ", join(quoted));
   }
 
+  void allow_norm_or_none(const std::string& key) const {
+    std::vector<std::string> norms = batch_norms();
+    norms.emplace_back();
+    allow({key, "''"}, norms);
+  }
+
   void check_modules() {
     allow({"VERSION", "2"}, {"2"});
     allow({"MODEL.META_ARCHITECTURE", "GeneralizedRCNN"}, {"GeneralizedRCNN", "PanopticFPN"});
@@ -105,13 +119,9 @@ class Reader {
     allow({"MODEL.ROI_HEADS.NAME", "Res5ROIHeads"}, {"StandardROIHeads"});
     allow({"MODEL.ROI_BOX_HEAD.NAME", "''"}, {"FastRCNNConvFCHead"});
 
-    // In inference these are all the same.
-    std::vector<std::string> norms = {"FrozenBN", "BN",          "SyncBN",
-                                      "nnSyncBN", "naiveSyncBN", "naiveSyncBN_N"};
-    allow({"MODEL.RESNETS.NORM", "FrozenBN"}, norms);
-    norms.emplace_back();
-    allow({"MODEL.FPN.NORM", "''"}, norms);
-    allow({"MODEL.ROI_BOX_HEAD.NORM", "''"}, norms);
+    allow({"MODEL.RESNETS.NORM", "FrozenBN"}, batch_norms());
+    allow_norm_or_none("MODEL.FPN.NORM");
+    allow_norm_or_none("MODEL.ROI_BOX_HEAD.NORM");
 
     with_value({"MODEL.RESNETS.DEFORM_ON_PER_STAGE", "[]"}, [](const Datum& stages) {
       for (const Datum& on : stages.as_list()) {
@@ -162,12 +172,16 @@ class Reader {
     copy("rpn_min_box_size", {"MODEL.PROPOSAL_GENERATOR.MIN_SIZE", "0"});
   }
 
+  void read_pooler(const std::string& prefix, const std::string& section) {
+    const Key type{section + "POOLER_TYPE", "ROIAlignV2"};
+    if (given_.find(prefix + "pooler_type") == nullptr) allow(type, {"ROIAlignV2", "ROIAlign"});
+    copy(prefix + "pooler_type", type);
+    copy(prefix + "sampling_ratio", {section + "POOLER_SAMPLING_RATIO", "0"});
+  }
+
   void read_roi_heads() {
-    const Key pooler{"MODEL.ROI_BOX_HEAD.POOLER_TYPE", "ROIAlignV2"};
-    if (given_.find("pooler_type") == nullptr) allow(pooler, {"ROIAlignV2", "ROIAlign"});
-    copy("pooler_type", pooler);
+    read_pooler("", "MODEL.ROI_BOX_HEAD.");
     copy("featmap_names", {"MODEL.ROI_HEADS.IN_FEATURES", "[res4]"});
-    copy("sampling_ratio", {"MODEL.ROI_BOX_HEAD.POOLER_SAMPLING_RATIO", "0"});
     copy("bbox_reg_weights", {"MODEL.ROI_BOX_HEAD.BBOX_REG_WEIGHTS", "[10, 10, 5, 5]"});
     copy("use_sigmoid_ce", {"MODEL.ROI_BOX_HEAD.USE_SIGMOID_CE", "False"});
     copy("box_score_thresh", {"MODEL.ROI_HEADS.SCORE_THRESH_TEST", "0.05"});
@@ -175,6 +189,30 @@ class Reader {
     copy("box_detections_per_img", {"TEST.DETECTIONS_PER_IMAGE", "100"}, [](const Datum& most) {
       return most.as_number() < 0 ? Datum::number(kMostBoxes) : most;  // Below 0 means all.
     });
+  }
+
+  /// `capitals` are the head's name in the config, and `stock` is its one class that Boxcar runs.
+  void read_other_head(const std::string& head, const std::string& capitals, const char* stock) {
+    if (!wants_head(given_, head)) return;
+    const std::string key = head + "_on";
+    if (given_.find(key) == nullptr && !flag({cat("MODEL.", capitals, "_ON"), "False"})) {
+      // detectron2 passes over the weights of a head that is off.
+      const auto is_its = [modules = cat("roi_heads.", head, '_')](const auto& entry) {
+        return entry.first.find(modules) != std::string::npos;
+      };
+      if (std::ranges::any_of(checkpoint_.weights, is_its)) set(key, Datum::boolean(false));
+      return;
+    }
+    set(key, Datum::boolean(true));
+    const std::string section = cat("MODEL.ROI_", capitals, "_HEAD.");
+    try {
+      allow({section + "NAME", stock}, {stock});
+      allow_norm_or_none(section + "NORM");
+      read_pooler(head + "_", section);
+      copy(head + "_pooler_resolution", {section + "POOLER_RESOLUTION", "14"});
+    } catch (const Error& error) {
+      fail(error.code(), error.what(), or_without(head));
+    }
   }
 
   /// A config has no names for its classes, only those of its datasets.
@@ -194,6 +232,9 @@ class Reader {
       set("labels", Datum::strings(contiguous_coco_labels()));
     } else if (dataset.starts_with("keypoints_coco_201") && classes == 1) {
       set("labels", Datum::strings({"person"}));
+      const Tensor* points = find_weight(checkpoint_.weights, "score_lowres.bias");
+      if (points != nullptr && points->type.elements() == 17)
+        set("keypoint_names", Datum::string("coco"));
     }
   }
 

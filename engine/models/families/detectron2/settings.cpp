@@ -94,10 +94,11 @@ std::vector<FeatureMap> read_proposal_levels(SettingsReader& settings,
 }
 
 std::vector<FeatureMap> read_pooled_levels(SettingsReader& settings,
-                                           const std::vector<Level>& levels) {
+                                           const std::vector<Level>& levels,
+                                           const std::string& prefix) {
   std::vector<std::string> stock = names_of(levels);
   std::erase(stock, "p6");
-  return settings.read("featmap_names", Datum::strings(stock), [&](const Datum& value) {
+  return settings.read(prefix + "featmap_names", Datum::strings(stock), [&](const Datum& value) {
     std::vector<FeatureMap> maps = parse_levels(value, levels);
     for (size_t i = 1; i < maps.size(); ++i) {
       require(maps[i].stride == 2 * maps[i - 1].stride,
@@ -133,10 +134,11 @@ Proposals read_proposals(SettingsReader& settings, Weights& weights,
   return op;
 }
 
-RoiAlign read_pooler(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size) {
-  settings.fall_back("sampling_ratio", Datum::number(0));
-  RoiAlign op = read_roi_align(settings, levels, size);
-  op.aligned = settings.choice("pooler_type", {"ROIAlignV2", "ROIAlign"}) == 0;
+RoiAlign read_pooler(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size,
+                     const std::string& prefix) {
+  settings.fall_back(prefix + "sampling_ratio", Datum::number(0));
+  RoiAlign op = read_roi_align(settings, levels, size, prefix);
+  op.aligned = settings.choice(prefix + "pooler_type", {"ROIAlignV2", "ROIAlign"}) == 0;
   op.level_epsilon = 0;  // detectron2's is too small to change a float32.
   return op;
 }

@@ -26,14 +26,17 @@ void read_input(SettingsReader& settings, Weights& weights, const Defaults& defa
 std::vector<FeatureMap> read_proposal_levels(SettingsReader& settings,
                                              const std::vector<Level>& levels);
 
-/// The levels that `featmap_names` names.
+/// The levels that `featmap_names` names. `prefix` starts the keys of another pooler than the box
+/// head's.
 std::vector<FeatureMap> read_pooled_levels(SettingsReader& settings,
-                                           const std::vector<Level>& levels);
+                                           const std::vector<Level>& levels,
+                                           const std::string& prefix = "");
 
 /// An older checkpoint holds its anchors. Assumed ones that differ from those are refused.
 Proposals read_proposals(SettingsReader& settings, Weights& weights,
                          const std::vector<FeatureMap>& levels, int64_t anchors_per_cell);
 
-RoiAlign read_pooler(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size);
+RoiAlign read_pooler(SettingsReader& settings, const std::vector<FeatureMap>& levels, int size,
+                     const std::string& prefix = "");
 
 }  // namespace boxcar::detectron2

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "engine/models/families/faster_rcnn/details.h"
 #include "engine/models/families/faster_rcnn/faster_rcnn.h"
 #include "engine/models/families/faster_rcnn/settings.h"
 #include "engine/models/families/network.h"
@@ -12,16 +13,21 @@ namespace {
 constexpr const char* kMobileNet = "fasterrcnn_mobilenet_v3_large_fpn";
 constexpr const char* kMobileNet320 = "fasterrcnn_mobilenet_v3_large_320_fpn";
 
-/// Settles which builder this is, and returns that builder's defaults.
+/// Settles which builder this is, and returns that builder's defaults. `found` is the Faster R-CNN
+/// inside it, and the weights alone say which other heads it has.
 FasterRcnnDefaults identify(const std::string& found, SettingsReader& settings,
                             DetectorInfo& info) {
   const bool named = settings.has("architecture");
   const auto given =
       settings.optional("architecture", [](const Datum& name) { return name.as_string(); });
-  info.architecture = given.value_or(found);
-  const bool small = found == kMobileNet && info.architecture == kMobileNet320;
-  require(info.architecture == found || small, "architecture is ", quote(info.architecture),
-          ", but the weights are those of ", found, "; correct it or leave it out");
+  const std::string inside = as_faster_rcnn(given.value_or(found));
+  const auto with_heads = [&](const std::string& name) {
+    return replaced(name, "fasterrcnn", kind_of_rcnn(info.details));
+  };
+  const bool small = found == kMobileNet && inside == kMobileNet320;
+  require(inside == found || small, "architecture is ", quote(given.value_or(found)),
+          ", but the weights are those of ", with_heads(found), "; correct it or leave it out");
+  info.architecture = with_heads(inside);
   if (found != kMobileNet) return {};
   if (small) return {320, 640, 150, 0.05, true};
   if (!named && !settings.has("min_size")) {
@@ -91,12 +97,15 @@ Network roi_heads(Layers& nn, SettingsReader& settings, const DetectorInputs& in
                                      {boxes, counts, deltas, inputs.sizes});
   graph.set_live_rows(std::nullopt);
 
+  const int64_t classes = graph.shape(logits)[1];
+  const BuildDetails details = detail_heads(nn, settings, info.details, levels, classes);
   info.score_threshold = settings.fraction("box_score_thresh", 0.05);
-  info.max_detections = settings.integer("box_detections_per_img", 100, 1, kMostBoxes);
+  info.max_detections = read_most_detections(settings, details != nullptr, info.warnings);
   const BatchedNms nms{settings.fraction("box_nms_thresh", 0.5), info.max_detections};
   return {graph.nodes("roi_heads.nms", nms, {decoded, scores, counts, inputs.thresholds}),
-          graph.shape(logits)[1],
-          {values_of(levels), regions}};
+          classes,
+          {values_of(levels), regions},
+          details};
 }
 
 }  // namespace
@@ -113,6 +122,7 @@ Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs
     architecture = cat("fasterrcnn_", pyramid.backbone, "_fpn", v2 ? "_v2" : "");
     levels = std::move(pyramid.levels);
   }
+  info.details = find_details(nn, settings, info.warnings);
   const FasterRcnnDefaults defaults = identify(architecture, settings, info);
   if (architecture == "fasterrcnn_resnet50_fpn") warn_of_assumed_epsilon(nn, info.warnings);
   info.first_label_id = 1;
@@ -127,7 +137,6 @@ Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs
       "rpn.proposals", read_proposals(settings, defaults, levels.size(), anchors_per_cell),
       rpn_inputs);
 
-  discard_other_heads(nn.weights, info.warnings);
   return roi_heads(nn, settings, inputs, levels, regions, info);
 }
 

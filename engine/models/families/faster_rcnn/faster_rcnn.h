@@ -2,7 +2,7 @@
 
 #include "engine/models/families/family.h"
 
-// torchvision's Faster R-CNN, and the boxes of its Mask and Keypoint R-CNN.
+// torchvision's Faster, Mask and Keypoint R-CNN.
 
 namespace boxcar::faster_rcnn {
 

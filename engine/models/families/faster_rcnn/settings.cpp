@@ -20,14 +20,15 @@ Proposals read_proposals(SettingsReader& settings, const FasterRcnnDefaults& def
 }
 
 std::vector<FeatureMap> read_pooled_levels(SettingsReader& settings,
-                                           const std::vector<Level>& levels) {
+                                           const std::vector<Level>& levels,
+                                           const std::string& prefix) {
   // FasterRCNN's default, which names levels that a MobileNet lacks. torchvision passes over those.
   const std::vector<std::string> stock = {"0", "1", "2", "3"};
   std::vector<std::string> existing;
   existing.reserve(levels.size());
   for (const Level& level : levels) existing.push_back(level.name);
 
-  return settings.read("featmap_names", Datum::strings(stock), [&](const Datum& value) {
+  return settings.read(prefix + "featmap_names", Datum::strings(stock), [&](const Datum& value) {
     std::vector<bool> picked(levels.size());
     for (const Datum& name : value.as_list()) {
       const auto level = std::find(existing.begin(), existing.end(), name.as_string());

@@ -23,8 +23,9 @@ struct FasterRcnnDefaults {
 Proposals read_proposals(SettingsReader& settings, const FasterRcnnDefaults& defaults,
                          size_t levels, int64_t anchors_per_cell);
 
-/// The levels that `featmap_names` picks.
+/// The levels that `featmap_names` picks, or that key after `prefix`.
 std::vector<FeatureMap> read_pooled_levels(SettingsReader& settings,
-                                           const std::vector<Level>& levels);
+                                           const std::vector<Level>& levels,
+                                           const std::string& prefix = "");
 
 }  // namespace boxcar::faster_rcnn

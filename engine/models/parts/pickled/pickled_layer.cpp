@@ -135,12 +135,12 @@ void PickledLayer::expect_batch_norm() const {
   expect({"BatchNorm2d", "SyncBatchNorm", "FrozenBatchNorm2d", "DetrFrozenBatchNorm2d"});
 }
 
-void PickledLayer::expect_conv_norm(std::string_view activation, int stride) const {
+void PickledLayer::expect_conv_norm(std::string_view activation, int stride, int dilation) const {
   expect({"Conv2dNormActivation", "ConvNormActivation", "ConvBNActivation", "Sequential"});
   const std::vector<PickledLayer> found = steps();
   if (found.empty()) refuse("it is empty");
   size_t next = 0;
-  found[next++].expect_conv(stride);
+  found[next++].expect_conv(stride, dilation);
   if (next < found.size() && found[next].object_->attribute("_buffers").entries() > 0) {
     found[next++].expect_batch_norm();
   }

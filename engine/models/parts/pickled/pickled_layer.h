@@ -50,7 +50,7 @@ class PickledLayer {
   void expect_conv(int stride = 1, int dilation = 1) const;
   void expect_batch_norm() const;
   /// torchvision's Conv2dNormActivation, whose norm is optional. `activation` may be empty.
-  void expect_conv_norm(std::string_view activation, int stride = 1) const;
+  void expect_conv_norm(std::string_view activation, int stride = 1, int dilation = 1) const;
 
   [[noreturn]] void refuse(const std::string& difference) const;
 
