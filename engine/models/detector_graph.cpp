@@ -16,7 +16,7 @@ DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool
   drop_ignored_weights(tensors, settings);
   Weights weights(std::move(tensors));
   DetectorInfo info;
-  const Family& family = recognise(weights, info.warnings);
+  const Family& family = recognise(weights, settings, info.warnings);
   SettingKeys keys = checkpoint_keys();
   keys.insert(keys.end(), family.settings.begin(), family.settings.end());
   refuse_foreign_settings(settings, keys, family.name);
@@ -37,17 +37,19 @@ DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool
   SettingsReader reader(settings);
   Layers nn(graph, weights, reader);
   const Network network = family.build(nn, reader, inputs, info);
-  if (!is_quantized) refuse_unused(weights);
   GraphTail tail(graph.graph(), "class_agnostic_nms");
   const ValueIds outputs =
-      finish_detections(tail, network.detections, read_nms_across_classes(reader));
+      finish_detections(tail, network.detections, read_nms_across_classes(reader), network.details);
+  if (!is_quantized) refuse_unused(weights);
+  read_keypoint_names(reader, info.details);
   read_input(reader, info.input);
   info.labels = read_labels(reader, family.background_label, network.classes);
 
   if (strict) refuse_assumptions(settings, info.architecture);
   info.parameters = weights.taken_elements() + (backbone != nullptr ? backbone->parameters : 0);
   info.settings = std::move(settings);
-  return {std::move(graph).finish(outputs), std::move(info), make_built_driver(network.classes),
+  auto driver = make_built_driver(network.classes, info.input.four_channels);
+  return {std::move(graph).finish(outputs), std::move(info), std::move(driver),
           network.stages};
 }
 

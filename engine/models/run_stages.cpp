@@ -21,7 +21,7 @@ NamedTensors run_stages(DetectorGraph built, std::shared_ptr<const Backend> back
   Arena arena;
   const std::vector<Tensor> outputs =
       execute(model, *model.plan(built.driver->input_shapes(1, padded), threads),
-              built_inputs(batch, fill), arena);
+              built_inputs(batch, fill, built.info.input.four_channels), arena);
 
   NamedTensors stages;
   for (size_t i = 0; i <= features.size(); ++i) {

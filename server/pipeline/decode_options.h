@@ -8,7 +8,8 @@ namespace boxcar {
 
 /// How a model's settings have its images decoded.
 inline DecodeOptions decode_options(const DetectorInfo& info) {
-  DecodeOptions options{.apply_exif_orientation = info.input.apply_exif_orientation};
+  DecodeOptions options{.apply_exif_orientation = info.input.apply_exif_orientation,
+                        .prefer_grey = info.input.grey};
   if (info.input.four_channels)
     options.channels = info.input.bgr ? ImageChannels::kFourFromBlue : ImageChannels::kFourFromRed;
   const Datum* bits = info.settings.find("image_bits");

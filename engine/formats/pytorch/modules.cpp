@@ -51,9 +51,11 @@ std::string attached_code(const Pickled& module, bool knows_forward) {
   for (const char* kind : {"_forward_pre_hooks", "_forward_hooks"}) {
     const Pickled& hooks = module.attribute(kind);
     for (size_t i = 0; i < hooks.entries(); ++i) {
-      // transformers leaves hooks behind that only record hidden states.
+      // transformers and Ultralytics leave hooks behind that only record what a layer gives.
       const Pickled& hook = hooks.value(i);
-      if (!hook.text.starts_with("transformers.")) return "it has a forward hook";
+      const bool records = hook.text.starts_with("transformers.") ||
+                           hook.class_path() == "ultralytics.nn.distill_model.FeatureHook";
+      if (!records) return "it has a forward hook";
     }
   }
   // accelerate wraps forward, for autocast and for placing on devices.

@@ -120,7 +120,10 @@ class Search {
     if (may_hold_weights(child)) visit(child, path.empty() ? key : path + '.' + key, depth + 1);
   }
 
-  void visit_module(const Pickled& root, const std::string& path) {
+  void visit_module(const Pickled& whole, const std::string& path) {
+    // It predicts with its student alone.
+    const bool distils = whole.class_path() == "ultralytics.nn.distill_model.DistillationModel";
+    const Pickled& root = distils ? submodule(whole, "student_model") : whole;
     const size_t before = candidates.size();
     for (const NamedObject& module : named_modules(root, budget_)) {
       if (is_detector(*module.object)) {

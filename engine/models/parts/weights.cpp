@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <charconv>
+#include <cmath>
 #include <utility>
 
 #include "engine/base/error.h"
@@ -83,7 +84,12 @@ Shape Weights::shape(const std::string& name, int rank) const {
 Tensor Weights::take(const std::string& name, int rank) {
   taken_elements_ += element_count(shape(name, rank));
   Entry entry = std::move(entries_.extract(name).mapped());
-  require(all_finite(entry.tensor.values<const float>()), "the weight ", quote(entry.name_in_file),
+  const std::span<const float> values = entry.tensor.values<const float>();
+  // Saving in half precision makes a large variance infinite, which only silences its channel.
+  const auto is_variance = [](float value) { return value > -INFINITY; };
+  require(name.ends_with(".running_var") ? std::ranges::all_of(values, is_variance)
+                                         : all_finite(values),
+          "the weight ", quote(entry.name_in_file),
           " holds a NaN or an infinity; training may have diverged, so try an earlier checkpoint");
   return std::move(entry.tensor);
 }

@@ -29,6 +29,7 @@ class Settings {
   void set(std::string_view key, Datum value, Source source);
   /// Likewise, whatever the source of the old value.
   void replace(std::string_view key, Datum value, Source source);
+  void erase(const std::string& key) { settings_.erase(key); }
 
   /// Null if the key is not set.
   const Datum* find(std::string_view key) const;

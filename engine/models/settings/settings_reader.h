@@ -20,6 +20,9 @@ class SettingsReader {
         defaults_(settings.find("architecture") != nullptr ? Source::kFound : Source::kAssumed) {}
   SettingsReader(Settings& settings, Source defaults) : settings_(settings), defaults_(defaults) {}
 
+  /// A reader of the same settings, whose defaults count as from that source.
+  SettingsReader with_defaults(Source defaults) { return {settings_, defaults}; }
+
   /// Whether the key has a value other than null.
   bool has(const std::string& key) const;
   void record(const std::string& key, Datum value, Source source) {
@@ -29,12 +32,16 @@ class SettingsReader {
     settings_.replace(key, std::move(value), source);
   }
 
+  void forget(const std::string& key) { settings_.erase(key); }
+
+  /// Of a key that has a value.
+  Source source(const std::string& key) const { return settings_.all().at(key).source; }
   bool is_given(const std::string& key) const {
-    return has(key) && settings_.all().at(key).source == Source::kGiven;
+    return has(key) && source(key) == Source::kGiven;
   }
   /// Whether the key's value is a default that nothing confirms.
   bool is_assumed(const std::string& key) const {
-    return has(key) && settings_.all().at(key).source == Source::kAssumed;
+    return has(key) && source(key) == Source::kAssumed;
   }
   /// Gives the key this default, unless it has a value.
   void fall_back(const std::string& key, Datum fallback) {

@@ -1,12 +1,14 @@
 """YOLO checkpoints as people save them: each gives the right boxes, or says what is wrong."""
 
 import copy
+import types
 import zipfile
 
 import pytest
 import torch
 from support.command import boxcar, detect
-from support.yolo import import_ultralytics, save_checkpoint, seeded_model
+from support.parity import assert_parity
+from support.yolo import import_ultralytics, save_checkpoint, seeded_model, ultralytics_detections
 from torch import nn
 from torch.nn.utils import prune
 
@@ -67,6 +69,26 @@ def test_other_ways_to_save_it(stock, photos, expected, tmp_path):
         torch.save(whole, tmp_path / name)
         assert "fixed_size" in error_for(tmp_path / name, "--strict")
         assert detect(tmp_path / name, photos, "--set", "fixed_size=[320, 320]") == expected
+
+
+def test_the_student_of_a_distillation(network, photos, expected, tmp_path):
+    from ultralytics.nn.distill_model import DistillationModel
+
+    network.float().args = types.SimpleNamespace(imgsz=64, dis=1.0)
+    both = DistillationModel(seeded_model("yolo11n.yaml", photos), network).eval().half()
+    torch.save({"model": None, "ema": both, "train_args": {"imgsz": 320}}, tmp_path / "last.pt")
+    assert detect(tmp_path / "last.pt", photos, "--strict") == expected
+
+
+def test_a_size_in_quotes_and_names_to_spare(network, photos, expected, tmp_path):
+    network.names = [*network.names.values(), "spare"]
+    assert detect(save_checkpoint(network, tmp_path / "best.pt", "320"), photos) == expected
+
+
+def test_a_variance_that_overflowed_half_precision(network, sample_photos, tmp_path):
+    network.model[6].cv1.bn.running_var[3] = torch.inf
+    path, photos = save_checkpoint(network, tmp_path / "best.pt"), sample_photos[:3]
+    assert_parity(detect(path, photos), ultralytics_detections(path, photos), 0.25)
 
 
 def test_a_state_dict_lacks_the_layers(stock, tmp_path):

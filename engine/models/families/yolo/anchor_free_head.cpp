@@ -170,10 +170,9 @@ BuildDetails keypoints(Branches& branches, DetailSpec& spec) {
         {tail.node(Gather{}, {cells, detections[kDetectionSources]}), tail.list({0, 0, 1, 3})});
     const ValueId reach = tail.node(Mul{}, {tail.cut(own, 3, 0, 2), tail.cut(cell, 3, 2, 1)});
     const ValueId places = tail.node(Add{}, {reach, tail.cut(cell, 3, 0, 2)});
-    if (shape[3] == 2) {  // It has no doubt of any of them.
-      return DetailValues{.keypoints = tail.node(
-                              Pad{}, {places, tail.list({0, 1}), tail.scalar(1), tail.list({3})})};
-    }
+    if (shape[3] == 2)
+      return DetailValues{.keypoints =
+                              keypoints_from_rows(tail, places, static_cast<int>(shape[2]), 2)};
     const ValueId scores = tail.node(Activate{Activation::kSigmoid}, {tail.cut(own, 3, 2, 1)});
     return DetailValues{.keypoints = tail.node(Concat{3}, {places, scores})};
   };

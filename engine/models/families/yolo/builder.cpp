@@ -42,6 +42,11 @@ const Head& find_head(const Module& last) {
                   : "is not a head that Boxcar knows");
 }
 
+std::vector<float> all_strides(const Module& head) {
+  const Datum& strides = head.attribute("stride");
+  return with_context(quote(head.name() + ".stride"), [&] { return parse_positives(strides); });
+}
+
 /// What a layer gives: one map, or for a few classes a list of them.
 using Result = ValueIds;
 
@@ -160,7 +165,7 @@ void read_preprocessing(const Module& model, const Module& head, SettingsReader&
   const bool is_yolov5 = model.kind().starts_with("v5.") || head.kind().starts_with("v5.");
   int stride = is_yolov5 ? 1 : 32;
   if (!classifies) {
-    const std::vector<float> strides = parse_positives(head.attribute("stride"));
+    const std::vector<float> strides = all_strides(head);
     stride = std::max(stride, static_cast<int>(std::ranges::max(strides)));
   }
   require(stride <= 1024, "its largest stride is ", stride);
@@ -197,7 +202,7 @@ void read_preprocessing(const Module& model, const Module& head, SettingsReader&
 }  // namespace
 
 std::vector<float> read_strides(const Module& head, size_t maps) {
-  const std::vector<float> strides = parse_positives(head.attribute("stride"));
+  std::vector<float> strides = all_strides(head);
   if (strides.size() != maps) head.refuse("does not have a stride for each map");
   return strides;
 }

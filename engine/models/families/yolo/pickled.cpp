@@ -3,6 +3,7 @@
 #include "engine/base/ascii.h"
 #include "engine/formats/pytorch/pickled_datum.h"
 #include "engine/formats/text/datum_builder.h"
+#include "engine/formats/text/yaml.h"
 #include "engine/models/checkpoint/spare_weights.h"
 #include "engine/models/families/yolo/module.h"
 #include "engine/models/families/yolo/yolo.h"
@@ -115,13 +116,19 @@ Datum describe_modules(const Pickled& model, TorchFile& file) {
   return all.result();
 }
 
-/// From a list, or a mapping of ids. Null if there are none.
-Datum class_names(const Datum& names) {
-  if (!names.is_map()) return names;
+/// From a list, or a mapping of ids. Null if there are none. A data set may name more classes than
+/// the head has, as when it is trained with single_cls.
+Datum class_names(const Pickled& model, TorchFile& file) {
+  const Datum names = to_datum(model.attribute("names"), file);
+  if (names.is_null()) return {};
+  const Pickled& layers = submodule(model, "model").attribute("_modules");
+  const Pickled& classes = layers.value(layers.entries() - 1).attribute("nc");
+  size_t count = names.is_map() ? names.keys().size() : names.as_list().size();
+  if (classes.is_int()) count = std::min(count, static_cast<size_t>(classes.integer));
   std::vector<Datum> list;
-  list.reserve(names.keys().size());
-  for (size_t id = 0; id < names.keys().size(); ++id) {
-    const Datum* name = names.find(cat(id));
+  list.reserve(count);
+  for (size_t id = 0; id < count; ++id) {
+    const Datum* name = names.is_map() ? names.find(cat(id)) : &names.as_list()[id];
     require(name != nullptr, "class ", id, " has no name; set `labels`");
     list.push_back(*name);
   }
@@ -131,10 +138,12 @@ Datum class_names(const Datum& names) {
 /// As [width, height]. Null if the file does not say.
 Datum training_size(TorchFile& file) {
   for (const char* options : {"train_args", "opt"}) {
-    const Datum size = to_datum(file.root()[options]["imgsz"], file);
+    const Pickled& given = file.root()[options]["imgsz"];
+    const Datum size = given.is_string() ? parse_yaml(given.text) : to_datum(given, file);
     if (size.is_number()) return Datum::list({size, size});
     if (size.is_list() && !size.as_list().empty())
       return Datum::list({size.as_list().back(), size.as_list().front()});
+    require(size.is_null(), "the file's imgsz is ", quote(size.to_string()), "; set it yourself");
   }
   return {};
 }
@@ -186,7 +195,7 @@ void read_pickled(const Pickled& model, TorchFile& file, const Settings& given,
     if (!value.is_null()) settings.set(key, std::move(value), Source::kFound);
   };
   settings.set("modules", describe_modules(model, file), Source::kFound);
-  found("labels", [&] { return class_names(to_datum(model.attribute("names"), file)); });
+  found("labels", [&] { return class_names(model, file); });
   found("fixed_size", [&] { return training_size(file); });
   found("keypoint_names", [&] {
     // Each class has its own, and a model has one list only where those agree.
