@@ -17,12 +17,12 @@ Taps between(double position, int count) {
 
 /// The pixels from `from` up to `to` that an image's side has, with `taps_at(a pixel's centre)`.
 template <class TapsAt>
-Axis axis_of(double from, double to, int side, const TapsAt& taps_at) {
+MaskAxis axis_of(double from, double to, int side, const TapsAt& taps_at) {
   if (!(from < to)) return {};
   const auto pixel = [side](double edge) {
     return static_cast<int>(std::clamp<double>(std::ceil(edge), 0, side));
   };
-  Axis axis{pixel(from)};
+  MaskAxis axis{pixel(from)};
   const int end = pixel(to);
   axis.pixels.reserve(end - axis.first_pixel);
   for (int at = axis.first_pixel; at < end; ++at) axis.pixels.push_back(taps_at(at + 0.5));
@@ -170,7 +170,7 @@ SoftMask from_prototypes(const MaskSource& source, const float* weights, Corners
 // Pasted masks. Their square of `side` cells gets a border of zeros, one cell wide.
 
 /// torchvision grows the box by that border, cuts its corners to whole numbers, and counts both.
-Axis torchvision_axis(float from, float to, int side, int image) {
+MaskAxis torchvision_axis(float from, float to, int side, int image) {
   const int bordered = side + 2;
   const float half = (to - from) * 0.5F * static_cast<float>(bordered / static_cast<double>(side));
   const float centre = (to + from) * 0.5F;
@@ -182,7 +182,7 @@ Axis torchvision_axis(float from, float to, int side, int image) {
 }
 
 /// detectron2 samples the square at each pixel's centre.
-Axis detectron2_axis(double from, double to, int side, int image) {
+MaskAxis detectron2_axis(double from, double to, int side, int image) {
   if (!(from < to)) return {};
   return axis_of(std::floor(from) - 1, to + 1, image, [&](double pixel) {
     return between((pixel - from) / (to - from) * side + 0.5, side + 2);

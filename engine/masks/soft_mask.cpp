@@ -8,7 +8,7 @@ namespace boxcar {
 namespace {
 
 /// For each cell, and one past the last: the first pixel whose taps start there or later.
-std::vector<int> first_pixels(const Axis& axis) {
+std::vector<int> first_pixels(const MaskAxis& axis) {
   std::vector<int> firsts(axis.cells() + 1);
   int pixel = 0;
   for (int cell = 0; cell < std::ssize(firsts); ++cell) {

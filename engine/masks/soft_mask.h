@@ -19,7 +19,7 @@ struct Taps {
 };
 
 /// The pixels of a box along one axis of the original image.
-struct Axis {
+struct MaskAxis {
   int first_cell() const { return pixels.front().first; }
   int cells() const { return pixels.back().first + Taps::kCount - first_cell(); }
 
@@ -36,8 +36,8 @@ struct SoftMask {
   /// with the box's width and the mask's edge, and not with their area.
   void scan(const std::function<void(std::span<const Strip>)>& take) const;
 
-  Axis across;
-  Axis down;
+  MaskAxis across;
+  MaskAxis down;
   std::vector<float> cells;  ///< Those that the axes reach, column by column.
   float threshold = 0;       ///< A pixel is inside if it is above this.
 };

@@ -49,8 +49,7 @@ DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool
   info.parameters = weights.taken_elements() + (backbone != nullptr ? backbone->parameters : 0);
   info.settings = std::move(settings);
   auto driver = make_built_driver(network.classes, info.input.four_channels);
-  return {std::move(graph).finish(outputs), std::move(info), std::move(driver),
-          network.stages};
+  return {std::move(graph).finish(outputs), std::move(info), std::move(driver), network.stages};
 }
 
 }  // namespace boxcar

@@ -25,7 +25,8 @@ std::string checkpoint_folder(const std::vector<std::string>& names) {
     fail(Code::kUnsupported, "this is ",
          find("constants.pkl") != names.end() ? "a TorchScript archive" : "a torch.export archive",
          ", but Boxcar needs no export; give it the best.pt that training wrote, or "
-         "torch.save(model.state_dict(), PATH). A model that it does not build is served from an ONNX export instead (docs/onnx.md)");
+         "torch.save(model.state_dict(), PATH). A model that it does not build is served from an "
+         "ONNX export instead (docs/onnx.md)");
   }
   const auto pickle = find("data.pkl");
   if (pickle == names.end()) {

@@ -8,11 +8,8 @@ namespace boxcar {
 
 const std::vector<Family>& families() {
   static const std::vector<Family> all = {
-      faster_rcnn::family(),
-      detectron2::family(),
-      detr::family(),
-      retinanet::family(),
-      yolo::family(),
+      faster_rcnn::family(), detectron2::family(), detr::family(),
+      retinanet::family(),   yolo::family(),
   };
   return all;
 }

@@ -36,9 +36,7 @@ class SettingsReader {
 
   /// Of a key that has a value.
   Source source(const std::string& key) const { return settings_.all().at(key).source; }
-  bool is_given(const std::string& key) const {
-    return has(key) && source(key) == Source::kGiven;
-  }
+  bool is_given(const std::string& key) const { return has(key) && source(key) == Source::kGiven; }
   /// Whether the key's value is a default that nothing confirms.
   bool is_assumed(const std::string& key) const {
     return has(key) && source(key) == Source::kAssumed;
