@@ -20,9 +20,18 @@ STOCK = {
     "resnet50": RESNET,
     "mobilenet": MOBILENET,
     "detr": DETR,
+    "rt-detr": "RT-DETRv2-R18",
+    "d-fine": "D-FINE-S",
+    "rf-detr": "RF-DETR-Nano",
     "resnet50-onnx": f"{RESNET}, ONNX",
     "detr-onnx": f"{DETR}, ONNX",
     "yolo-onnx": "YOLO11n, ONNX",
+}
+
+HUB_NAMES = {
+    "rt-detr": "PekingU/rtdetr_v2_r18vd",
+    "d-fine": "ustc-community/dfine-small-coco",
+    "rf-detr": "Roboflow/rf-detr-nano",
 }
 
 
@@ -78,11 +87,35 @@ def _yolo(photos: list[Path]) -> tuple[str, list[Path]]:
     return str(onnx), photos
 
 
+def _hub_has(name: str) -> bool:
+    from huggingface_hub import hf_hub_download
+
+    try:
+        hf_hub_download(name, "config.json")
+    except OSError:
+        return False
+    return True
+
+
+def _real_time_detr(name: str, photos: list[Path]) -> Case:
+    """Trained if the hub has it. Once a seeded one has been made, the hub is not asked again."""
+    folder = WORK / f"{name}-seeded"
+    if not folder.exists():
+        if _hub_has(HUB_NAMES[name]):
+            return Case(STOCK[name], f"hf:{HUB_NAMES[name]}", photos or _everyday_photos())
+        print(f"{HUB_NAMES[name]} cannot be downloaded; seeding its weights", file=sys.stderr)
+        command = [sys.executable, "-m", "bench.seeded", name, str(folder)]
+        subprocess.run([*command, *_everyday_photos()], check=True, stdout=sys.stderr)
+    return Case(f"{STOCK[name]}, seeded", str(folder), photos or _everyday_photos())
+
+
 def find_case(name: str, photos: list[Path]) -> Case:
     """`name` is a key of STOCK, or any MODEL. Without `photos` it gets three that suit it."""
     WORK.mkdir(parents=True, exist_ok=True)
     if name not in STOCK:
         return Case(Path(name).name, name, photos or _everyday_photos())
+    if name in HUB_NAMES:
+        return _real_time_detr(name, photos)
     family = name.removesuffix("-onnx")
     if family == "yolo":
         model, usual = _yolo(photos or _everyday_photos())

@@ -8,10 +8,9 @@ from typing import Any
 
 import torch
 from PIL import Image, ImageOps
+from torch.nn.utils import fuse_conv_bn_eval
 
-
-def is_detr(architecture: str) -> bool:
-    return architecture.startswith("detr")
+from bench.peers import is_detr
 
 
 def _state_dict(saved: Any) -> dict[str, Any]:
@@ -53,6 +52,24 @@ def load_faster_rcnn(model: str, architecture: str) -> Any:
     return network.eval()
 
 
+@torch.no_grad()
+def _join_branches(network: Any) -> None:
+    """Makes one convolution of each RepVGG block, as its authors do before they deploy it."""
+    for block in list(network.modules()):
+        if type(block).__name__ not in (
+            "RTDetrRepVggBlock",
+            "RTDetrV2RepVggBlock",
+            "DFineRepVggBlock",
+        ):
+            continue
+        wide, narrow = (fuse_conv_bn_eval(b.conv, b.norm) for b in (block.conv1, block.conv2))
+        wide.weight[:, :, 1:2, 1:2] += narrow.weight
+        wide.bias += narrow.bias
+        del block.conv1, block.conv2
+        block.joined = wide
+        block.forward = lambda x, block=block: block.activation(block.joined(x))
+
+
 def load_detr(model: str) -> tuple[Any, Any]:
     """The network and its image processor."""
     import transformers
@@ -60,18 +77,32 @@ def load_detr(model: str) -> tuple[Any, Any]:
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     source = model.removeprefix("hf:")
-    network = transformers.DetrForObjectDetection.from_pretrained(source)
-    return network.eval(), transformers.AutoImageProcessor.from_pretrained(source)
+    network = transformers.AutoModelForObjectDetection.from_pretrained(source).eval()
+    _join_branches(network)
+    return network, transformers.AutoImageProcessor.from_pretrained(source)
 
 
 class _DetrOutputs(torch.nn.Module):
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
+        self.sigmoid = network.config.model_type != "detr"
 
     def forward(self, pixels: Any) -> tuple[Any, Any]:
         outputs = self.network(pixel_values=pixels)
-        return outputs.logits.softmax(-1), outputs.pred_boxes
+        scores = outputs.logits.sigmoid() if self.sigmoid else outputs.logits.softmax(-1)
+        return scores, outputs.pred_boxes
+
+
+def _keep_positions(network: Any, pixels: Any) -> None:
+    """Gives a ViT its table of positions at this size, as the exporter cannot resize one."""
+    for module in network.modules():
+        if hasattr(module, "interpolate_pos_encoding"):
+            with torch.no_grad():
+                cells = module.patch_embeddings(pixels)
+                tokens = torch.cat([module.cls_token, cells], dim=1)
+                table = module.interpolate_pos_encoding(tokens, *pixels.shape[2:])
+            module.interpolate_pos_encoding = lambda *_, table=table: table
 
 
 def export(model: str, architecture: str, photos: list[Path], onnx: Path) -> None:
@@ -86,10 +117,15 @@ def export(model: str, architecture: str, photos: list[Path], onnx: Path) -> Non
             f"{image.width}x{image.height}": [pixels.shape[3], pixels.shape[2]]
             for image, pixels in zip(images, inputs, strict=True)
         }
-        recipe = {"sizes": sizes, "mean": processor.image_mean, "std": processor.image_std}
-        onnx.with_suffix(".json").write_text(json.dumps(recipe))
         network, example = _DetrOutputs(network).eval(), inputs[0]
-        outputs, axes = ["scores", "boxes"], {2: "height", 3: "width"}
+        _keep_positions(network, example)
+        recipe = {"sizes": sizes, "sigmoid": network.sigmoid, "mean": [0] * 3, "std": [1] * 3}
+        if processor.do_normalize:
+            recipe |= {"mean": processor.image_mean, "std": processor.image_std}
+        onnx.with_suffix(".json").write_text(json.dumps(recipe))
+        # A model of one size is exported at that size, which lets the peers fold its tables.
+        axes = {} if processor.size.get("height") else {2: "height", 3: "width"}
+        outputs = ["scores", "boxes"]
     else:
         network, example = load_faster_rcnn(model, architecture), [to_tensor(images[0])]
         outputs, axes = ["boxes", "labels", "scores"], {1: "height", 2: "width"}

@@ -65,7 +65,7 @@ def pytorch(model: Model, variant: str) -> Detect:
         return _ultralytics(model)
     if model.architecture.startswith("onnx:"):
         raise UnavailableError("it is an ONNX graph")
-    if frameworks.is_detr(model.architecture):
+    if peers.is_detr(model.architecture):
         network, processor = frameworks.load_detr(model.source)
     else:
         network, processor = frameworks.load_faster_rcnn(model.source, model.architecture), None

@@ -37,7 +37,7 @@ void time_kernel(benchmark::State& state, const HotKernel& kernel, InstructionSe
   std::vector<Shape> shapes;
   std::vector<WriteInput> writers;
   for (const Tensor& input : kernel.inputs(random, 1)) {
-    if (is_parameter(kernel.op, ids.size())) {
+    if (is_parameter(kernel.op, ids.size()) || shapes_from(kernel.op, ids.size())) {
       ids.push_back(builder.constant("parameter", input));
       continue;
     }

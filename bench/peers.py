@@ -37,8 +37,13 @@ class Setup:
     detr_threshold: float = DETR_THRESHOLD
 
 
+def is_detr(architecture: str) -> bool:
+    """Whether it is one of transformers' detectors that the benchmark knows."""
+    return architecture.replace("_", "").startswith(("detr", "rtdetr", "dfine", "rfdetr"))
+
+
 def threshold_of(architecture: str) -> float:
-    if architecture.startswith("detr"):
+    if is_detr(architecture):
         return DETR_THRESHOLD
     return 0.25 if architecture == YOLO else 0.05
 
@@ -50,7 +55,7 @@ def pytorch(setup: Setup) -> Detect:
     from bench import frameworks
 
     torch.set_num_threads(setup.threads // setup.streams)
-    if frameworks.is_detr(setup.architecture):
+    if is_detr(setup.architecture):
         network, processor = frameworks.load_detr(setup.model)
     else:
         network, processor = frameworks.load_faster_rcnn(setup.model, setup.architecture), None
@@ -152,10 +157,16 @@ def around_detr(run: Run, recipe: dict[str, Any], threshold: float) -> Detect:
         pixels -= mean
         pixels /= std
         scores, boxes = (output[0] for output in run(pixels[None]))
-        kept = scores[:, :-1].max(axis=1) > threshold
-        scores, centres, halves = scores[kept, :-1], boxes[kept, :2], boxes[kept, 2:] / 2
+        if recipe.get("sigmoid"):
+            rows, labels = np.nonzero(scores > threshold)
+            best = np.argsort(-scores[rows, labels])[: len(scores)]
+            rows, labels = rows[best], labels[best]
+        else:
+            (rows,) = np.nonzero(scores[:, :-1].max(axis=1) > threshold)
+            labels = scores[rows, :-1].argmax(axis=1)
+        centres, halves = boxes[rows, :2], boxes[rows, 2:] / 2
         corners = np.hstack([centres - halves, centres + halves]) * (image.size * 2)
-        return {"boxes": corners, "scores": scores.max(axis=1), "labels": scores.argmax(axis=1)}
+        return {"boxes": corners, "scores": scores[rows, labels], "labels": labels}
 
     return detect
 

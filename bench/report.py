@@ -56,6 +56,15 @@ def _kernels(result: Result, peak: float) -> Iterable[list[str]]:
             yield [result.title, f"`{kernel}`", f"{ms[kernel]:.0f}", f"{share:.0%}", *of_peak]
 
 
+def _zeros(result: Result) -> list[str]:
+    """Only the plain products skip zeros. Other kernels do less than is asked in other ways."""
+    operators = result.profile["operators"]
+    products = [operator for operator in operators if operator["kernel"].startswith("gemm")]
+    skipped = sum(max(product["gmac"] - product["gmac_done"], 0) for product in products)
+    asked = (sum(operator["gmac"] for operator in some) for some in (products, operators))
+    return [result.title, *(f"{skipped / total:.0%}" for total in asked)]
+
+
 def markdown(results: list[Result], machine: str, peak: float) -> str:
     """`peak` is in billions of multiply-adds a second."""
     memory = [
@@ -92,6 +101,11 @@ def markdown(results: list[Result], machine: str, peak: float) -> str:
             table("Peak memory, MiB", ["", *ENGINES, "Of the leanest"], memory),
             table("The same boxes as the reference", ["", *ENGINES, "Detections"], boxes),
             table("Each peer's best settings", ["", *VARIANTS], settings),
+            table(
+                "Multiply-adds that Boxcar skipped as zeros",
+                ["", "Of its GEMMs'", "Of the model's"],
+                map(_zeros, results),
+            ),
             table(
                 "Boxcar's heavy kernels",
                 ["", "Kernel", "ms", "Of the run", "Of peak", "Counted as direct"],

@@ -17,6 +17,7 @@ from support.server import pb
 
 from bench import sides
 from bench.cases import Case
+from bench.peers import is_detr
 
 Row = tuple[str, str]
 MIB = 1 << 20
@@ -69,7 +70,7 @@ def _large_photo(server: Any, photo: Any) -> Iterator[Row]:
         "transformers": partial(DetrImageProcessor(), return_tensors="pt"),
     }
     architecture = server.stub.ListModels(pb.ListModelsRequest()).models[0].architecture
-    name = "transformers" if architecture.startswith("detr") else "torchvision"
+    name = "transformers" if is_detr(architecture) else "torchvision"
     ours, theirs = [], []
     for _ in range(7):
         timings = server.detect(data).timings
@@ -117,8 +118,10 @@ def _ten_times(case: Case, threads: int) -> Iterator[Row]:
         return report | {"work": sum(operator["gmac"] for operator in report["operators"])}
 
     usual = measured()
-    loads: dict[str, dict[str, float]] = {"pixels": {"min_size": 2530, "max_size": 4216}}
-    if not usual["architecture"].startswith("detr"):
+    loads: dict[str, dict[str, float]] = {}
+    if usual["architecture"].startswith(("detr", "fasterrcnn")):  # The others have one size.
+        loads["pixels"] = {"min_size": 2530, "max_size": 4216}
+    if not is_detr(usual["architecture"]):
         everything = {"rpn_score_thresh": 0, "box_score_thresh": 0}
         many = {"rpn_pre_nms_top_n_test": 10_000, "rpn_post_nms_top_n_test": 10_000}
         loads["proposals, at thresholds of 0"] = {**everything, **many}

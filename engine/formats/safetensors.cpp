@@ -19,7 +19,8 @@ Encoding encoding_of(const std::string& dtype, bool quantized) {
   if (dtype == "F16") return Encoding::kF16;
   if (dtype == "BF16") return Encoding::kBF16;
   if (dtype == "F64") return Encoding::kF64;
-  for (const char* integer : {"BOOL", "U8", "I8", "U16", "I16", "U32", "I32", "U64", "I64"}) {
+  if (dtype == "I64") return Encoding::kI64;
+  for (const char* integer : {"BOOL", "U8", "I8", "U16", "I16", "U32", "I32", "U64"}) {
     if (dtype == integer) return Encoding::kInteger;
   }
   fail(Code::kUnsupported, "its type is ", quote(dtype),

@@ -92,6 +92,8 @@ void convert(const StoredTensor& stored, const Buffer& storage, std::span<float>
     gather<int8_t>(stored, storage, out, [](float value) { return value; });
   } else if (stored.encoding == Encoding::kI16) {
     gather<int16_t>(stored, storage, out, [](float value) { return value; });
+  } else if (stored.encoding == Encoding::kI64) {
+    gather<int64_t>(stored, storage, out, [](int64_t value) { return static_cast<float>(value); });
   } else {
     gather<float>(stored, storage, out, [](float value) { return value; });
   }
@@ -118,7 +120,8 @@ void fill(const std::vector<View>& views, const ReadStorage& read) {
 
 size_t size_of(Encoding encoding) {
   if (encoding == Encoding::kU8 || encoding == Encoding::kI8) return 1;
-  return encoding == Encoding::kF64 ? 8 : encoding == Encoding::kF32 ? 4 : 2;
+  if (encoding == Encoding::kF64 || encoding == Encoding::kI64) return 8;
+  return encoding == Encoding::kF32 ? 4 : 2;
 }
 
 NamedTensors read_tensors(const std::vector<StoredTensor>& stored, uint64_t file_size,
@@ -136,7 +139,9 @@ NamedTensors read_tensors(const std::vector<StoredTensor>& stored, uint64_t file
   std::map<std::pair<uint64_t, uint64_t>, std::vector<View>> by_storage;
   for (const StoredTensor& one : stored) {
     with_context("tensor " + quote(one.name), [&] {
-      if (one.encoding == Encoding::kInteger) {
+      // torch.tensor([4]) is of integers, so a factor that a config wrote without a point is too.
+      const bool is_factor = one.shape == Shape{1} && one.name.ends_with("_scale");
+      if (one.encoding == Encoding::kInteger || (one.encoding == Encoding::kI64 && !is_factor)) {
         if (!one.name.ends_with(".weight")) return;
         fail(Code::kUnsupported, "it holds integers; load the model as it was before quantizing");
       }

@@ -12,8 +12,8 @@
 namespace boxcar {
 
 /// How a file holds a tensor's elements. A kInteger is passed over, so its width is no matter;
-/// the three after it are read as floats.
-enum class Encoding { kF16, kBF16, kF32, kF64, kInteger, kU8, kI8, kI16 };
+/// the next three are read as floats. A kI64 is passed over too, unless it is a lone factor.
+enum class Encoding { kF16, kBF16, kF32, kF64, kInteger, kU8, kI8, kI16, kI64 };
 
 /// A run of bytes that one or more tensors view.
 struct Storage {

@@ -5,6 +5,7 @@
 
 #include "engine/graph/ops/arithmetic.h"
 #include "engine/graph/ops/control.h"
+#include "engine/graph/ops/deformable_attention.h"
 #include "engine/graph/ops/detection.h"
 #include "engine/graph/ops/elementwise.h"
 #include "engine/graph/ops/indexing.h"
@@ -26,16 +27,15 @@
 namespace boxcar {
 
 /// Every operator. Backends visit this, so one that lacks a kernel does not compile.
-using Operators =
-    std::variant<Activate, Add, Attention, BatchedNms, BatchNorm, BestAnchors, Binary, Cast,
-                 ClassMasks, Compare, Concat, Conv, ConvTranspose, CumSum, DecodeBoxes,
-                 DetectedRegions, Expand, ExpandedDepthwise, Flatten, Gather, GatherElements,
-                 GatherNd, GlobalAveragePool, GridSample, GroupNorm, HeatmapKeypoints, If,
-                 ImageTokens, IndexedRoiAlign, Interpolate, LayerNorm, Linear, Loop, MatMul,
-                 MaxPool, Mul, NmsAcrossClasses, NonMaxSuppression, NonZero, Pad, Pool, Proposals,
-                 Quantize, Range, Reduce, Reshape, ResizeNearest, RoiAlign, RoiLinear, RotatedNms,
-                 ScaledAttention, ScatterElements, ScatterNd, SelectBoxes, ShapeOf, Slice, Softmax,
-                 Split, Squeeze, Tile, TopK, Transpose, Unary, Unsqueeze, Where>;
+using Operators = std::variant<
+    Activate, Add, Attention, BatchedNms, BatchNorm, BestAnchors, Binary, Cast, ClassMasks, Compare,
+    Concat, Conv, ConvTranspose, CumSum, DecodeBoxes, DeformableAttention, DetectedRegions, Expand,
+    ExpandedDepthwise, Flatten, Gather, GatherElements, GatherNd, GlobalAveragePool, GridSample,
+    GroupNorm, HeatmapKeypoints, If, ImageTokens, IndexedRoiAlign, Interpolate, LayerNorm, Linear,
+    Loop, MatMul, MaxPool, Mul, NmsAcrossClasses, NonMaxSuppression, NonZero, Pad, Pool, Proposals,
+    Quantize, Range, Reduce, Reshape, ResizeNearest, RoiAlign, RoiLinear, RotatedNms,
+    ScaledAttention, ScatterElements, ScatterNd, SelectBoxes, ShapeOf, Slice, Softmax, Split,
+    Squeeze, Tile, TopK, Transpose, Unary, Unsqueeze, Where>;
 
 /// The place of `Known` among a variant's types, or their number if it is none of them.
 template <class Known, class... Ops>

@@ -52,6 +52,13 @@ struct InputSpec {
   bool do_resize = true;  ///< For transformers and detectron2.
   /// Rounds the sides down to patches of 16 pixels, as YOLOS's processor does.
   bool whole_patches = false;
+  /// Sizes as DETR's authors have them: a capped short side is rounded before the long side follows
+  /// from it, and the sides that fill `fit_size` are rounded to the nearest.
+  bool rounds_first = false;
+  /// Resizes floats, without antialiasing, as RF-DETR's processor does.
+  bool resizes_floats = false;
+  bool antialiases_floats = false;  ///< The rfdetr package's option for that resize.
+  bool clips_boxes = false;         ///< To the image, which transformers itself never does.
   /// A letterbox has the image at its top left, as YOLOX's does.
   bool top_left = false;
   /// The older YOLOv5 rounds the fitted size up to `size_divisible`, and fits the image into that.

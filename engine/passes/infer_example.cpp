@@ -4,13 +4,19 @@
 
 namespace boxcar {
 
-void infer_example(Graph& graph, const PassTarget& target) {
+std::optional<std::vector<Known>> infer_at_example(const Graph& graph, const Compute& compute) {
   std::vector<Known> inputs;
   for (const ValueId id : graph.inputs) {
-    if (!graph.values[id].typed) return;  // A subgraph has no example.
+    if (!graph.values[id].typed) return std::nullopt;
     inputs.push_back({graph.values[id].type});
   }
-  const std::vector<Known> values = infer_values(graph, std::move(inputs), target.compute);
+  return infer_values(graph, std::move(inputs), compute);
+}
+
+void infer_example(Graph& graph, const PassTarget& target) {
+  const std::optional<std::vector<Known>> known = infer_at_example(graph, target.compute);
+  if (!known) return;
+  const std::vector<Known>& values = *known;
   for (Node& node : graph.nodes) {
     const bool imported = !graph.values[node.outputs[0]].typed;
     for (const ValueId id : node.outputs) {

@@ -25,6 +25,7 @@ void optimize(Graph& graph, const PassTarget& target) {
       Pass{"fuse_residual", fuse_residual},
       Pass{"fuse_activation", fuse_activation},
       Pass{"fuse_expansion", fuse_expansion},
+      Pass{"find_deformable_attention", find_deformable_attention},
       Pass{"quantize_layers", quantize_layers},
       Pass{"fuse_quantize", fuse_quantize},
       Pass{"spell_out_quantize", spell_out_quantize},

@@ -24,6 +24,9 @@ void optimize(Graph& graph, const PassTarget& target);
 /// Computes the nodes whose inputs are all constant.
 void fold_constants(Graph& graph, const PassTarget& target);
 
+/// What the example inputs tell of each value. A subgraph has no example.
+std::optional<std::vector<Known>> infer_at_example(const Graph& graph, const Compute& compute);
+
 /// Records the types that an imported graph's example inputs lead to, and which of its sums are of
 /// one shape.
 void infer_example(Graph& graph, const PassTarget& target);
@@ -31,7 +34,7 @@ void infer_example(Graph& graph, const PassTarget& target);
 /// MatMul by a constant matrix -> Linear.
 void find_linears(Graph& graph, const PassTarget& target);
 
-/// x * sigmoid(x) -> Silu, and likewise HardSwish.
+/// x * sigmoid(x) -> Silu, and likewise HardSwish and Gelu.
 void find_activations(Graph& graph, const PassTarget& target);
 
 /// MatMul, perhaps a scale and a mask, Softmax, MatMul -> ScaledAttention. The last product may be
@@ -61,6 +64,10 @@ void fuse_last_sum(Graph& graph, const PassTarget& target);
 
 /// A shallow 1x1 Conv, a depthwise Conv -> ExpandedDepthwise.
 void fuse_expansion(Graph& graph, const PassTarget& target);
+
+/// A GridSample for each level, Concat, Mul, a sum, Transpose -> DeformableAttention. It follows
+/// the fusions of layers, so those are the same with it and without, and a calibration fits both.
+void find_deformable_attention(Graph& graph, const PassTarget& target);
 
 /// Carries out the graph's Quantization: rounds its layers' weights, corrects their biases, and for
 /// an int8 backend puts Quantize nodes around them.

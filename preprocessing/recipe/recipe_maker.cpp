@@ -106,6 +106,11 @@ class StepList {
         filter.interpolation == Interpolation::kBicubic) {
       return opencv_cubic(size);
     }
+    // Pillow rounds between its passes, and since version 13 goes down first where that is quicker.
+    if (filter.arithmetic == ByteArithmetic::kPillow && !is_float() && size.width != size_.width &&
+        size_.height - size.height > std::max(0, 2 * (size_.width - size.width))) {
+      resize(filter, {size.height, size_.width});
+    }
     way_back_ = way_back_.after(undo_resize(size_, size));
     size_ = size;
     auto place = steps_.end();
@@ -203,6 +208,10 @@ Cutout bordered(Cutout window, const InputSpec& spec, const StepList& steps) {
 }
 
 Size add_transformers_steps(const InputSpec& spec, Resize filter, StepList& steps) {
+  if (spec.resizes_floats) {
+    steps(ToDtypeTransform{DType::kF32, false});
+    filter.antialias = spec.antialiases_floats;
+  }
   steps.resize(filter, transformers_size(spec, steps.size()));
   add_rescaling(spec, steps);
   return padded_to(steps.size(), spec.pad_size.value_or(steps.size()));
@@ -374,6 +383,7 @@ Recipe RecipeMaker::make(Size image) const {
       break;
     case InputSpec::Framework::kTransformers:
       recipe.padded = add_transformers_steps(spec_, filter_, steps);
+      if (spec_.clips_boxes) recipe.way_back.clip_to = image;
       break;
     case InputSpec::Framework::kDetectron2:
       recipe.padded = add_detectron2_steps(spec_, filter_, steps);

@@ -63,15 +63,20 @@ Size transformers_size(const InputSpec& spec, Size image) {
   if (!spec.do_resize) return image;
   if (spec.fixed_size) return *spec.fixed_size;
   if (spec.fit_size) {
-    return scaled(image, std::min(spec.fit_size->height / static_cast<double>(image.height),
-                                  spec.fit_size->width / static_cast<double>(image.width)));
+    const double scale = std::min(spec.fit_size->height / static_cast<double>(image.height),
+                                  spec.fit_size->width / static_cast<double>(image.width));
+    if (!spec.rounds_first) return scaled(image, scale);
+    return truncated(image, std::nearbyint(image.height * scale),
+                     std::nearbyint(image.width * scale));
   }
   const double shorter = short_side(image);
   const double longer = long_side(image);
   const bool capped = longer / shorter * spec.min_size > spec.max_size;
   const double wanted = capped ? spec.max_size * shorter / longer : spec.min_size;
   const double rounded = std::nearbyint(wanted);  // Halves go to even, as in Python.
-  const auto resized = [&] { return oriented_like(image, rounded, wanted * longer / shorter); };
+  const auto resized = [&] {
+    return oriented_like(image, rounded, (spec.rounds_first ? rounded : wanted) * longer / shorter);
+  };
   if (!spec.whole_patches) return rounded == shorter ? image : resized();
 
   // YOLOS's processor leaves only a wide image as it is, and then cuts the sides to whole patches.

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <string>
 #include <vector>
@@ -64,6 +65,29 @@ inline std::vector<Tensor> attention_inputs(Random& random, int64_t shrink) {
   return {random.uniform(tokens), random.uniform(tokens), random.uniform(tokens)};
 }
 
+/// Deformable DETR's encoder: each cell of four levels looks at places near its own.
+inline std::vector<Tensor> deformable_inputs(Random& random, int64_t shrink) {
+  Shape sides;
+  std::vector<std::array<float, 2>> centres;
+  for (const int64_t stride : {8, 16, 32, 64}) {
+    const int64_t rows = 800 / shrink / stride + 1;
+    const int64_t columns = 1200 / shrink / stride + 1;
+    sides.insert(sides.end(), {rows, columns});
+    const auto centre = [](int64_t cell, int64_t cells) {
+      return (static_cast<float>(cell) + 0.5F) / static_cast<float>(cells);
+    };
+    for (int64_t cell = 0; cell < rows * columns; ++cell)
+      centres.push_back({centre(cell % columns, columns), centre(cell / columns, rows)});
+  }
+  Tensor levels = Tensor::list(sides);
+  levels.type.shape = {4, 2};
+  const auto cells = std::ssize(centres);
+  const Tensor places = random.uniform({1, cells, 8, 16, 2}, -0.04F, 0.04F);
+  for (int64_t i = 0; i < places.type.elements(); ++i)
+    places.as<float>()[i] += centres[i / 256][i % 2];
+  return {random.uniform({1, cells, 256}), levels, places, random.uniform({1, cells, 8, 16})};
+}
+
 inline std::vector<Tensor> roi_align_inputs(Random& random, int64_t shrink) {
   const auto count = static_cast<int32_t>(1000 / shrink);
   return {random.boxes({count, 4}, 800.0F / static_cast<float>(shrink)), ints({1}, {count}),
@@ -125,6 +149,7 @@ inline std::vector<HotKernel> hot_kernels() {
       hot::linear("detr_fc1", {{950, 256}, 2048}),
       hot::linear("detr_fc2", {{950, 2048}, 256, 0.03F}),
       {"attention", Attention{8}, hot::attention_inputs},
+      {"deformable_encoder", DeformableAttention{{4, 4, 4, 4}}, hot::deformable_inputs},
       {"roi_align", RoiAlign{{0.25F, 0.125F}}, hot::roi_align_inputs},
       {"roi_linear_crowded", RoiLinear{{{0.03125F}}, Activation::kRelu}, hot::roi_linear_inputs},
       {"proposals", Proposals{{{{-23, -11, 23, 11}, {-16, -16, 16, 16}, {-11, -23, 11, 23}}}},

@@ -1,5 +1,8 @@
 // Convolutions, products, attention, pooling, resizing and GroupNorm.
 
+#include <limits>
+#include <numeric>
+
 #include "tests/cases/cases.h"
 
 namespace boxcar {
@@ -116,6 +119,66 @@ void add_attention(Cases& cases, Random& random) {
   cases.push_back({ImageTokens{}, tokens, 0});
 }
 
+struct Deformable {
+  int64_t queries;
+  int64_t heads;
+  int64_t width;
+  std::vector<int> points;
+  Shape sides;
+};
+
+std::vector<Tensor> deformable_inputs(const Deformable& size, Random& random) {
+  int64_t cells = 0;
+  for (size_t i = 0; i < size.sides.size(); i += 2) cells += size.sides[i] * size.sides[i + 1];
+  Tensor levels = Tensor::list(size.sides);
+  levels.type.shape = {std::ssize(size.points), 2};
+  const int64_t points = std::accumulate(size.points.begin(), size.points.end(), 0);
+  return {random.uniform({2, cells, size.heads * size.width}), levels,
+          random.uniform({2, size.queries, size.heads, points, 2}, -0.3F, 1.3F),
+          random.uniform({2, size.queries, size.heads, points})};
+}
+
+void add_deformable_attention(Cases& cases, Random& random) {
+  const std::vector<Deformable> all = {
+      {1, 1, 1, {1}, {1, 1}},
+      {19, 8, 32, {3, 6, 3}, {8, 10, 4, 5, 2, 3}},  // D-FINE's.
+      {37, 16, 16, {2}, {6, 6}},                    // RF-DETR's.
+      {7, 3, 5, {1, 4}, {9, 1, 1, 7}},              // Nothing fills a vector.
+      {5, 2, 72, {4, 4, 4, 5}, {13, 17, 7, 9, 4, 5, 2, 3}},
+      {3, 2, 8, std::vector(9, 1), Shape(18, 2)},  // More levels than a GPU's kernel takes.
+  };
+  using Limits = std::numeric_limits<float>;
+  // The edges of a level of 4 by 8, the centres of the cells beside them, and places far outside.
+  const std::vector<float> odd = {0,
+                                  1,
+                                  0.5F,
+                                  0.0625F,
+                                  -0.0625F,
+                                  0.125F,
+                                  -0.125F,
+                                  1.125F,
+                                  3e9F,
+                                  -3e9F,
+                                  3e38F,
+                                  Limits::quiet_NaN(),
+                                  Limits::infinity(),
+                                  -Limits::infinity()};
+  for (const bool discrete : {false, true}) {
+    for (const Deformable& size : all) {
+      cases.push_back({.op = DeformableAttention{size.points, discrete},
+                       .inputs = deformable_inputs(size, random),
+                       .on_host = size.points.size() > 8});
+    }
+    const auto count = std::ssize(odd);
+    const std::vector inputs = deformable_inputs({count, count, 8, {1}, {4, 8}}, random);
+    for (int64_t i = 0; i < count * count; ++i) {
+      inputs[DeformableAttention::kPlaces].as<float>()[2 * i] = odd[i % count];
+      inputs[DeformableAttention::kPlaces].as<float>()[2 * i + 1] = odd[i / count];
+    }
+    cases.push_back({DeformableAttention{{1}, discrete}, inputs});
+  }
+}
+
 void add_sampling(Cases& cases, Random& random) {
   const Tensor none = Tensor::list({});
   for (const int64_t channels : {3, 24}) {
@@ -171,8 +234,8 @@ void add_group_norms(Cases& cases, Random& random) {
 Cases layer_cases() {
   Cases cases;
   Random random;
-  for (const auto add :
-       {add_convolutions, add_products, add_attention, add_sampling, add_group_norms})
+  for (const auto add : {add_convolutions, add_products, add_attention, add_deformable_attention,
+                         add_sampling, add_group_norms})
     add(cases, random);
   return cases;
 }

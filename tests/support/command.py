@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from collections import Counter
 
 from support.paths import BOXCAR
 
@@ -34,3 +35,17 @@ def detect(model, images, *flags, **options):
     """One list of detections for each image."""
     result = boxcar("detect", "--model", model, *images, *flags, **options)
     return [json.loads(line)["detections"] for line in result.stdout.splitlines()]
+
+
+def operators_run(model, image, *flags):
+    """How many steps of each operator a run has."""
+    result = boxcar("bench", model, image, "--runs=1", "--profile", "--json", *flags)
+    return Counter(operator["op"] for operator in json.loads(result.stdout)["operators"])
+
+
+def assert_bad_settings_are_refused(model, *flags):
+    """Each of the model's settings, given a value that none takes, gets an error with its name."""
+    settings = json.loads(boxcar("inspect", model, "--json", *flags).stdout)["settings"]
+    assert len(settings) >= 10
+    for key in settings.keys() - {"min_size", "max_size"}:  # A fixed size leaves those unread.
+        assert key in boxcar("inspect", model, *flags, f"--set={key}={{a: 1}}", status=1).stderr

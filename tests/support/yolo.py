@@ -159,8 +159,8 @@ def _records_of(result):
     return all_
 
 
-def ultralytics_results(path, photos, from_files=False, **options):
-    yolo = import_ultralytics().YOLO(path)
+def ultralytics_results(path, photos, from_files=False, loader="YOLO", **options):
+    yolo = getattr(import_ultralytics(), loader)(path)
     # As it reads a file itself, but with the same JPEG decoder on both sides.
     pixels = (np.ascontiguousarray(np.asarray(upright(photo))[..., ::-1]) for photo in photos)
     sources = map(str, photos) if from_files else pixels

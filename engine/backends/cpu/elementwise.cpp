@@ -1,3 +1,4 @@
+#include <array>
 #include <optional>
 
 #include "engine/backends/cpu/kernels.h"
@@ -18,10 +19,14 @@ std::optional<Repetition> repetition(const TensorType& small, const TensorType& 
   if (small.elements() == 0) return std::nullopt;
   if (small == result) return Repetition{result.elements(), 1};
   const int64_t repeats = result.elements() / small.elements();
+  if (small.elements() == 1) return Repetition{1, repeats};
   if (result.layout == Layout::kChannelsLast) {
-    // Squeeze and excitation: a number for each image and channel.
-    if (small.shape != Shape{result.shape[0], result.shape[1], 1, 1}) return std::nullopt;
-    return Repetition{result.shape[1], repeats};
+    // A number for each channel, and in squeeze and excitation for each image too.
+    const int64_t channels = result.shape[1];
+    const std::array<Shape, 3> shapes = {
+        {{channels, 1, 1}, {1, channels, 1, 1}, {result.shape[0], channels, 1, 1}}};
+    if (std::ranges::find(shapes, small.shape) == shapes.end()) return std::nullopt;
+    return Repetition{channels, repeats};
   }
   // One block for the whole batch.
   if (small.layout != Layout::kPlain) return std::nullopt;
@@ -33,15 +38,38 @@ std::optional<Repetition> repetition(const TensorType& small, const TensorType& 
   return Repetition{small.elements(), repeats};
 }
 
+/// For a smaller operand that is one short row: copies of it make a row that is worth a call.
+Step short_row_step(Combine combine, const std::string& name, size_t large, int64_t length) {
+  constexpr int64_t kMostFloats = 1024;
+  const int64_t run = kMostFloats / (length * simd::kWidestLanes) * length * simd::kWidestLanes;
+  const auto compute = [=](const Operands& io) {
+    std::array<float, kMostFloats> copies{};
+    for (int64_t at = 0; at < run; at += length)
+      std::copy_n(io.inputs[1 - large].as<float>(), length, copies.data() + at);
+    parallel_ranges(io.live_elements(), kPieceFloats / run * run, [&](int64_t at, int64_t end) {
+      for (; at < end; at += run) {
+        combine(io.inputs[large].as<float>() + at, copies.data(), std::min(run, end - at),
+                io.outputs[0].as<float>() + at);
+      }
+    });
+  };
+  return {name, compute, 0, large};
+}
+
 /// For operations whose operands commute.
 Kernel binary_kernel(const Op& op, Combine combine, const std::string& name) {
   return [=](const Signature& signature) -> Step {
     const TensorType& result = signature.outputs[0];
     const size_t large = signature.inputs[0] == result ? 0 : 1;
     const auto pattern = repetition(signature.inputs[1 - large], result);
-    if (result.dtype != DType::kF32 || signature.inputs[large] != result || !pattern ||
-        pattern->length < simd::kWidestLanes) {
+    if (result.dtype != DType::kF32 || signature.inputs[large] != result || !pattern) {
       return host_step(op, signature);
+    }
+    if (pattern->length < simd::kWidestLanes) {
+      const bool one_row = signature.inputs[1 - large].elements() == pattern->length;
+      return one_row && pattern->repeats > simd::kWidestLanes
+                 ? short_row_step(combine, name, large, pattern->length)
+                 : host_step(op, signature);
     }
 
     return {name,
@@ -74,16 +102,14 @@ Kernel make_kernel(const Mul& op, const Site& site) {
 }
 
 Kernel make_kernel(const Activate& op, const Site& site) {
-  const bool vector = simd::has_activation(op.activation);
-  const auto run = [op, vector, loop = site.loops.rows.activate](const Operands& io) {
+  const auto run = [op, loop = site.loops.rows.activate](const Operands& io) {
     const auto* input = io.inputs[0].as<const float>();
     auto* output = io.outputs[0].as<float>();
     parallel_ranges(io.live_elements(), kPieceFloats, [&](int64_t first, int64_t end) {
-      if (vector) return loop(op.activation, input + first, end - first, output + first);
-      for (int64_t i = first; i < end; ++i) output[i] = activate(op.activation, input[i]);
+      loop(op.activation, input + first, end - first, output + first);
     });
   };
-  return fixed_kernel({vector ? site.loops.name("activate") : "activate:scalar", run, 0, 0});
+  return fixed_kernel({site.loops.name("activate"), run, 0, 0});
 }
 
 }  // namespace boxcar::cpu

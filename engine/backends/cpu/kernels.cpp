@@ -4,8 +4,13 @@
 
 #include "engine/backends/cpu/layouts.h"
 #include "engine/backends/reference/reference_backend.h"
+#include "engine/base/text.h"
 
 namespace boxcar::cpu {
+
+std::string Loops::name(std::string_view algorithm) const {
+  return cat(algorithm, ':', to_string(set));
+}
 
 host::Spread on_threads() { return {parallel_ranges<host::Spread::Body>}; }
 

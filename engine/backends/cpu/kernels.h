@@ -27,9 +27,7 @@ struct Loops {
         codes(simd::code_loops(set)) {}
 
   /// A kernel's name in the profile.
-  std::string name(std::string_view algorithm) const {
-    return std::string(algorithm) + ":" + to_string(set);
-  }
+  std::string name(std::string_view algorithm) const;
 
   InstructionSet set;
   Precision factors;
@@ -106,11 +104,13 @@ Kernel make_kernel(const Activate& op, const Site& site);
 Kernel make_kernel(const Add& op, const Site& site);
 Kernel make_kernel(const Attention& op, const Site& site);
 Kernel make_kernel(const BatchedNms& op, const Site& site);
+Kernel make_kernel(const BatchNorm& op, const Site& site);
 Kernel make_kernel(const BestAnchors& op, const Site& site);
 Kernel make_kernel(const ClassMasks& op, const Site& site);
 Kernel make_kernel(const Conv& op, const Site& site);
 Kernel make_kernel(const ConvTranspose& op, const Site& site);
 Kernel make_kernel(const DecodeBoxes& op, const Site& site);
+Kernel make_kernel(const DeformableAttention& op, const Site& site);
 Kernel make_kernel(const ExpandedDepthwise& op, const Site& site);
 Kernel make_kernel(const GlobalAveragePool& op, const Site& site);
 Kernel make_kernel(const GroupNorm& op, const Site& site);
@@ -123,6 +123,7 @@ Kernel make_kernel(const MaxPool& op, const Site& site);
 Kernel make_kernel(const Mul& op, const Site& site);
 Kernel make_kernel(const NmsAcrossClasses& op, const Site& site);
 Kernel make_kernel(const NonMaxSuppression& op, const Site& site);
+Kernel make_kernel(const Pool& op, const Site& site);
 Kernel make_kernel(const Proposals& op, const Site& site);
 Kernel make_kernel(const Quantize& op, const Site& site);
 Kernel make_kernel(const RoiAlign& op, const Site& site);

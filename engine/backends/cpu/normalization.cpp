@@ -1,3 +1,6 @@
+#include <cmath>
+#include <vector>
+
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/layouts.h"
 
@@ -29,6 +32,28 @@ void softmax_of_columns(const simd::RowLoops& loops, const Operands& io, int64_t
 }
 
 }  // namespace
+
+// For one that follows an activation, or anything else that it cannot be folded into.
+Kernel make_kernel(const BatchNorm& op, const Site& site) {
+  const auto run = [op, normalize = site.loops.rows.normalize_columns](const Operands& io) {
+    const auto parameter = [&](size_t index) { return io.inputs[index].as<const float>(); };
+    const int64_t channels = io.inputs[0].dim(1);
+    std::vector<float> scales(channels);
+    for (int64_t c = 0; c < channels; ++c) {
+      scales[c] =
+          static_cast<float>(parameter(1)[c] / std::sqrt(double{parameter(4)[c]} + op.epsilon));
+    }
+    parallel_ranges(
+        io.live_elements() / channels, kPieceFloats / channels, [&](int64_t first, int64_t end) {
+          normalize(parameter(0) + first * channels, end - first, channels, parameter(3),
+                    scales.data(), parameter(2), io.outputs[0].as<float>() + first * channels);
+        });
+  };
+  return [op, run, name = site.loops.name("batch_norm")](const Signature& signature) {
+    return signature.inputs[0].layout == Layout::kChannelsLast ? Step{name, run, 0, 0}
+                                                               : host_step(op, signature);
+  };
+}
 
 Kernel make_kernel(const LayerNorm& op, const Site& site) {
   const auto run = [op, layer_norm = site.loops.rows.layer_norm](const Operands& io) {

@@ -1,7 +1,9 @@
+#include <limits>
 #include <vector>
 
 #include "engine/backends/cpu/coded.h"
 #include "engine/backends/cpu/rescaler.h"
+#include "engine/backends/host/taps.h"
 
 namespace boxcar::cpu {
 namespace {
@@ -73,7 +75,58 @@ Kernel max_pool_kernel(const MaxPool& op, const Loops& loops,
   return fixed_kernel({loops.name("max_pool"), run});
 }
 
+void pool_lines(const Pool& op, const simd::PixelLoops& loops, const Operands& io, int64_t first,
+                int64_t end) {
+  const MapShape in(io.inputs[0].shape());
+  const MapShape out(io.outputs[0].shape());
+  const Pool::Axis down = op.padded(0, in.height);
+  const Pool::Axis across = op.padded(1, in.width);
+  std::vector<const float*> pixels;
+  std::vector<float> weights;
+  for (int64_t line = first; line < end; ++line) {
+    const int64_t n = line / out.height;
+    const int64_t y = line % out.height;
+    const host::Taps rows(down, y, 0, in.height);
+    for (int64_t x = 0; x < out.width; ++x) {
+      const host::Taps columns(across, x, 0, in.width);
+      pixels.resize(rows.count * columns.count);
+      for (int64_t i = 0; i < rows.count; ++i) {
+        for (int64_t j = 0; j < columns.count; ++j) {
+          pixels[i * columns.count + j] =
+              io.inputs[0].as<float>() +
+              in.offset(n, rows.start + i * down.dilation, columns.start + j * across.dilation);
+        }
+      }
+      float* output = io.outputs[0].as<float>() + out.offset(n, y, x);
+      if (op.kind == Pool::Kind::kMax) {
+        loops.maximum(pixels, in.channels, output);
+        continue;
+      }
+      const int64_t terms =
+          op.kind == Pool::Kind::kMean
+              ? std::ssize(pixels)
+              : host::Taps(down, y, -down.before, in.height + down.after).count *
+                    host::Taps(across, x, -across.before, in.width + across.after).count;
+      if (terms == 0) {
+        std::fill_n(output, in.channels, std::numeric_limits<float>::quiet_NaN());
+        continue;
+      }
+      weights.assign(pixels.size(), 1 / static_cast<float>(terms));
+      loops.weighted_sum(pixels, weights.data(), in.channels, output);
+    }
+  }
+}
+
 }  // namespace
+
+Kernel make_kernel(const Pool& op, const Site& site) {
+  const auto run = [op, loops = site.loops.pixels](const Operands& io) {
+    const int64_t lines = io.rows() * io.outputs[0].dim(2);
+    parallel_ranges(lines, lines_in_piece(lines),
+                    [&](int64_t first, int64_t end) { pool_lines(op, loops, io, first, end); });
+  };
+  return channels_last_kernel(op, fixed_kernel({site.loops.name("pool"), run}));
+}
 
 Kernel make_kernel(const MaxPool& op, const Site& site) {
   return channels_last_kernel(op, max_pool_kernel(op, site.loops, site.loops.pixels.maximum));

@@ -46,6 +46,8 @@ bool has_kernel_for(const Op& op, const Signature& signature) {
     return proposals->anchors.size() <= kMostLevels;
   if (const auto* best = std::get_if<BestAnchors>(&op)) return best->anchors.size() <= kMostLevels;
   if (const auto* pool = std::get_if<RoiAlign>(&op)) return pool->scales.size() <= kMostLevels;
+  if (const auto* attention = std::get_if<DeformableAttention>(&op))
+    return attention->points.size() <= kMostLevels;
   return true;
 }
 

@@ -13,6 +13,7 @@ void run(const ClassMasks& op, const Operands& io);
 void run(const Conv& op, const Operands& io);
 void run(const ConvTranspose& op, const Operands& io);
 void run(const DecodeBoxes& op, const Operands& io);
+void run(const DeformableAttention& op, const Operands& io);
 void run(const DetectedRegions& op, const Operands& io);
 void run(const ExpandedDepthwise& op, const Operands& io);
 void run(const GlobalAveragePool& op, const Operands& io);

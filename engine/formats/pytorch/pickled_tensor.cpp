@@ -18,7 +18,7 @@ constexpr std::array<StorageClass, 16> kStorageClasses = {{
     {"HalfStorage", 2, Encoding::kF16},
     {"BFloat16Storage", 2, Encoding::kBF16},
     {"DoubleStorage", 8, Encoding::kF64},
-    {"LongStorage", 8, Encoding::kInteger},
+    {"LongStorage", 8, Encoding::kI64},
     {"IntStorage", 4, Encoding::kInteger},
     {"ShortStorage", 2, Encoding::kInteger},
     {"CharStorage", 1, Encoding::kInteger},

@@ -21,6 +21,7 @@ class TorchFile {
   TorchFile(const InputFile& file, FileFormat format);
 
   const Pickled& root() const { return pickle_->root(); }
+  const InputFile& input() const { return file_; }
 
   NamedTensors read(const std::vector<NamedObject>& tensors);
 

@@ -64,10 +64,18 @@ struct BoxCoder {
   static constexpr float kLargestLogScale = 4.135166556742356F;
 
   std::array<float, 4> weights = {1, 1, 1, 1};
+  /// As in FCOS: the deltas reach from the anchor's centre to the four sides, in anchors. Only
+  /// BestAnchors takes such a coder.
+  bool to_sides = false;
 
   BOXCAR_ANYWHERE Box decode(const Box& anchor, const std::array<float, 4>& deltas, float height,
                              float width) const {
     const auto axis = [&](float start, float extent, size_t i, float limit) {
+      if (to_sides) {
+        const float middle = start + 0.5F * extent;
+        return std::array{std::clamp(middle - deltas[i] * extent, 0.0F, limit),
+                          std::clamp(middle + deltas[i + 2] * extent, 0.0F, limit)};
+      }
       const float centre = deltas[i] / weights[i] * extent + (start + 0.5F * extent);
       const float log_scale = std::min(deltas[i + 2] / weights[i + 2], float{kLargestLogScale});
       const float half = 0.5F * (std::exp(log_scale) * extent);

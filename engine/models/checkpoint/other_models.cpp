@@ -9,15 +9,9 @@
 namespace boxcar {
 namespace {
 
-constexpr std::string_view kYoloExport =
-    "export it with `yolo export model=PATH format=onnx`, and give Boxcar the .onnx file "
-    "(docs/onnx.md)";
 constexpr std::string_view kWholeYolo =
     "a state dict does not say how its layers are joined, so give Boxcar the best.pt that training "
     "wrote, or the file from model.save(PATH)";
-constexpr std::string_view kTorchExport =
-    "export it with torch.onnx.export(..., dynamo=False), and give Boxcar the .onnx file "
-    "(docs/onnx.md)";
 constexpr std::string_view kNoRoute = "there is no export of it that Boxcar is known to serve";
 
 struct OtherModel {
@@ -31,15 +25,13 @@ struct OtherModel {
 std::vector<OtherModel> other_models() {
   return {
       {{"model.0", "anchors", "m.0.weight"}, "a YOLOv5 or a YOLO derived from it", kWholeYolo},
-      {{"model.0", "dec_score_head"}, "Ultralytics' RT-DETR", kYoloExport},
+      {{"model.0", "dec_score_head"}, "Ultralytics' RT-DETR", kWholeYolo},
       {{"model.0.conv"}, "an Ultralytics YOLO", kWholeYolo},
-      {{"head.regression_head.bbox_ctrness"}, "torchvision's FCOS", kTorchExport},
-      {{"head.regression_head.module_list"}, "torchvision's SSD or SSDlite", kTorchExport},
       {{"backbone", "bbox_head"},
        "an MMDetection model",
        "export it to ONNX with mmdeploy and --dump-info, and give Boxcar that folder "
        "(docs/onnx.md)"},
-      {{"class_embed", "layers.0.attentions"}, "a detrex model", kNoRoute},
+      {{"class_embed", "layers.0.attentions"}, "a detrex model other than DINO", kNoRoute},
       {{"head.cls_subnet"}, "detectron2's RetinaNet or FCOS", kNoRoute},
       {{"res2_0_branch2a_w"},
        "a Caffe2 model from the first Detectron",

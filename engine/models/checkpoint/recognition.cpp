@@ -66,8 +66,10 @@ const Family* find_pickled_family(const Pickled& module) {
   const auto has = [&](const std::string& name) { return is_module(submodule(module, name)); };
   const auto found = std::ranges::find_if(families(), [&](const Family& family) {
     if (family.is_pickled_model != nullptr) return family.is_pickled_model(module);
-    return std::ranges::all_of(family.pickled_modules, has) &&
-           std::ranges::none_of(family.counter_evidence, has);
+    const bool fits = family.pickled_modules.empty()
+                          ? std::ranges::any_of(family.evidence, has)
+                          : std::ranges::all_of(family.pickled_modules, has);
+    return fits && std::ranges::none_of(family.counter_evidence, has);
   });
   return found == families().end() ? nullptr : &*found;
 }

@@ -5,6 +5,7 @@
 #include "engine/base/error.h"
 #include "engine/formats/model_folder.h"
 #include "engine/models/checkpoint/checkpoint.h"
+#include "engine/models/settings/preprocessor_config.h"
 
 namespace boxcar {
 
@@ -22,11 +23,13 @@ class TransformersFiles {
 
  private:
   void read_config(const std::filesystem::path& path);
-  void read_preprocessor(const std::filesystem::path& path);
+  void read_preprocessor(const std::vector<Processor>& accepted, Checkpoint& checkpoint) const;
 
   std::vector<std::string> names_;
   bool from_transformers_ = false;
   const Family* family_ = nullptr;  ///< The one that config.json describes.
+  std::string model_type_;
+  Datum preprocessor_;  ///< What it means depends on the family.
   Checkpoint found_;
   std::optional<Error> problem_;
 };

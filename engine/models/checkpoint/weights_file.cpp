@@ -18,10 +18,21 @@ Checkpoint read_torch(const InputFile& file, FileFormat format, const Settings& 
   const FoundWeights found = find_weights(torch.root(), key);
   Checkpoint checkpoint{.warnings = found.warnings};
   if (found.detector != nullptr) {
-    find_pickled_family(*found.detector)->read_pickled(*found.detector, torch, given, checkpoint);
+    const Family& family = *find_pickled_family(*found.detector);
+    if (family.read_pickled == nullptr) {
+      fail(Code::kUnsupported, "it is a whole pickled model of ", family.name,
+           ", whose layers Boxcar cannot check; ",
+           family.model_types.empty() ? "save model.state_dict()"
+                                      : "save it with save_pretrained(folder)");
+    }
+    family.read_pickled(*found.detector, torch, given, checkpoint);
   }
   checkpoint.weights = torch.read(found.tensors);
   if (!found.is_under_key) keep_weights_under(key, checkpoint.weights);
+  if (const Family* family = checkpoint.family();
+      family != nullptr && family->read_beside_weights != nullptr) {
+    family->read_beside_weights(torch.root(), torch, given, checkpoint);
+  }
   if (found.is_bare) {
     if (const PublishedWeights* published = identify_published(file, checkpoint.weights)) {
       published->describe(checkpoint.settings);

@@ -8,6 +8,7 @@
 #include "engine/models/checkpoint/checkpoint.h"
 #include "engine/models/checkpoint/published_weights.h"
 #include "engine/models/settings/common_settings.h"
+#include "engine/models/settings/preprocessor_config.h"
 
 namespace boxcar {
 
@@ -36,6 +37,11 @@ using ReadConfigFiles = void(ModelFolder& folder, const Settings& given, Checkpo
 /// Likewise for transformers' config.json, or the config inside a pickled model.
 using ReadTransformersConfig = void(const Datum& config, Checkpoint& checkpoint);
 
+/// Likewise for what training saved beside a state dict, such as its `args`. `root` is the whole
+/// file, and `checkpoint` has its weights already.
+using ReadBesideWeights = void(const Pickled& root, TorchFile& file, const Settings& given,
+                               Checkpoint& checkpoint);
+
 /// The models that one builder makes, and all that the rest of Boxcar knows about them.
 struct Family {
   std::string_view name;  ///< For messages.
@@ -57,13 +63,21 @@ struct Family {
   BuildNetwork& build;
   bool takes_onnx_backbone = false;
 
-  /// A whole pickled model has all of these submodules, or else passes this test.
+  /// A whole pickled model has all of these submodules, or else passes this test. With neither,
+  /// the evidence tells.
   std::vector<std::string> pickled_modules;
   bool (*is_pickled_model)(const Pickled& module) = nullptr;
-  ReadPickledModel& read_pickled;
+  /// Without it, a whole pickled model is refused, since nothing checks that it is unaltered.
+  ReadPickledModel* read_pickled = nullptr;
+  ReadBesideWeights* read_beside_weights = nullptr;
 
   ReadConfigFiles* read_config_files = nullptr;
-  std::string_view model_type;  ///< In transformers' config.json; empty for another framework.
+  /// In transformers' config.json; empty for another framework. The weights' names choose the
+  /// family, and a config of another family's type is refused. So twins that no name tells apart
+  /// are one family, whose reader of the config records the difference as a setting.
+  std::vector<std::string_view> model_types;
+  /// The classes whose preprocessor_config.json it obeys. The first is its own.
+  std::vector<Processor> processors = {Processor::kDetr};
   ReadTransformersConfig* read_transformers_config = nullptr;
 
   std::vector<PublishedWeights> published;

@@ -3,19 +3,18 @@
 namespace boxcar {
 namespace {
 
-/// 0, 1, 2 and so on along one of the map's axes, as [extent, 1, 1].
+ValueId joined(GraphTail& tail, const ValueIds& tables, int64_t axis) {
+  return tables.size() == 1 ? tables[0] : tail.node(Concat{axis}, tables);
+}
+
+}  // namespace
+
 ValueId places_along(GraphTail& tail, ValueId map, int64_t axis) {
   const ValueId extent = tail.node(Cast{}, {tail.node(ShapeOf{axis, axis + 1}, {map})});
   const ValueId count = tail.node(Reshape{}, {extent, tail.list({})});
   const ValueId places = tail.node(Range{}, {tail.scalar(0), count, tail.scalar(1)});
   return tail.node(Reshape{}, {places, tail.list({-1, 1, 1})});
 }
-
-ValueId joined(GraphTail& tail, const ValueIds& tables, int64_t axis) {
-  return tables.size() == 1 ? tables[0] : tail.node(Concat{axis}, tables);
-}
-
-}  // namespace
 
 ValueId cell_table(GraphTail& tail, const std::vector<CellRows>& maps) {
   ValueIds tables;

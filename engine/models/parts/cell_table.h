@@ -6,6 +6,9 @@
 
 namespace boxcar {
 
+/// 0, 1, 2 and so on along one of the map's axes, as [extent, 1, 1].
+ValueId places_along(GraphTail& tail, ValueId map, int64_t axis);
+
 /// A table with rows for each cell of a map, whose numbers grow evenly with the cell's place.
 struct CellRows {
   ValueId map = 0;                ///< [N, C, h, w]. Only its shape is read.

@@ -19,6 +19,12 @@ Layers::Layers(GraphBuilder& graph, Weights& weights, SettingsReader& settings)
   });
 }
 
+void Layers::default_epsilon(SettingsReader& settings, double epsilon) {
+  if (knows_epsilon) return;
+  settings.replace("batch_norm_eps", Datum::number(epsilon), settings.source("batch_norm_eps"));
+  epsilons_[""] = static_cast<float>(epsilon);
+}
+
 ValueId Layers::parameter(const std::string& name, int rank) {
   const auto known = parameters_.find(name);
   if (known != parameters_.end()) return known->second;
@@ -54,11 +60,16 @@ ValueId Layers::linear(const std::string& name, ValueId x) {
                     {x, parameter(name + ".weight", 2), parameter(name + ".bias", 1)});
 }
 
-ValueId Layers::batch_norm(const std::string& name, ValueId x) {
-  BatchNorm op;
+float Layers::batch_norm_epsilon(const std::string& name) const {
+  float found = 0;
   for (const auto& [prefix, epsilon] : epsilons_) {  // In order, so the longest comes last.
-    if ((name + ".").starts_with(prefix)) op.epsilon = epsilon;
+    if ((name + ".").starts_with(prefix)) found = epsilon;
   }
+  return found;
+}
+
+ValueId Layers::batch_norm(const std::string& name, ValueId x) {
+  const BatchNorm op{batch_norm_epsilon(name)};
   ValueIds inputs = {x};
   for (const char* part : {".weight", ".bias", ".running_mean", ".running_var"}) {
     inputs.push_back(parameter(name + part, 1));

@@ -51,6 +51,16 @@ class Layers {
     return conv_norm(name, x, activation, {});
   }
 
+  /// For an architecture whose batch norms have another epsilon than the usual, unless it is set.
+  void default_epsilon(SettingsReader& settings, double epsilon);
+
+  /// Whether the model has this weight, even if a layer has taken it.
+  bool has(const std::string& name) const {
+    return weights.has(name) || parameters_.contains(name);
+  }
+  /// That of the batch norm `name`.
+  float batch_norm_epsilon(const std::string& name) const;
+
   /// A weight as a constant of the graph.
   ValueId parameter(const std::string& name, int rank);
 

@@ -14,7 +14,8 @@ ValueId squeeze_excite(Layers& nn, const std::string& name, ValueId x) {
   return nn.graph.node(name + ".scale", Mul{}, {x, gate});
 }
 
-ValueId inverted_residual(Layers& nn, const std::string& name, int block, ValueId input) {
+ValueId inverted_residual(Layers& nn, const std::string& name, int block, ValueId input,
+                          ValueIds* expansions) {
   const auto activation =
       block >= kFirstHardSwishBlock ? Activation::kHardSwish : Activation::kRelu;
   int part = 0;
@@ -22,6 +23,7 @@ ValueId inverted_residual(Layers& nn, const std::string& name, int block, ValueI
 
   ValueId x = input;
   if (block > 1) x = nn.conv_norm(next(), x, activation);
+  if (expansions != nullptr) expansions->push_back(x);
   x = nn.conv_norm(next(), x, activation, {.stride = stride_of(block)});
   if (has_squeeze_excite(block)) x = squeeze_excite(nn, next(), x);
   x = nn.conv_norm(next(), x, Activation::kNone);
@@ -31,7 +33,8 @@ ValueId inverted_residual(Layers& nn, const std::string& name, int block, ValueI
 
 }  // namespace
 
-Backbone build_mobilenet_v3(Layers& nn, const std::string& prefix, ValueId images) {
+Backbone build_mobilenet_v3(Layers& nn, const std::string& prefix, ValueId images,
+                            ValueIds* expansions) {
   if (nn.weights.has_prefix(prefix + "1.block.1.fc1.")) {
     fail(Code::kUnsupported, "the backbone is not mobilenet_v3_large, the one MobileNet supported");
   }
@@ -39,7 +42,7 @@ Backbone build_mobilenet_v3(Layers& nn, const std::string& prefix, ValueId image
   FeatureMap map{nn.conv_norm(prefix + "0", images, Activation::kHardSwish, {.stride = 2}), 2};
   Backbone backbone{"mobilenet_v3_large", {map}};
   for (int block = 1; block <= kBlocks && block < modules; ++block) {
-    map = {inverted_residual(nn, cat(prefix, block), block, map.value),
+    map = {inverted_residual(nn, cat(prefix, block), block, map.value, expansions),
            map.stride * stride_of(block)};
     if (stride_of(block) == 2) backbone.stages.push_back(map);
   }

@@ -8,7 +8,8 @@ namespace boxcar {
 
 /// The `features` of torchvision's mobilenet_v3_large, under `prefix`. Its stages are the ones
 /// that torchvision's `returned_layers` count: the stem, each block that halves the size, and the
-/// last convolution.
-Backbone build_mobilenet_v3(Layers& nn, const std::string& prefix, ValueId images);
+/// last convolution. `expansions` gets the map that each block's depthwise layer reads.
+Backbone build_mobilenet_v3(Layers& nn, const std::string& prefix, ValueId images,
+                            ValueIds* expansions = nullptr);
 
 }  // namespace boxcar

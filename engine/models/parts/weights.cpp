@@ -81,6 +81,11 @@ Shape Weights::shape(const std::string& name, int rank) const {
   return type.shape;
 }
 
+Tensor Weights::look_at(const std::string& name, int rank) const {
+  shape(name, rank);
+  return entries_.find(name)->second.tensor;
+}
+
 Tensor Weights::take(const std::string& name, int rank) {
   taken_elements_ += element_count(shape(name, rank));
   Entry entry = std::move(entries_.extract(name).mapped());

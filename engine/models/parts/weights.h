@@ -26,6 +26,8 @@ class Weights {
 
   /// These fail, naming the tensor, if it is missing or has another rank.
   Shape shape(const std::string& name, int rank) const;
+  /// For a buffer that is only evidence. It stays, and need not be finite.
+  Tensor look_at(const std::string& name, int rank) const;
   /// It also has to be finite. A tensor can be taken once.
   Tensor take(const std::string& name, int rank);
 

@@ -14,9 +14,17 @@ namespace {
 constexpr std::array<const char*, 6> kInterpolations = {"nearest-exact", "lanczos", "bilinear",
                                                         "bicubic",       "box",     "hamming"};
 
-constexpr std::array<std::string_view, 4> kDetrProcessors = {
-    "DetrImageProcessor", "DetrImageProcessorFast", "DetrImageProcessorPil",
-    "DetrFeatureExtractor"};
+/// How each Processor's class names begin.
+constexpr std::array<std::string_view, 6> kStems = {"Detr",  "ConditionalDetr", "DeformableDetr",
+                                                    "Yolos", "RTDetr",          "RfDetr"};
+
+std::string_view stem_of(Processor processor) { return kStems[static_cast<size_t>(processor)]; }
+
+bool is_class_of(Processor processor, const std::string& name) {
+  return std::ranges::any_of(
+      std::array{"ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"},
+      [&](const char* ending) { return name == cat(stem_of(processor), ending); });
+}
 
 /// The two values as a list, or null unless the mapping has both.
 Datum pair_of(const Datum& map, std::string_view first, std::string_view second) {
@@ -33,7 +41,8 @@ Datum exact_size(const Datum& size) {
 
 class Reader {
  public:
-  Reader(const Datum& config, Settings& settings) : config_(config), settings_(settings) {}
+  Reader(const Datum& config, Processor processor, Settings& settings)
+      : config_(config), is_rt_detr_(processor == Processor::kRtDetr), settings_(settings) {}
 
   void read() {
     const bool resizes = flag("do_resize", true);
@@ -48,7 +57,7 @@ class Reader {
     set("rescale_factor", flag("do_rescale", true)
                               ? value_or("rescale_factor", Datum::number(1.0 / 255))
                               : Datum::number(1));
-    if (flag("do_normalize", true)) {
+    if (flag("do_normalize", !is_rt_detr_)) {
       set("image_mean", per_channel("image_mean", {0.485, 0.456, 0.406}));
       set("image_std", per_channel("image_std", {0.229, 0.224, 0.225}));
     } else {
@@ -77,11 +86,13 @@ class Reader {
   }
 
   void read_size(bool resizes) {
-    const Datum size = value_or("size", {});
+    const Datum size = value_or("size", is_rt_detr_ ? Datum::numbers({640, 640}) : Datum());
     Datum edges;
     Datum fit;
     Datum fixed;
     if (size.is_number()) {
+      require(!is_rt_detr_ || !resizes || find_set(config_, "max_size") != nullptr,
+              "RTDetrImageProcessor takes no single number; give a height and a width");
       edges = Datum::list({size, value_or("max_size", Datum::number(1333))});
     } else if (!size.is_null()) {
       if (size.is_map()) edges = pair_of(size, "shortest_edge", "longest_edge");
@@ -101,7 +112,8 @@ class Reader {
 
   void read_padding() {
     const Datum size = value_or("pad_size", {});
-    if (size.is_null() || !flag("do_pad", flag("pad_and_return_pixel_mask", true))) {
+    if (size.is_null() ||
+        !flag("do_pad", !is_rt_detr_ && flag("pad_and_return_pixel_mask", true))) {
       return set("pad_size", {});
     }
     const Datum padded = size.is_number() ? Datum::list({size, size}) : exact_size(size);
@@ -110,6 +122,7 @@ class Reader {
   }
 
   const Datum& config_;
+  bool is_rt_detr_;
   Settings& settings_;
 };
 
@@ -121,18 +134,22 @@ const Datum* find_processor_class(const Datum& config) {
   return type != nullptr ? type : find_set(config, "feature_extractor_type");
 }
 
-void require_detr_processor(const Datum& config) {
+Processor require_processor(const Datum& config, const std::vector<Processor>& accepted) {
   const Datum* type = find_processor_class(config);
-  if (type == nullptr || std::ranges::count(kDetrProcessors, type->as_string()) > 0) return;
+  if (type == nullptr) return accepted[0];
+  for (const Processor processor : accepted) {
+    if (is_class_of(processor, type->as_string())) return processor;
+  }
+  const std::string own = cat(stem_of(accepted[0]), "ImageProcessor");
   fail(Code::kUnsupported, "it is for ", quote(type->as_string()),
-       ", but beside a checkpoint Boxcar runs only DetrImageProcessor's steps; "
-       "replace the file with DetrImageProcessor(...).save_pretrained(folder), or "
-       "remove it and give min_size, max_size, image_mean and image_std in model.yaml "
-       "(docs/settings.md)");
+       ", but beside this checkpoint Boxcar runs only ", own, "'s steps; replace the file with ",
+       own,
+       "(...).save_pretrained(folder), or remove it and give min_size, max_size, image_mean and "
+       "image_std in model.yaml (docs/settings.md)");
 }
 
-void read_preprocessor_config(const Datum& config, Checkpoint& checkpoint) {
-  Reader(config, checkpoint.settings).read();
+void read_preprocessor_config(const Datum& config, Checkpoint& checkpoint, Processor processor) {
+  Reader(config, processor, checkpoint.settings).read();
 }
 
 }  // namespace boxcar

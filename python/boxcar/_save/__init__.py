@@ -17,6 +17,17 @@ _MARKS = {
     ("detectron2", "DefaultPredictor"),
     ("transformers", "DetrForObjectDetection"),
 }
+# transformers' other detectors. Boxcar loads what their `save_pretrained` writes.
+_PRETRAINED = {
+    "ConditionalDetr",
+    "DeformableDetr",
+    "DFine",
+    "RfDetr",
+    "RTDetr",
+    "RTDetrV2",
+    "TableTransformer",
+    "Yolos",
+}
 # The modules whose `describe` reads them.
 _READERS = {
     "torchvision": "boxcar._save.torchvision_rcnn",
@@ -50,6 +61,11 @@ def save(
             its `model.yaml` would be lost.
     """
     model, framework = find_model(model)
+    if pretrained_kind(model):
+        raise TypeError(
+            f"a {type(model).__name__} needs no boxcar.save: call save_pretrained(folder) on it "
+            "and on its image processor, and Boxcar loads that folder as it is"
+        )
     reader = importlib.import_module(_READERS[framework])
     description: Description = reader.describe(model, transforms, settings)
     names = name_classes(labels, description)
@@ -62,7 +78,16 @@ def save(
     return Path(folder)
 
 
+def pretrained_kind(model: Any) -> str | None:
+    """Such as "RTDetr", for one of transformers' detectors that `save` leaves to transformers."""
+    names = (c.__name__ for c in type(model).__mro__ if c.__module__.startswith("transformers."))
+    kinds = (name.removesuffix("ForObjectDetection") for name in names)
+    return next((kind for kind in kinds if kind in _PRETRAINED), None)
+
+
 def _framework_of(model: Any) -> str | None:
+    if pretrained_kind(model):
+        return "transformers"
     marks = ((base.__module__.partition(".")[0], base.__name__) for base in type(model).__mro__)
     return next((mark[0] for mark in marks if mark in _MARKS), None)
 
@@ -79,7 +104,7 @@ def find_model(model: Any) -> tuple[Any, str]:
     inner = next((name for name, part in parts if _framework_of(part)), None)
     raise TypeError(
         "expected a torchvision Faster, Mask or Keypoint R-CNN, a detectron2 GeneralizedRCNN or "
-        "DefaultPredictor, or a transformers DetrForObjectDetection, "
+        "DefaultPredictor, or one of transformers' detectors that Boxcar builds, "
         f"got {type(model).__name__}"
         + (f"; its `{inner}` is one, so give that" if inner else "; export any other model to ONNX")
     )

@@ -69,8 +69,9 @@ def verify(
     Masks, keypoints and rotated boxes are compared too, if either side has them.
 
     Args:
-        model: A live model of a kind that `save` takes, Ultralytics' `YOLO`, or what the older
-            `yolov5.load` gives.
+        model: A live model of a kind that `save` takes, any of transformers' detectors that
+            Boxcar builds, a detector of the rfdetr package, Ultralytics' `YOLO` or `RTDETR`, or
+            what the older `yolov5.load` gives.
         folder: What Boxcar loads: a model folder, a `.pt`, or any other MODEL.
         images: Images as `Client.detect` takes them, or a folder of them.
         transforms: What you run before the model, as for `save`. The default is what the folder

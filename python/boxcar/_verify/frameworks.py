@@ -1,19 +1,21 @@
 """Python's side: each framework's own way from a picture to boxes, and what it passes through."""
 
 import contextlib
+import inspect
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from boxcar._save import find_model
+from boxcar._save import find_model, pretrained_kind
 from boxcar._save.backbone import named_maps
 from boxcar._save.steps import flatten
 from boxcar._verify.parity import Found, Outcome, as_array, edges_of
 from boxcar._verify.pictures import open_picture
+from boxcar._verify.rf_detr import RfDetr, rf_detr_of
 from boxcar._verify.steps import Transformed, steps_from
 from boxcar._verify.yolo import Ultralytics, YoloV5, yolo_of
 
@@ -168,18 +170,26 @@ class _Detectron2(Framework):
         return paste_masks_in_image(square[0], box, size)
 
 
-class _Detr(Framework):
+class _Transformers(Framework):
     _clips = False
+    # The kinds that have another's image processor.
+    _PROCESSORS: ClassVar = {"TableTransformer": "Detr", "RTDetrV2": "RTDetr", "DFine": "RTDetr"}
 
     def __init__(self, model: Any, steps: list[Any] | None, settings: dict[str, Any]) -> None:
         import transformers
 
-        self._stock = transformers.DetrImageProcessor(**self._processor_arguments(settings))
+        self._kind = pretrained_kind(model) or "Detr"
+        stock = f"{self._PROCESSORS.get(self._kind, self._kind)}ImageProcessor"
+        self._stock = getattr(transformers, stock)(**self._processor_arguments(settings))
         self._processor = self._stock if steps is None else None
         if steps and isinstance(steps[-1], transformers.BaseImageProcessor):
             self._processor = steps.pop()
         super().__init__(model, steps, settings)
         self.threshold = settings["box_score_thresh"]
+        # Like the threshold, that count is the caller's to choose.
+        takes = inspect.signature(self._stock.post_process_object_detection).parameters
+        most = settings.get("box_detections_per_img")
+        self._limit = {"top_k": most} if most and "top_k" in takes else {}
 
     @staticmethod
     def _processor_arguments(settings: dict[str, Any]) -> dict[str, Any]:
@@ -191,37 +201,65 @@ class _Detr(Framework):
             "longest_edge": settings.get("max_size", 1333),
         }
         filters = {"lanczos": 1, "bilinear": 2, "bicubic": 3}  # Pillow's numbers.
+        mode = settings.get("interpolation", "bilinear").removeprefix("pillow-")
+        mode = "bilinear" if mode == "opencv-linear" else mode
         return {
             "do_resize": settings.get("do_resize", settings.get("resize") != "none"),
             "size": pair("fixed_size", "width", "height")
             or pair("fit_size", "max_width", "max_height")
             or edges,
             "pad_size": pair("pad_size", "width", "height"),
-            "resample": filters.get(settings.get("interpolation", "bilinear"), 0),
+            "do_pad": True,
+            "do_normalize": True,
+            "resample": filters.get(mode, 0),
             **{key: settings[key] for key in ("rescale_factor", "image_mean", "image_std")},
         }
+
+    def _watch_maps(self, pixels: Any, watching: contextlib.ExitStack) -> None:
+        """The maps that `boxcar stages` writes for this kind."""
+
+        def watch(path: str, maps_of: Any) -> None:
+            def note(_: Any, inputs: Any, result: Any) -> None:
+                self._note_maps(pixels, maps_of(inputs, result))
+
+            watching.enter_context(self._model.get_submodule(path).register_forward_hook(note))
+
+        if self._kind == "DeformableDetr":
+            watch("model.backbone", lambda _, pairs: [level for level, _mask in pairs])
+        elif self._kind in ("RTDetr", "RTDetrV2", "DFine"):
+            watch("model.encoder", lambda _, result: result[0])
+        elif self._kind == "Yolos":
+            watch("vit.embeddings.patch_embeddings.projection", lambda _, patches: [patches])
+        elif self._kind == "RfDetr":
+            watch("model.backbone", lambda _, result: [result[0]])
+        else:
+            watch("model.input_projection", lambda inputs, _: inputs)
 
     def _detect(self, image: Any, watching: contextlib.ExitStack) -> dict[str, Any]:
         inputs = {"pixel_values": image[None]}
         if self._processor:
             inputs = dict(self._processor(images=image, return_tensors="pt"))
         pixels = self._placed(inputs.pop("pixel_values"))
-        projection = self._model.model.input_projection
-        watching.enter_context(
-            projection.register_forward_pre_hook(lambda _, maps: self._note_maps(pixels, maps))
-        )
+        self._watch_maps(pixels, watching)
+        if self._kind == "Yolos":  # It takes no mask.
+            inputs = {}
         masks = {name: tensor.to(pixels.device) for name, tensor in inputs.items()}
         (found,) = self._stock.post_process_object_detection(
-            self._model(pixel_values=pixels, **masks), self.threshold, [image.shape[1:]]
+            self._model(pixel_values=pixels, **masks),
+            threshold=self.threshold,
+            target_sizes=[image.shape[1:]],
+            **self._limit,
         )
         return dict(found)
 
 
 def framework_of(
     model: Any, transforms: Any, settings: dict[str, Any]
-) -> Framework | Ultralytics | YoloV5:
+) -> Framework | Ultralytics | YoloV5 | RfDetr:
     if yolo := yolo_of(model, transforms, settings):
         return yolo
+    if rf_detr := rf_detr_of(model, transforms, settings):
+        return rf_detr
     model, name = find_model(model)
-    kinds = {"torchvision": _Torchvision, "detectron2": _Detectron2, "transformers": _Detr}
+    kinds = {"torchvision": _Torchvision, "detectron2": _Detectron2, "transformers": _Transformers}
     return kinds[name](model, None if transforms is None else list(flatten(transforms)), settings)

@@ -1,4 +1,5 @@
 #include "tests/engine/backends/against_reference.h"
+#include "tests/support/errors.h"
 
 namespace boxcar {
 namespace {
@@ -12,6 +13,49 @@ TEST_F(RowsAndMaps, Activations) {
     check(Activate{activation}, {random.uniform({2, 5, 3, 7}, -8, 8)});
     check(Activate{activation}, {random.uniform({40001}, -8, 8)});
   }
+}
+
+TEST_F(RowsAndMaps, GeluIsAccurateNearZeroAndInItsTails) {
+  for (const float most : {1e-3F, 1.0F, 7.0F, 1e30F})
+    check(Activate{Activation::kGelu}, {random.uniform({4001}, -most, most)}, 1e-6F);
+}
+
+TEST_F(RowsAndMaps, ANumberOrAShortRowIsRepeated) {
+  const std::vector<std::pair<Shape, Shape>> cases = {
+      {{2, 19, 31, 33}, {1}}, {{2, 19, 31, 33}, {19, 1, 1}}, {{2, 5, 61, 67}, {1, 5, 1, 1}},
+      {{3, 1201, 15}, {15}},  {{3, 901, 7, 2}, {7, 2}},      {{}, {40001}}};
+  for (const auto& [a, b] : cases) {
+    check(Add{}, {random.uniform(a), random.uniform(b)}, 0);
+    check(Mul{}, {random.uniform(a), random.uniform(b)}, 0);
+  }
+}
+
+TEST_F(RowsAndMaps, DeformableAttentionReadsCentresEdgesAndNothingOutside) {
+  Tensor levels = Tensor::list({2, 2});
+  levels.type.shape = {1, 2};
+  const float nan = std::nanf("");
+  const std::vector inputs = {
+      floats({1, 4, 1}, {4, 8, 16, 32}), levels,
+      floats({1, 6, 1, 1, 2}, {0.75F, 0.25F, 0.5F, 0.5F, 0, 0, 0.2F, 2, nan, 0.75F, -1e20F, 0}),
+      floats({1, 6, 1, 1}, {1, 2, 1, 1, 1, 1})};
+  EXPECT_TRUE(are_close(check(DeformableAttention{{1}, false}, inputs)[0],
+                        floats({1, 6, 1}, {8, 30, 1, 0, 0, 0})));
+  EXPECT_TRUE(are_close(check(DeformableAttention{{1}, true}, inputs)[0],
+                        floats({1, 6, 1}, {32, 64, 4, 16, 16, 4})));
+}
+
+TEST_F(RowsAndMaps, DeformableAttentionRefusesLevelsThatAreNotItsValues) {
+  const auto with_level = [&](const Shape& sides) {
+    Tensor levels = Tensor::list(sides);
+    levels.type.shape = {1, 2};
+    return [levels] {
+      check(DeformableAttention{{1}},
+            {Tensor::zeros({1, 6, 4}), levels, Tensor::zeros({1, 1, 2, 1, 2}),
+             Tensor::zeros({1, 1, 2, 1})});
+    };
+  };
+  EXPECT_THAT(with_level({2, 4}), FailsWith("the levels have 8 cells, and the values 6"));
+  EXPECT_THAT(with_level({-2, -3}), FailsWith("a level cannot be -2 by -3"));
 }
 
 TEST_F(RowsAndMaps, SumsAndProductsBroadcast) {

@@ -1,4 +1,4 @@
-"""Parity with transformers' DETR, from the hub and as people save it."""
+"""Parity with transformers' DETR and Table Transformer, from the hub and as people save it."""
 
 import json
 
@@ -134,8 +134,42 @@ def test_a_dilated_model_as_transformers_4_saved_it(mixed_photos, tmp_path):
     assert_parity(detect(tmp_path, mixed_photos[:2], "--threshold", 0.1), expected, 0.1)
 
 
-def test_a_table_transformers_state_dict_is_not_taken_for_detrs(tmp_path):
-    config = TableTransformerConfig(backbone_config=own_resnet(), **TINY)
-    weights = TableTransformerForObjectDetection(config).state_dict()
-    torch.save({"state_dict": {f"model.{k}": v for k, v in weights.items()}}, tmp_path / "a.ckpt")
-    assert "this is a Table Transformer" in boxcar("inspect", tmp_path, status=1).stderr
+TABLES = "microsoft/table-transformer-detection"
+
+
+def test_the_hubs_table_transformer(sample_photos):
+    model = TableTransformerForObjectDetection.from_pretrained(TABLES).eval()
+    processor = DetrImageProcessor.from_pretrained(TABLES)
+    photos = sample_photos[:4]
+    # Photos have no tables, so most of its scores are too low for the usual margin.
+    found = detect(f"hf:{TABLES}", photos, "--strict", "--threshold", 0)
+    assert_parity(found, transformers_detections(model, processor, photos, 0), -0.01)
+    assert {d["label"] for f in found for d in f} <= {"table", "table rotated"}
+
+
+@pytest.mark.parametrize("auxiliary_loss", [False, True])
+def test_a_table_transformer_is_known_by_its_weights(auxiliary_loss, mixed_photos, tmp_path):
+    config = TableTransformerConfig(
+        backbone_config=own_resnet(), auxiliary_loss=auxiliary_loss, **TINY | {"decoder_layers": 2}
+    )
+    model, processor = TableTransformerForObjectDetection(config), DetrImageProcessor(size=SMALL)
+    inputs = processor(images=upright(mixed_photos[0]), return_tensors="pt")
+    seed_weights(model, lambda model: model(**inputs))
+    expected = transformers_detections(model, processor, mixed_photos, 0.1)
+    model.save_pretrained(tmp_path / "folder")
+    processor.save_pretrained(tmp_path / "folder")
+    found = detect(tmp_path / "folder", mixed_photos, "--threshold", 0.1, "--strict")
+    assert_parity(found, expected, 0.1)
+
+    weights = {f"model.{k}": v for k, v in model.state_dict().items()}
+    torch.save({"state_dict": weights}, tmp_path / "a.ckpt")
+    settings = {"encoder_attention_heads": 8, "decoder_attention_heads": 8, "min_size": 300}
+    settings |= {"max_size": 450, "auxiliary_loss": auxiliary_loss}
+    flags = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+    assert_parity(
+        detect(tmp_path / "a.ckpt", mixed_photos, "--threshold=0.1", *flags), expected, 0.1
+    )
+
+    path = tmp_path / "folder/config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"model_type": "detr"}))
+    assert "as a Table Transformer's does" in boxcar("inspect", path.parent, status=1).stderr

@@ -7,7 +7,7 @@ import pytest
 import torch
 import transformers
 from support import heads
-from support.command import boxcar, detect
+from support.command import boxcar, detect, operators_run
 from support.gpu import detect_on_gpu
 from support.onnx_files import export, session
 from support.oracles import upright
@@ -18,6 +18,15 @@ from torch import nn
 HUB_MODEL = "facebook/detr-resnet-50"
 SMALL = {"shortest_edge": 300, "longest_edge": 450}
 LABELS = dict(enumerate(["zero", "猫", "two", "three"]))
+SMALL_DECODER = {
+    "d_model": 64,
+    "decoder_ffn_dim": 64,
+    "decoder_layers": 2,
+    "num_queries": 30,
+    "id2label": LABELS,
+}
+# Each layer samples where the last put its boxes, so large moves would amplify rounding.
+SMALL_MOVES = {"sampling_offsets": 0.3, "layers.2": 0.1}
 
 
 class Outputs(nn.Module):
@@ -70,6 +79,11 @@ def form_without_configs(folder):
     for config in folder.glob("*.json"):
         config.unlink()
     return json.loads(boxcar("inspect", folder, "--json").stdout)["architecture"]
+
+
+def assert_fused(folder, photo, layers):
+    operators = operators_run(folder, photo)
+    assert (operators["DeformableAttention"], operators["GridSample"]) == (layers, 0)
 
 
 def seeded(model, processor, photo, **options):
@@ -127,9 +141,7 @@ def test_an_rt_detr(family, dynamo, mixed_photos, tmp_path):
     )
     model = getattr(transformers, f"{family}ForObjectDetection")(config)
     processor = transformers.RTDetrImageProcessor(size={"height": 256, "width": 320})
-    # Each layer samples where the last put its boxes, so large moves would amplify rounding.
-    small_moves = {"sampling_offsets": 0.3, "layers.2": 0.1}
-    seeded(model, processor, mixed_photos[0], spreads=small_moves, spare_layers=True)
+    seeded(model, processor, mixed_photos[0], spreads=SMALL_MOVES, spare_layers=True)
     free = [0] if dynamo else [0, 2, 3]
     folder = exported(model, processor, mixed_photos[0], tmp_path, free, dynamo=dynamo)
     found = detect(folder, mixed_photos, "--strict")
@@ -137,7 +149,70 @@ def test_an_rt_detr(family, dynamo, mixed_photos, tmp_path):
     assert_parity(found, expected, 0.5)
     assert_parity(detect_on_gpu(folder, mixed_photos), expected, 0.5)
     assert {(d["label_id"], d["label"]) for f in found for d in f} <= set(LABELS.items())
+    assert_fused(folder, mixed_photos[0], layers=2)
     assert form_without_configs(folder) == "onnx:rt_detr"
+
+
+def small_d_fine():
+    stages = {"stage_in_channels": [8, 16, 32, 48], "stage_out_channels": [16, 32, 48, 64]}
+    backbone = transformers.HGNetV2Config(
+        stem_channels=[3, 8, 8],
+        hidden_sizes=stages["stage_out_channels"],
+        stage_mid_channels=[8] * 4,
+        stage_num_blocks=[1] * 4,
+        stage_numb_of_layers=[1] * 4,
+        out_indices=[2, 3, 4],
+        **stages,
+    )
+    config = transformers.DFineConfig(
+        backbone_config=backbone,
+        encoder_in_channels=[32, 48, 64],
+        encoder_hidden_dim=64,
+        decoder_in_channels=[64] * 3,
+        decoder_n_points=[3, 6, 3],
+        encoder_ffn_dim=64,
+        depth_mult=0.34,
+        **SMALL_DECODER,
+    )
+    return transformers.DFineForObjectDetection(config), "RTDetr", 2
+
+
+def small_deformable_detr():
+    backbone = transformers.ResNetConfig(
+        embedding_size=16, hidden_sizes=[32, 32, 64, 64], depths=[1] * 4, out_indices=[2, 3, 4]
+    )
+    config = transformers.DeformableDetrConfig(
+        backbone_config=backbone, encoder_layers=1, encoder_ffn_dim=64, **SMALL_DECODER
+    )
+    return transformers.DeformableDetrForObjectDetection(config), "DeformableDetr", 3
+
+
+def small_rf_detr():
+    backbone = transformers.RfDetrDinov2Config(
+        hidden_size=48,
+        num_hidden_layers=2,
+        num_attention_heads=2,
+        image_size=192,
+        patch_size=16,
+        num_windows=2,
+        out_indices=[1, 2],
+    )
+    config = transformers.RfDetrConfig(backbone_config=backbone, group_detr=1, **SMALL_DECODER)
+    return transformers.RfDetrForObjectDetection(config), "RfDetr", 2
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("make", [small_d_fine, small_deformable_detr, small_rf_detr])
+def test_other_detectors_with_deformable_attention(make, mixed_photos, tmp_path):
+    model, family, layers = make()
+    processor = getattr(transformers, f"{family}ImageProcessor")(size={"height": 192, "width": 192})
+    photos = mixed_photos[:4]
+    seeded(model, processor, photos[0], spreads=SMALL_MOVES, spare_layers=True)
+    # The older exporter cannot resize a ViT's positions.
+    folder = exported(model, processor, photos[0], tmp_path, [0], dynamo=family == "RfDetr")
+    expected = onnx_runtime_detections(folder, processor, photos, 0.5)
+    assert_parity(detect(folder, photos), expected, 0.5)
+    assert_fused(folder, photos[0], layers)
 
 
 def stand_in(config, processor, folder, free):

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from support.command import boxcar, detect
+from support.command import boxcar, detect, operators_run
 from support.gpu import detect_on_gpu
 from support.oracles import as_floats, upright
 from support.parity import assert_parity, records
@@ -101,6 +101,8 @@ def test_its_rt_detr_from_a_config_of_any_name(sample_photos, tmp_path):
         records({"boxes": b.xyxy, "scores": b.conf, "labels": b.cls.int()}) for b in results
     ]
     assert_parity(detect(path, photos, "--strict"), expected, 0.25)
+    operators = operators_run(path, photos[0])
+    assert (operators["DeformableAttention"], operators["GridSample"]) == (6, 0)
 
 
 def test_without_its_metadata_the_usual_steps_are_assumed(yolo11, mixed_photos, tmp_path):

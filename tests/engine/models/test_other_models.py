@@ -6,9 +6,7 @@ import numpy as np
 import pytest
 import torch
 from support.command import boxcar
-from torchvision.models import detection
 
-TORCH_EXPORT = "torch.onnx.export(..., dynamo=False)"
 NO_ROUTE = "there is no export"
 
 
@@ -18,27 +16,10 @@ def error_for(checkpoint, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("builder", "name"),
-    [
-        ("fcos_resnet50_fpn", "FCOS"),
-        ("ssd300_vgg16", "SSD"),
-        ("ssdlite320_mobilenet_v3_large", "SSD"),
-    ],
-)
-def test_torchvisions_single_stage_detectors(builder, name, tmp_path):
-    with torch.device("meta" if builder.startswith("fcos") else "cpu"):
-        model = getattr(detection, builder)(weights=None, weights_backbone=None)
-    error = error_for({f"module.{key}": torch.zeros(1) for key in model.state_dict()}, tmp_path)
-    assert f"torchvision's {name}" in error
-    assert TORCH_EXPORT in error
-    assert "docs/onnx.md" in error
-
-
-@pytest.mark.parametrize(
     ("modules", "name", "route"),
     [
         (["model.0.conv", "model.24.anchors", "model.24.m.0"], "YOLOv5", "best.pt"),
-        (["model.0.stem1.conv", "model.28.dec_score_head.0"], "RT-DETR", "yolo export"),
+        (["model.0.stem1.conv", "model.28.dec_score_head.0"], "RT-DETR", "best.pt"),
         (
             ["backbone.conv1", "rpn_head.rpn_conv", "roi_head.bbox_head.fc_cls"],
             "MMDet",

@@ -36,6 +36,22 @@ TEST_F(Passes, AResidualBlockBecomesItsConvolutions) {
   EXPECT_EQ(optimized({relu(sum(branch, norm(conv(x, 4, 1))))}), "Conv+Relu Conv Conv+Add+Relu");
 }
 
+TEST_F(Passes, AGeluIsFoundInAnyOrderAndOnlyWithItsOwnNumbers) {
+  const auto number = [&](float value) { return constant("number", floats({}, {value})); };
+  const auto times = [&](ValueId a, ValueId b) { return node("product", Mul{}, {a, b}); };
+  const auto gate = [&](ValueId scaled) {
+    return node("gate", Add{}, {node("erf", Unary{Unary::Kind::kErf}, {scaled}), number(1)});
+  };
+  const auto over = [&](float by) {
+    return node("div", Binary{Binary::Kind::kDiv}, {x, number(by)});
+  };
+  const float root = std::sqrt(2.0F);
+  EXPECT_EQ(optimized({times(times(x, gate(over(root))), number(0.5F)),
+                       times(x, times(number(0.5F), gate(times(number(1 / root), x)))),
+                       times(times(x, gate(over(1.4F))), number(0.5F))}),
+            "Gelu Gelu Div Erf Add Mul Mul");
+}
+
 TEST_F(Passes, APyramidsResizeGoesIntoItsLateralConvolution) {
   const ValueId above = conv(x, 4, 3, 2);
   const ValueId lateral = conv(x, 4, 1);

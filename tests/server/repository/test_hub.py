@@ -209,8 +209,8 @@ def test_a_repository_may_name_its_weights_in_model_yaml(hub, env):
 
 
 def test_another_kind_of_model_is_refused_before_its_weights_are_fetched(hub, storage, env):
-    hub.publish(FILES | {"config.json": CONFIG | {"model_type": "yolos"}})
-    assert "its model_type is 'yolos'" in refusal(hub.model, env=env)
+    hub.publish(FILES | {"config.json": CONFIG | {"model_type": "owlvit"}})
+    assert "its model_type is 'owlvit'" in refusal(hub.model, env=env)
     assert storage.requests == []
 
 

@@ -26,13 +26,6 @@ void multiply(const float* a, const float* b, int64_t count, float* output) {
   });
 }
 
-void activate_row(Activation activation, const float* input, int64_t count, float* output) {
-  each_vector(0, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA {
-    part.store(activated(activation, part.load(input + i)), output + i);
-  });
-  activate_if_smooth(activation, output, count);
-}
-
 /// 2^x for x up to 0, within three parts in ten million. Like exponential(), it stops short of the
 /// denormals.
 HWY_INLINE V power_of_two(V x) {
@@ -49,6 +42,28 @@ HWY_INLINE V power_of_two(V x) {
   series = hn::MulAdd(series, r, all(1));
   const auto bits = hn::BitCast(hn::RebindToSigned<Floats>(), shifted);
   return series * hn::BitCast(Floats(), hn::ShiftLeft<23>(bits));
+}
+
+/// GELU is max(x, 0) less |x| times the normal distribution's tail beyond |x|. The polynomial is a
+/// minimax fit of that tail's logarithm, which leaves the result within 1e-7.
+HWY_INLINE V gelu(V x) {
+  const V size = at_most(6, hn::Abs(x));
+  V series = hn::MulAdd(all(5.52698475e-06F), size, all(-2.64784321e-05F));
+  series = hn::MulAdd(series, size, all(-0.000517612323F));
+  series = hn::MulAdd(series, size, all(0.0075491732F));
+  series = hn::MulAdd(series, size, all(-0.0528185666F));
+  series = hn::MulAdd(series, size, all(-0.459109962F));
+  series = hn::MulAdd(series, size, all(-1.15111482F));
+  series = hn::MulAdd(series, size, all(-1));
+  return hn::NegMulAdd(size, power_of_two(series), at_least(0, x));
+}
+
+void activate_row(Activation activation, const float* input, int64_t count, float* output) {
+  each_vector(0, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA {
+    const V x = part.load(input + i);
+    part.store(activation == Activation::kGelu ? gelu(x) : activated(activation, x), output + i);
+  });
+  activate_if_smooth(activation, output, count);
 }
 
 /// Calls `body(index, Whole or Part, chain)` for the vectors that cover [0, count). Neighbours are

@@ -18,7 +18,7 @@ namespace boxcar::simd {
 /// Floats in the widest vector, and in a cache line.
 inline constexpr int64_t kWidestLanes = 16;
 
-/// Whether the loops below can apply this activation.
+/// Whether a layer's loops can end with this activation. RowLoops::activate takes any.
 constexpr bool has_activation(Activation activation) { return activation != Activation::kGelu; }
 
 /// Six rows of two vectors take 12 of AVX2's 16 registers, and of four, 24 of AVX-512's 32.
@@ -196,7 +196,8 @@ struct GaussianBlock {
 struct BoxLoops {
   /// The index of the first value above `floor`, or `count`.
   int64_t (*find_above)(const float* values, int64_t count, float floor);
-  /// BoxCoder::decode, with four deltas for each anchor. The output may be the anchors.
+  /// BoxCoder::decode but for `to_sides`, with four deltas for each anchor. The output may be the
+  /// anchors.
   void (*decode)(const BoxCoder&, const Box* anchors, const float* deltas, int64_t count,
                  float height, float width, Box* output);
   bool (*overlaps_any)(const Box& box, std::span<const BoxBlock> others, float threshold);

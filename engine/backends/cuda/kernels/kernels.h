@@ -26,6 +26,7 @@ void enqueue(const Binary& op, const Operands& io, Stream& stream);
 void enqueue(const Cast& op, const Operands& io, Stream& stream);
 void enqueue(const ClassMasks& op, const Operands& io, Stream& stream);
 void enqueue(const Compare& op, const Operands& io, Stream& stream);
+void enqueue(const DeformableAttention& op, const Operands& io, Stream& stream);
 void enqueue(const Gather& op, const Operands& io, Stream& stream);
 void enqueue(const GatherElements& op, const Operands& io, Stream& stream);
 void enqueue(const GatherNd& op, const Operands& io, Stream& stream);

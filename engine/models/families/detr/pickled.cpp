@@ -5,6 +5,7 @@
 #include "engine/models/checkpoint/spare_weights.h"
 #include "engine/models/families/detr/detr.h"
 #include "engine/models/parts/pickled/stock_backbones.h"
+#include "engine/models/settings/detr_config.h"
 
 // transformers 4 and 5 nest the same layers differently, so each is known by its own name.
 
@@ -86,7 +87,12 @@ void read_pickled(const Pickled& model, TorchFile& file, const Settings& /*given
                   Checkpoint& checkpoint) {
   with_context("the pickled model's config", [&] {
     require(!model.attribute("config").is_none(), "it is missing; save the model's state_dict()");
-    read_config(to_datum(model.attribute("config"), file), checkpoint);
+    const Datum config = to_datum(model.attribute("config"), file);
+    if (const std::string type = model_type_of(config, "detr"); type != "detr") {
+      fail(Code::kUnsupported, "its model_type is ", quote(type),
+           ", whose layers Boxcar cannot check; save it with save_pretrained(folder)");
+    }
+    read_config(config, checkpoint);
   });
   const PickledLayer layers(model, file, "transformers'");
   expect_layers(layers, checkpoint.settings);

@@ -3,6 +3,7 @@
 #include "engine/models/parts/anchors.h"
 #include "engine/models/parts/box_head.h"
 #include "engine/models/parts/torchvision_backbone.h"
+#include "engine/models/parts/tower.h"
 
 namespace boxcar::retinanet {
 namespace {
@@ -17,45 +18,6 @@ Datum stock_anchor_sizes() {
                       Datum::numbers({512, 645, 812})});
 }
 
-/// One of the head's two stacks of convolutions, which every level goes through.
-class Tower {
- public:
-  Tower(Layers& nn, SettingsReader& settings, const std::string& prefix, const char* last)
-      : nn_(nn),
-        layers_(prefix + "conv"),
-        last_(prefix + last),
-        depth_(nn.weights.count(layers_)),
-        groups_(nn.weights.has(layers_ + ".0.1.weight") &&
-                        !nn.weights.has(layers_ + ".0.1.running_var")
-                    ? settings.integer("head_norm_groups", 32, 1, 4096)
-                    : 0) {}
-
-  bool has_group_norm() const { return groups_ > 0; }
-
-  ValueId operator()(ValueId x) const {
-    for (int i = 0; i < depth_; ++i) {
-      const std::string layer = cat(layers_, '.', i);
-      if (!has_group_norm()) {
-        x = nn_.conv_norm(layer, x, Activation::kRelu);
-        continue;
-      }
-      x = nn_.graph.node(
-          layer + ".1", GroupNorm{.groups = groups_},
-          {nn_.conv(layer + ".0", x, {.before_norm = true}), nn_.parameter(layer + ".1.weight", 1),
-           nn_.parameter(layer + ".1.bias", 1)});
-      x = nn_.activate(layer, x);
-    }
-    return nn_.conv(last_, x);
-  }
-
- private:
-  Layers& nn_;
-  std::string layers_;
-  std::string last_;
-  int depth_;
-  int groups_;  ///< 0 without group norm.
-};
-
 }  // namespace
 
 Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs,
@@ -63,8 +25,8 @@ Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs
   const auto [backbone, levels] = build_torchvision_pyramid(
       nn, settings, inputs.images,
       "export the model with torch.onnx.export(..., dynamo=False) (docs/onnx.md)");
-  const Tower classify(nn, settings, kClassifier, "cls_logits");
-  const Tower regress(nn, settings, kRegressor, "bbox_reg");
+  const Tower classify(nn, settings, cat(kClassifier, "conv"));
+  const Tower regress(nn, settings, cat(kRegressor, "conv"));
 
   info.architecture = cat("retinanet_", backbone, "_fpn", classify.has_group_norm() ? "_v2" : "");
   const std::vector<std::string> names = {info.architecture};
@@ -79,8 +41,10 @@ Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs
       .per_level = settings.integer("topk_candidates", 1000, 1, kMostBoxes),
       .coder = settings.read("bbox_reg_weights", Datum::numbers({1, 1, 1, 1}), parse_box_coder)};
   ValueIds operands = {inputs.images, inputs.sizes, inputs.thresholds};
-  for (const Level& level : levels)
-    operands.insert(operands.end(), {classify(level.map.value), regress(level.map.value)});
+  for (const Level& level : levels) {
+    operands.push_back(nn.conv(cat(kClassifier, "cls_logits"), classify(level.map.value)));
+    operands.push_back(nn.conv(cat(kRegressor, "bbox_reg"), regress(level.map.value)));
+  }
   const ValueIds candidates = nn.graph.nodes("best_anchors", best, operands);
 
   info.score_threshold = settings.fraction("box_score_thresh", 0.05);

@@ -17,10 +17,7 @@ void expect_tower(const PickledLayer& tower, const Datum* groups) {
     block.expect({"Conv2dNormActivation"});
     block.expect_steps({"0", "1", "2"});
     block["0"].expect_conv();
-    block["1"].expect({"GroupNorm"});
-    block["1"].expect_value("num_groups", groups->as_number());
-    block["1"].expect_value("eps", 1e-5);
-    block["1"].expect_value("affine", 1);
+    expect_group_norm(block["1"], groups->as_number());
     block["2"].expect({"ReLU"});
   }
 }
@@ -60,10 +57,7 @@ void read_pickled(const Pickled& model, TorchFile& file, const Settings& given,
       submodule(model, "head.classification_head.conv.0.1").attribute("num_groups");
   if (!groups.is_none()) reader.copy("head_norm_groups", groups);
   reader.copy("bbox_reg_weights", model.attribute("box_coder").attribute("weights"));
-  reader.copy("topk_candidates", model.attribute("topk_candidates"));
-  reader.copy("box_score_thresh", model.attribute("score_thresh"));
-  reader.copy("box_nms_thresh", model.attribute("nms_thresh"));
-  reader.copy("box_detections_per_img", model.attribute("detections_per_img"));
+  reader.read_selection();
   expect_stock_layers({model, file, "torchvision's"}, checkpoint.settings);
   reader.require_unread_among(given);
 }

@@ -1,10 +1,7 @@
 // YOLO's blocks in which cells or channels weigh each other.
 
-#include <cmath>
-#include <numbers>
-
 #include "engine/models/families/yolo/filter.h"
-#include "engine/models/parts/cell_table.h"
+#include "engine/models/parts/map_tokens.h"
 
 namespace boxcar::yolo {
 namespace {
@@ -70,19 +67,6 @@ ValueId transformer_block(Module& self, ValueId x) {
   return self.to_map(self["tr"](self.sum(self["linear"](tokens), tokens)), x);
 }
 
-/// The sines and the cosines of each cell's row, and then those of its column: [h * w, C].
-ValueId sine_positions(GraphTail& tail, ValueId map, int64_t channels) {
-  const int64_t rates = channels / 4;
-  CellRows angles{map, std::vector<float>(channels), std::vector<float>(channels),
-                  std::vector<float>(channels)};
-  for (int64_t c = 0; c < channels; ++c) {
-    (c < 2 * rates ? angles.per_row : angles.per_column)[c] =
-        std::pow(1e-4F, static_cast<float>(c % rates) / static_cast<float>(rates));
-    angles.first[c] = c / rates % 2 == 1 ? std::numbers::pi_v<float> / 2 : 0;
-  }
-  return tail.node(Unary{Unary::Kind::kSin}, {cell_table(tail, {angles})});
-}
-
 /// A transformer's encoder layer over a map's cells.
 ValueId encoder_layer(Module& self, ValueId map) {
   const int64_t channels = self.channels(map);
@@ -93,9 +77,8 @@ ValueId encoder_layer(Module& self, ValueId map) {
                                          : self[norm](self.sum(layer(x), x));
   };
   ValueId x = with_norm("norm1", self.to_tokens(map), [&](ValueId tokens) {
-    GraphTail tail(self.nn.graph.graph(), self.name());
-    const ValueId placed = tail.node(Add{}, {tokens, sine_positions(tail, map, channels)});
-    self.nn.graph.state_type(placed, self.nn.graph.shape(tokens));
+    const ValueId placed =
+        self.node(Add{}, {tokens, sine_positions(self.nn, self.name(), map, {})});
     return attend_to_tokens(self["ma"], {placed, placed, tokens});
   });
   x = with_norm("norm2", x, [&](ValueId y) { return self["fc2"](self["act"](self["fc1"](y))); });

@@ -23,6 +23,7 @@ constexpr std::array kHeads = {
     Head{"OBB", "yolo_obb", build_anchor_free_head},
     Head{"OBB26", "yolo_obb", build_anchor_free_head},
     Head{"Classify", "yolo_classify", build_classifier},
+    Head{"RTDETRDecoder", "yolo_rt_detr", build_query_head},
     Head{"v5.Detect", "yolov5_detect", build_anchored_head},
     Head{"v5.Segment", "yolov5_segment", build_anchored_head},
 };
@@ -162,9 +163,10 @@ void read_classifier_input(SettingsReader& settings, Size size, InputSpec& input
 void read_preprocessing(const Module& model, const Module& head, SettingsReader& settings,
                         InputSpec& input) {
   const bool classifies = head.kind() == "Classify";
+  const bool stretches = head.kind() == "RTDETRDecoder";
   const bool is_yolov5 = model.kind().starts_with("v5.") || head.kind().starts_with("v5.");
   int stride = is_yolov5 ? 1 : 32;
-  if (!classifies) {
+  if (!classifies && !stretches) {
     const std::vector<float> strides = all_strides(head);
     stride = std::max(stride, static_cast<int>(std::ranges::max(strides)));
   }
@@ -191,6 +193,11 @@ void read_preprocessing(const Module& model, const Module& head, SettingsReader&
     require(!settings.has("size_divisible"),
             "size_divisible: a classifier pads nothing; remove it");
     return read_classifier_input(settings, size, input);
+  }
+  if (stretches) {
+    require(!settings.has("size_divisible"), "size_divisible: RT-DETR pads nothing; remove it");
+    input.framework = InputSpec::Framework::kTransformers;
+    return;
   }
   input.framework = InputSpec::Framework::kLetterbox;
   input.size_divisible = settings.integer("size_divisible", stride, 1, 1024);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/models/families/yolo/module.h"
+#include "engine/models/parts/conv_weights.h"
 
 namespace boxcar::yolo {
 
@@ -21,7 +22,7 @@ class Filter {
   /// One of the same groups that passes its input on.
   Filter identity() const;
 
-  int64_t channels() const { return weight_.dim(0); }
+  int64_t channels() const { return taps_.channels(); }
   /// The results come in runs of `period` channels. This gives `count` of each run, from `first`.
   Filter part(std::string_view name, int64_t period, int64_t first, int64_t count) const;
 
@@ -30,8 +31,7 @@ class Filter {
  private:
   Module* module_;
   std::string name_;
-  Tensor weight_;
-  Tensor bias_;
+  ConvWeights taps_;
   int stride_ = 1;
   int dilation_ = 1;
   int groups_ = 1;

@@ -21,6 +21,8 @@ BuildHead build_anchor_free_head;
 /// The older YOLOv5's, which have anchors and an objectness.
 BuildHead build_anchored_head;
 BuildHead build_classifier;
+/// RT-DETR's decoder.
+BuildHead build_query_head;
 
 /// The pixels from cell to cell of each of a head's `maps` maps.
 std::vector<float> read_strides(const Module& head, size_t maps);

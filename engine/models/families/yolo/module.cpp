@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/formats/pytorch/pickled.h"
-#include "engine/models/parts/graph_tail.h"
+#include "engine/models/parts/map_tokens.h"
 
 namespace boxcar::yolo {
 namespace {
@@ -183,14 +183,7 @@ ValueId Module::to_tokens(ValueId map) {
 }
 
 ValueId Module::to_map(ValueId tokens, ValueId like) {
-  const Shape map = nn.graph.shape(like);
-  require(element_count(map) == element_count(nn.graph.shape(tokens)), quote(name_),
-          " changes its number of channels");
-  GraphTail tail(nn.graph.graph(), name_);
-  const ValueId shape = tail.node(Gather{}, {tail.node(ShapeOf{}, {like}), list({0, 2, 3, 1})});
-  const ValueId cells = tail.node(Reshape{}, {tokens, shape});
-  nn.graph.state_type(cells, {map[0], map[2], map[3], map[1]});
-  return node(Transpose{{0, 3, 1, 2}}, {cells});
+  return tokens_to_map(nn, name_, tokens, like);
 }
 
 int64_t Module::channels(ValueId map) const {

@@ -24,6 +24,7 @@ constexpr auto kAttributes = std::to_array<std::string_view>({"add",
                                                               "dilation",
                                                               "divisor_override",
                                                               "eps",
+                                                              "eval_idx",
                                                               "f",
                                                               "groups",
                                                               "head_dim",
@@ -32,20 +33,25 @@ constexpr auto kAttributes = std::to_array<std::string_view>({"add",
                                                               "kernel_size",
                                                               "key_dim",
                                                               "kpt_shape",
+                                                              "learnt_init_query",
                                                               "mode",
                                                               "n",
+                                                              "n_heads",
                                                               "nc",
                                                               "negative_slope",
                                                               "nm",
                                                               "normalize_before",
                                                               "num_groups",
                                                               "num_heads",
+                                                              "num_queries",
                                                               "output_padding",
                                                               "output_size",
                                                               "padding",
                                                               "padding_mode",
+                                                              "residual",
                                                               "scale",
                                                               "scale_factor",
+                                                              "sigmoid",
                                                               "split",
                                                               "stride"});
 
@@ -71,8 +77,8 @@ void check_class(const Pickled& model, const Settings& given) {
   if (!stock_name(model.class_path()).empty() || given.find("architecture") != nullptr) return;
   fail(Code::kUnsupported, "the model is a ", quote(model.class_path()),
        ", whose code is not in the file; if it predicts as a stock YOLO does, say so with --set "
-       "architecture=yolo_detect (or yolo_segment, yolo_pose, yolo_obb, yolo_classify), and "
-       "otherwise export it to ONNX");
+       "architecture=yolo_detect (or yolo_segment, yolo_pose, yolo_obb, yolo_classify, "
+       "yolo_rt_detr), and otherwise export it to ONNX");
 }
 
 Datum input_channels(const Pickled& model, TorchFile& file) {

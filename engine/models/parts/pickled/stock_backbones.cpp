@@ -43,6 +43,8 @@ void expect_conv_layer(const PickledLayer& layer, int stride, bool activates) {
   }
 }
 
+}  // namespace
+
 void expect_squeeze_excite(const PickledLayer& gate) {
   gate.expect({"SqueezeExcitation"});
   gate["fc1"].expect_conv();
@@ -73,8 +75,6 @@ void expect_inverted_residual(const PickledLayer& module, int block) {
                     first[block > 1 ? 1 : 0] == parts[names.back()]["0"].weight_shape()[0];
   module.expect_value("use_res_connect", same ? 1 : 0);
 }
-
-}  // namespace
 
 void expect_stock_resnet(const PickledLayer& body, const std::vector<bool>& dilated) {
   body.expect({"IntermediateLayerGetter", "FeatureListNet"});

@@ -14,4 +14,8 @@ void expect_stock_resnet(const PickledLayer& body, const std::vector<bool>& dila
 void expect_stock_transformers_resnet(const PickledLayer& body, const Settings& found);
 void expect_stock_mobilenet(const PickledLayer& body);
 
+// The parts of that MobileNet, whose blocks count from 1.
+void expect_inverted_residual(const PickledLayer& module, int block);
+void expect_squeeze_excite(const PickledLayer& gate);
+
 }  // namespace boxcar

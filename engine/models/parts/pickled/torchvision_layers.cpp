@@ -76,6 +76,13 @@ void expect_anchors_as_stated(const PickledLayer& generator, const Settings& fou
   }
 }
 
+void expect_group_norm(const PickledLayer& norm, double groups) {
+  norm.expect({"GroupNorm"});
+  norm.expect_value("num_groups", groups);
+  norm.expect_value("eps", 1e-5);
+  norm.expect_value("affine", 1);
+}
+
 void expect_box_coder(const PickledLayer& coder) {
   coder.expect({"BoxCoder"});
   coder.expect_value("bbox_xform_clip", BoxCoder::kLargestLogScale);

@@ -10,6 +10,7 @@ namespace boxcar {
 
 void expect_backbone_with_fpn(const PickledLayer& backbone, const Settings& found);
 void expect_anchors_as_stated(const PickledLayer& generator, const Settings& found);
+void expect_group_norm(const PickledLayer& norm, double groups);
 void expect_box_coder(const PickledLayer& coder);
 
 }  // namespace boxcar

@@ -43,6 +43,13 @@ void TorchvisionReader::read_backbone() {
   if (is_module(submodule(model_, "backbone.body.layer1"))) read_resnet();
 }
 
+void TorchvisionReader::read_selection() {
+  copy("topk_candidates", model_.attribute("topk_candidates"));
+  copy("box_score_thresh", model_.attribute("score_thresh"));
+  copy("box_nms_thresh", model_.attribute("nms_thresh"));
+  copy("box_detections_per_img", model_.attribute("detections_per_img"));
+}
+
 void TorchvisionReader::require_unread_among(const Settings& given) const {
   std::vector<std::string> keys;
   std::vector<std::string> causes;

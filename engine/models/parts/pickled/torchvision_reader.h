@@ -24,6 +24,8 @@ class TorchvisionReader {
   void read_transform();
   void read_anchors(const Pickled& generator);
   void read_backbone();
+  /// The thresholds and limits of a detector of one stage.
+  void read_selection();
 
   /// A default in place of an attribute that could not be read would give other boxes. Call it
   /// after checking the layers, since no setting would cure a changed one.
