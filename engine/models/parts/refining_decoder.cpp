@@ -6,7 +6,7 @@ namespace boxcar {
 
 Queries first_queries(Layers& nn, const RefiningDecoder& decoder, const MapSequence& memory) {
   const ChosenCells cells = choose_cells(nn, memory, decoder.selection);
-  const ValueId deltas = mlp(nn, decoder.first_box_head, cells.features);
+  const ValueId deltas = mlp(nn, decoder.first_box_head, cells.features, decoder.head_activation);
   const ValueId boxes = first_boxes(nn, decoder.first_box_head, cells, deltas);
   if (decoder.learned_queries.empty()) return {cells.features, boxes};
 
@@ -21,9 +21,10 @@ Queries first_queries(Layers& nn, const RefiningDecoder& decoder, const MapSeque
 Queries refine_queries(Layers& nn, const RefiningDecoder& decoder, const MapSequence& memory) {
   auto [x, boxes] = first_queries(nn, decoder, memory);
   for (const RefiningDecoder::Step& step : decoder.steps) {
-    const ValueId positions = mlp(nn, decoder.position_head, boxes);
+    const ValueId positions = mlp(nn, decoder.position_head, boxes, decoder.head_activation);
     x = deformable_decoder_layer(nn, step.layer, decoder.layer, x, positions, boxes, memory);
-    boxes = refined_boxes(nn, step.box_head, boxes, mlp(nn, step.box_head, x));
+    boxes =
+        refined_boxes(nn, step.box_head, boxes, mlp(nn, step.box_head, x, decoder.head_activation));
   }
   return {nn.linear(decoder.classifier, x), boxes};
 }

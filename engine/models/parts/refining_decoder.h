@@ -24,6 +24,8 @@ struct RefiningDecoder {
   DeformableLayer layer;
   std::vector<Step> steps;  ///< Up to the one that predicts.
   std::string classifier;   ///< That step's.
+  /// Between the layers of the heads that give boxes and positions.
+  Activation head_activation = Activation::kRelu;
 };
 
 struct Queries {

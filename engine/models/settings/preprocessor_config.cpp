@@ -97,6 +97,9 @@ class Reader {
     } else if (!size.is_null()) {
       if (size.is_map()) edges = pair_of(size, "shortest_edge", "longest_edge");
       if (size.is_map() && edges.is_null()) fit = pair_of(size, "max_width", "max_height");
+      // The Table Transformer's v1.1 has a longest edge alone, which its authors scale to.
+      if (size.is_map() && edges.is_null() && fit.is_null() && exact_size(size).is_null())
+        fit = pair_of(size, "longest_edge", "longest_edge");
       if (edges.is_null() && fit.is_null()) fixed = exact_size(size);
       require(!resizes || !edges.is_null() || !fit.is_null() || !fixed.is_null(),
               "expected shortest_edge and longest_edge, max_height and max_width, or height and "

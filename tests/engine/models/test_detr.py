@@ -6,6 +6,7 @@ import pytest
 import torch
 from safetensors.torch import save_file
 from support.command import boxcar, detect
+from support.detr_relatives import saved
 from support.oracles import transformers_detections, upright
 from support.parity import assert_parity
 from support.seeded import seed_weights
@@ -145,6 +146,15 @@ def test_the_hubs_table_transformer(sample_photos):
     found = detect(f"hf:{TABLES}", photos, "--strict", "--threshold", 0)
     assert_parity(found, transformers_detections(model, processor, photos, 0), -0.01)
     assert {d["label"] for f in found for d in f} <= {"table", "table rotated"}
+
+
+def test_a_longest_edge_alone_is_the_size_to_fit(mixed_photos, tmp_path):
+    size = {"max_height": 240, "max_width": 240}
+    model, processor = saved("TableTransformer", tmp_path, mixed_photos[0], {}, {"size": size})
+    path = tmp_path / "preprocessor_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"size": {"longest_edge": 240}}))
+    found = detect(tmp_path, mixed_photos, "--threshold", 0.1, "--strict")
+    assert_parity(found, transformers_detections(model, processor, mixed_photos, 0.1), 0.1)
 
 
 @pytest.mark.parametrize("auxiliary_loss", [False, True])

@@ -124,8 +124,12 @@ def test_an_older_releases_checkpoint(small, expected, mixed_photos, tmp_path):
     args = argparse.Namespace(**small.model_config.model_dump(), class_names=NAMES)
     path = tmp_path / "checkpoint.pth"
     torch.save({"model": weights, "ema_model": other_weights(weights), "args": args}, path)
-    assert_parity(found_by(path, mixed_photos, "--strict"), expected, THRESHOLD)
+    found = found_by(path, mixed_photos, "--strict")
+    assert_parity(found, expected, THRESHOLD)
+    labels = {(d["label_id"], d["label"]) for f in found for d in f}
+    assert labels == set(enumerate(["__background__", *NAMES]))
     result = boxcar("inspect", path)
+    assert "class_names from 1" in result.stdout + result.stderr
     assert "weights_key=ema_model" in result.stdout + result.stderr
 
     torch.save({"model": other_weights(weights), "ema_model": weights, "args": args}, path)

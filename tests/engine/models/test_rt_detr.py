@@ -1,7 +1,9 @@
 """RT-DETR, RT-DETRv2 and D-FINE, against transformers, and Ultralytics' RT-DETR against its own."""
 
 import copy
+import functools
 import json
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -233,6 +235,40 @@ def test_the_authors_checkpoint_serves_its_moving_average(
     expected = authors_detections(model, photos, **SIZE, threshold=threshold)
     assert_parity(detect(path, photos, *size), expected, threshold)
     assert detect(path, photos, *size, "--set", "weights_key=model") == [[]] * 3
+
+
+def as_deim(model):
+    """With SiLU in the heads, and for RT-DETRv2 a third layer in that for positions."""
+
+    def through(layers, x):
+        for layer in layers[:-1]:
+            x = torch.nn.functional.silu(layer(x))
+        return layers[-1](x)
+
+    if model.config.model_type == "rt_detr_v2":
+        model.model.decoder.query_pos_head.layers.append(torch.nn.Linear(32, 32))
+    for name, module in model.named_modules():
+        if re.search(r"(bbox_head|query_pos_head|bbox_embed\.\d|reg_conf)$", name):
+            module.forward = functools.partial(through, module.layers)
+    return model
+
+
+@pytest.mark.parametrize("family", ["RTDetrV2", "DFine"])
+def test_deim_is_told_from_its_twin(family, photos, tmp_path):
+    config = small_config(family, hgnet(), num_queries=300, decoder_activation_function="silu")
+    model = as_deim(seeded_model(config, RTDetrImageProcessor(size=SIZE), photos))
+    checkpoint = {"model": authors_state_dict(model, **SIZE), "optimizer": {"param_groups": []}}
+    torch.save(checkpoint, path := tmp_path / "best_stg2.pth")
+    named = ["--set", "architecture=deim"] if family == "DFine" else []
+    expected = authors_detections(model, photos, **SIZE, threshold=0.4)
+    assert_parity(detect(path, photos, *named), expected, 0.4)
+    if not named:
+        return
+    assert "architecture=deim" in boxcar("inspect", path, status=1).stderr
+    for state, warns in [({"optimizer": None}, True), ({"lr_scheduler": {"gamma": 0.1}}, False)]:
+        torch.save(checkpoint | state, path)
+        result = boxcar("inspect", path)
+        assert ("architecture=deim" in result.stdout + result.stderr) == warns
 
 
 def test_the_authors_r50_m_predicts_with_its_third_layer(photos, tmp_path):

@@ -30,6 +30,11 @@ class Record {
     return {};
   }
 
+  /// Whether a release wrote it that trained on the data set's own category ids.
+  bool is_older() const {
+    return config_.is_none() && !arguments_.attribute("resolution").is_none();
+  }
+
  private:
   TorchFile& file_;
   const Pickled& config_;
@@ -62,13 +67,21 @@ size_t count_classes(const NamedTensors& weights) {
 }
 
 /// The package counts the names from 0, and has one more class than it trains. Only COCO's names
-/// on a wider head keep COCO's own ids.
-std::vector<std::string> labels_of(const Datum& value, size_t classes) {
+/// on a wider head keep COCO's own ids. Its older releases count from 1, as Roboflow's data sets
+/// do.
+std::vector<std::string> labels_of(const Datum& value, bool is_older, Checkpoint& checkpoint) {
+  const size_t classes = count_classes(checkpoint.weights);
   std::vector<std::string> names;
   const std::vector<Datum> items = value.is_list() ? value.as_list() : std::vector{value};
   names.reserve(items.size());
   for (const Datum& item : items) names.push_back(item.as_string());
   if (names.empty()) return names;
+  if (is_older && classes == names.size() + 1) {
+    names.insert(names.begin(), "__background__");
+    checkpoint.warnings.emplace_back(
+        "counting its class_names from 1, as rfdetr did up to release 1.4.1; if the data set's ids "
+        "start at 0, give `labels`, with one more name at the end");
+  }
   if (classes > names.size() + 1 && names == contiguous_coco_labels()) names = coco_labels();
   names.resize(std::min(names.size(), classes));
   names.reserve(classes);
@@ -101,7 +114,7 @@ void read_training_record(const Pickled& root, TorchFile& file, const Settings& 
   if (given.find("labels") == nullptr) {
     if (const Datum names = record["class_names"]; !names.is_null()) {
       const std::vector<std::string> labels = with_context(
-          "class_names", [&] { return labels_of(names, count_classes(checkpoint.weights)); });
+          "class_names", [&] { return labels_of(names, record.is_older(), checkpoint); });
       if (!labels.empty()) set("labels", Datum::strings(labels));
     }
   }

@@ -11,8 +11,6 @@
 namespace boxcar::rt_detr {
 namespace {
 
-enum class Origin { kTransformers, kAuthors };
-
 Backbone build_backbone(Layers& nn, SettingsReader& settings, ValueId images) {
   const std::string body = "model.backbone.model.";
   if (nn.weights.has_prefix(body + "embedder.stem1.")) return build_hgnet(nn, body, images);
@@ -61,7 +59,7 @@ HybridEncoder read_encoder(const Weights& weights, SettingsReader& settings, int
     encoder.positions = {
         .temperature = settings.read("positional_encoding_temperature", Datum::number(10000),
                                      [](const Datum& value) { return value.as_number(1, 1e12); }),
-        .sides_exchanged = origin == Origin::kAuthors};
+        .sides_exchanged = origin != Origin::kTransformers};
   }
   return encoder;
 }
@@ -97,16 +95,26 @@ void take_authors_defaults(Weights& weights, SettingsReader& settings, const Bac
       .fall_back("interpolation", Datum::string("pillow-bilinear"));
 }
 
+/// DEIM's RT-DETRv2 has a third layer in its head for positions. Its D-FINE has no such sign.
+bool is_from_deim(const Weights& weights, SettingsReader& settings) {
+  if (kind_of(weights) == Kind::kV1) return false;
+  return settings
+      .optional("architecture",
+                [](const Datum& name) { return name.as_string().starts_with("deim"); })
+      .value_or(weights.has_prefix("model.decoder.query_pos_head.layers.2."));
+}
+
 Network build_model(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs,
                     DetectorInfo& info, Origin origin) {
-  const bool is_authors = origin == Origin::kAuthors;
+  const bool is_authors = origin != Origin::kTransformers;
   const Kind kind = kind_of(nn.weights);
   const Backbone backbone = build_backbone(nn, settings, inputs.images);
   const std::string type =
       std::array{"rt_detr", "rt_detr_v2", "d_fine"}.at(static_cast<size_t>(kind));
-  info.architecture = cat(type, '_', backbone.name);
+  const bool is_deim = origin == Origin::kDeim;
+  info.architecture = cat(is_deim ? "deim_" : "", type, '_', backbone.name);
   with_context(cat("the weights are those of ", info.architecture), [&] {
-    check_architecture(settings, {type, info.architecture});
+    check_architecture(settings, {is_deim ? "deim" : type, info.architecture});
   });
   info.takes_any_size = false;
 
@@ -123,7 +131,13 @@ Network build_model(Layers& nn, SettingsReader& settings, const DetectorInputs& 
   }
   maps = build_hybrid_encoder(nn, "model.encoder.", maps,
                               read_encoder(nn.weights, settings, levels, origin));
-  const auto [logits, boxes] = decode(nn, settings, maps, /*chained=*/is_authors);
+  const auto [logits, boxes] = decode(nn, settings, maps, origin);
+  if (origin == Origin::kAuthors && kind == Kind::kDFine &&
+      settings.is_assumed("decoder_activation_function")) {
+    info.warnings.emplace_back(
+        "the file does not say whether this is D-FINE or DEIM, which has the same weights; for "
+        "DEIM, use --set architecture=deim");
+  }
 
   // Their code keeps a column within the count of rows.
   const std::optional<Size> size = settings.size("fixed_size");
@@ -134,7 +148,7 @@ Network build_model(Layers& nn, SettingsReader& settings, const DetectorInputs& 
          "square fixed_size");
   }
   // The authors' tools draw what scores above these.
-  const double threshold = !is_authors ? 0.5 : kind == Kind::kDFine ? 0.4 : 0.6;
+  const double threshold = !is_authors ? 0.5 : kind == Kind::kDFine || is_deim ? 0.4 : 0.6;
   Network network =
       select_queries(nn, settings, inputs, info, logits, boxes,
                      {.scores = QueryEnding::Scores::kSigmoid, .threshold = threshold});
@@ -151,7 +165,8 @@ Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs
 
 Network build_as_authors(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs,
                          DetectorInfo& info) {
-  return build_model(nn, settings, inputs, info, Origin::kAuthors);
+  const Origin origin = is_from_deim(nn.weights, settings) ? Origin::kDeim : Origin::kAuthors;
+  return build_model(nn, settings, inputs, info, origin);
 }
 
 }  // namespace boxcar::rt_detr

@@ -105,8 +105,10 @@ void expect_layers(SettingsReader& settings, const std::string& key, int count) 
   });
 }
 
-Queries decode(Layers& nn, SettingsReader& settings, const ValueIds& maps, bool chained) {
+Queries decode(Layers& nn, SettingsReader& settings, const ValueIds& maps, Origin origin) {
   Weights& weights = nn.weights;
+  const bool chained = origin != Origin::kTransformers;
+  const bool is_deim = origin == Origin::kDeim;
   const bool is_d_fine = kind_of(weights) == Kind::kDFine;
   const int layers = count_decoder_layers(weights);
   expect_layers(settings, "decoder_layers", layers);
@@ -124,7 +126,9 @@ Queries decode(Layers& nn, SettingsReader& settings, const ValueIds& maps, bool 
                           .layer = {.expand = "fc1", .contract = "fc2", .epsilon = epsilon},
                           .classifier = cat(heads, "class_embed.", last)};
   decoder.layer.sampling = read_sampling(weights, settings, levels);
-  decoder.layer.activation = read_activation(settings, "decoder_activation_function");
+  decoder.layer.activation =
+      read_activation(settings, "decoder_activation_function", is_deim ? "silu" : "relu");
+  if (is_deim) decoder.head_activation = decoder.layer.activation;
   if (weights.has("model.weight_embedding.weight")) {
     decoder.learned_queries = "model.weight_embedding";
     const int64_t learned = weights.shape("model.weight_embedding.weight", 2)[0];

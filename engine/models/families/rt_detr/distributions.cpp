@@ -48,14 +48,15 @@ ValueId moved_box(GraphTail& tail, ValueId first, ValueId shares, ValueId distan
 }
 
 /// [N, Q, 1], from each side's largest shares and their mean.
-ValueId quality_of(Layers& nn, const std::string& name, ValueId shares) {
+ValueId quality_of(Layers& nn, const std::string& name, ValueId shares, Activation activation) {
   GraphBuilder& graph = nn.graph;
   GraphTail tail(graph.graph(), name);
   const int64_t largest = nn.weights.shape(name + ".reg_conf.layers.0.weight", 2)[1] / 4 - 1;
   const ValueId top = graph.nodes(name, TopK{}, {shares, tail.list({largest})})[0];
   const ValueId mean = graph.node(name, Reduce{Reduce::Kind::kMean}, {top, tail.list({3})});
   const ValueId both = graph.node(name, Concat{3}, {top, mean});
-  return mlp(nn, name + ".reg_conf", graph.node(name, Reshape{}, {both, tail.list({0, 0, -1})}));
+  const ValueId flat = graph.node(name, Reshape{}, {both, tail.list({0, 0, -1})});
+  return mlp(nn, name + ".reg_conf", flat, activation);
 }
 
 }  // namespace
@@ -63,6 +64,7 @@ ValueId quality_of(Layers& nn, const std::string& name, ValueId shares) {
 Queries refine_distributions(Layers& nn, const RefiningDecoder& decoder, const MapSequence& memory,
                              const std::string& quality) {
   GraphBuilder& graph = nn.graph;
+  const Activation activation = decoder.head_activation;
   auto [x, boxes] = first_queries(nn, decoder, memory);
   ValueId first = 0;
   ValueId logits = 0;
@@ -72,7 +74,7 @@ Queries refine_distributions(Layers& nn, const RefiningDecoder& decoder, const M
     const std::string& name = step.box_head;
     const bool is_first = &step == decoder.steps.data();
     GraphTail tail(graph.graph(), name);
-    ValueId positions = mlp(nn, decoder.position_head, boxes);
+    ValueId positions = mlp(nn, decoder.position_head, boxes, activation);
     for (const auto& [kind, limit] : {std::pair(Binary::Kind::kMin, kLargestPosition),
                                       std::pair(Binary::Kind::kMax, -kLargestPosition)}) {
       positions = graph.node(decoder.position_head, Binary{kind}, {positions, tail.scalar(limit)});
@@ -80,13 +82,13 @@ Queries refine_distributions(Layers& nn, const RefiningDecoder& decoder, const M
     const ValueId earlier = x;
     x = deformable_decoder_layer(nn, step.layer, decoder.layer, x, positions, boxes, memory);
 
-    const ValueId change = mlp(nn, name, is_first ? x : nn.add(name, x, earlier));
+    const ValueId change = mlp(nn, name, is_first ? x : nn.add(name, x, earlier), activation);
     logits = is_first ? change : nn.add(name, change, logits);
     shares = graph.node(name, Softmax{},
                         {graph.node(name, Reshape{}, {logits, tail.list({0, 0, 4, -1})})});
     if (is_first) {
       const std::string head = "model.decoder.pre_bbox_head";
-      first = refined_boxes(nn, head, boxes, mlp(nn, head, x));
+      first = refined_boxes(nn, head, boxes, mlp(nn, head, x, activation));
       const int64_t bins = graph.shape(shares)[3];
       distances = tail.floats({bins}, bin_distances(nn.weights, bins));
     }
@@ -94,7 +96,7 @@ Queries refine_distributions(Layers& nn, const RefiningDecoder& decoder, const M
     graph.state_type(boxes, graph.shape(first));
   }
   const ValueId scores = nn.linear(decoder.classifier, x);
-  return {graph.node(quality, Add{}, {scores, quality_of(nn, quality, shares)}), boxes};
+  return {graph.node(quality, Add{}, {scores, quality_of(nn, quality, shares, activation)}), boxes};
 }
 
 }  // namespace boxcar::rt_detr

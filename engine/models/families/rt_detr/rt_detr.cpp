@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <utility>
 
+#include "engine/formats/pytorch/pickled.h"
 #include "engine/models/parts/query_detector.h"
 
 namespace boxcar::rt_detr {
@@ -90,6 +91,21 @@ std::string authors_name(std::string name) {
                         {".decoder.tgt_embed.", ".weight_embedding."}});
 }
 
+/// D-FINE's training saves its scheduler beside its optimizer, and DEIM's scheduler has no state.
+/// That does not settle a DEIM's activation, since one of its configs keeps D-FINE's.
+void read_training_state(const Pickled& root, TorchFile& /*file*/, const Settings& given,
+                         Checkpoint& checkpoint) {
+  if (root["optimizer"].is_none() || given.find("architecture") != nullptr ||
+      !checkpoint.weights.contains("decoder.pre_bbox_head.layers.0.weight")) {
+    return;
+  }
+  require(!root["lr_scheduler"].is_none(),
+          "it has an optimizer and no lr_scheduler, as DEIM's checkpoints do, whose weights are "
+          "like D-FINE's; use --set architecture=deim, or architecture=d_fine if its config has "
+          "no `mlp_act: silu`");
+  checkpoint.settings.set("decoder_activation_function", Datum::string("relu"), Source::kFound);
+}
+
 SettingKeys setting_keys() {
   return with_processor_keys(
       {"activation_function", "decoder_activation_function", "decoder_attention_heads",
@@ -123,6 +139,7 @@ Family authors_family() {
       .weight_name = authors_name,
       .settings = setting_keys(),
       .build = build_as_authors,
+      .read_beside_weights = read_training_state,
   };
 }
 

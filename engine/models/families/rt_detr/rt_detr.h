@@ -9,7 +9,7 @@ namespace boxcar::rt_detr {
 
 /// As transformers saves them.
 Family family();
-/// As the repositories lyuwenyu/RT-DETR and Peterande/D-FINE save them.
+/// As the repositories lyuwenyu/RT-DETR, Peterande/D-FINE and Intellindust-AI-Lab/DEIM save them.
 Family authors_family();
 
 BuildNetwork build;
