@@ -1,4 +1,4 @@
-"""Times Boxcar beside PyTorch, ONNX Runtime and OpenVINO, and writes a report and a chart."""
+"""Times Boxcar beside other engines, and writes a report and a chart."""
 
 import argparse
 import sys
@@ -14,7 +14,9 @@ from bench.compare import Result, compare
 from bench.int8 import OURS, compare_int8
 from bench.labelled import split, stock_photos
 from bench.serving import serving_figures
-from bench.sides import PeerFailedError
+from bench.sides import VARIANTS, PeerFailedError
+
+PEERS = {name.lower().replace(" ", ""): name for name in VARIANTS}
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -24,9 +26,18 @@ def parse_arguments() -> argparse.Namespace:
         "models",
         nargs="*",
         default=list(STOCK),
-        help=f"{', '.join(STOCK)}, a Faster R-CNN's file, a DETR's folder, hf: or torchvision:",
+        help=f"{', '.join(STOCK)}, a YOLO's or a Faster R-CNN's file, a DETR's folder, "
+        "hf: or torchvision:",
     )
     add("--photos", nargs="+", type=Path, default=[], help="image files, used in turn")
+    add(
+        "--peers",
+        nargs="+",
+        type=str.lower,
+        choices=PEERS,
+        default=list(PEERS),
+        help="on the CPU; the first of this list that runs a model is the reference for its boxes",
+    )
     add(
         "--threads",
         type=int,
@@ -37,9 +48,9 @@ def parse_arguments() -> argparse.Namespace:
     add(
         "--measure",
         nargs="*",
-        choices=["saturated", "start", "int8", "serving"],
-        default=["saturated", "start", "int8"],
-        help="what to time besides one image at a time; the default is all but serving",
+        choices=["defaults", "saturated", "start", "int8", "serving"],
+        default=["defaults", "saturated", "start", "int8"],
+        help="what to time besides one image at a time in float32; the default is all but serving",
     )
     add(
         "--annotations",
@@ -77,7 +88,7 @@ def write_report(
     results: list[Result], tables: str, capped: bool, options: argparse.Namespace
 ) -> str:
     name = machine.describe(results[0].profile["instruction_set"], options.threads)
-    name += " (ONNX Runtime cannot be capped, and used AVX-512)" if capped else ""
+    name += " (ONNX Runtime, ncnn and MNN are not capped)" if capped else ""
     peak = max(result.peak_rate for result in results)
     text = report.markdown(results, f"{name}; {machine.peer_versions()}", peak) + tables
     text += "".join(f"**Not a fair race. {f}**\n\n" for f in map(boxes_fault, results) if f)
@@ -95,7 +106,7 @@ def race_on_gpu(options: argparse.Namespace) -> None:
     text = f"# {torch.cuda.get_device_name()}, f16, from a JPEG to boxes\n"
     options.output.mkdir(parents=True, exist_ok=True)
     for case in [find_case(name, options.photos) for name in options.models]:
-        if case.as_onnx and not case.model.endswith(".onnx"):
+        if case.as_onnx:
             continue  # The peers run that model's export in its own race.
         model = gpu.describe(BOXCAR, case.model, case.photos, WORK, "cuda")
         lines = gpu.race(case.title, BOXCAR, model, case.photos, 3 * options.rounds).lines()
@@ -109,22 +120,28 @@ def main() -> None:
     if options.device == "cuda":
         return race_on_gpu(options)
     capped = options.avx2 and machine.cap_to_avx2()
+    peers = [PEERS[name] for name in options.peers]
     results = []
     tables = text = ""
     accurate = True
     for case in [find_case(name, options.photos) for name in options.models]:
-        results.append(compare(case, options.threads, options.rounds, options.measure))
+        result = compare(case, options.threads, options.rounds, options.measure, peers)
+        if result is None:
+            continue
+        results.append(result)
         if "serving" in options.measure:
             print("  serving", file=sys.stderr)
-            rows = serving_figures(case, options.threads)
+            rows = serving_figures(case, result.setup.architecture, options.threads)
             tables += report.table(case.title, ["Serving", ""], rows)
         photos = split(*options.annotations) if options.annotations else stock_photos(case)
         if "int8" in options.measure and photos and not case.as_onnx:
-            int8 = compare_int8(case, photos, results[-1], options.threads, options.rounds)
+            int8 = compare_int8(case, photos, result, options.threads, options.rounds)
             tables += report.int8_table(int8)
             accurate &= int8.is_accurate(OURS)
         # After each model, so that a run which is cut short keeps what it measured.
         text = write_report(results, tables, capped, options)
+    if not results:
+        sys.exit("None of --peers runs these models.")
     print(f"{text}Written to {options.output}/report.md and chart.svg")
     sys.exit(0 if accurate and not any(map(boxes_fault, results)) else 1)
 

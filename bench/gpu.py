@@ -10,9 +10,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench import frameworks
+from bench import frameworks, yolo_exports
 from bench.gpu_peers import PEERS, Model, UnavailableError
 from bench.http_server import HttpServer, serve
+from bench.peers import YOLO_CHECKPOINTS
 
 BOXCAR = "Boxcar"
 CLIENTS = 32
@@ -92,14 +93,20 @@ def describe(program: Path, source: str, photos: list[Path], work: Path, device:
     """`device` is the peers'. An export for them goes into `work`."""
     inspect = [str(program), "inspect", source, "--json"]
     reply = subprocess.run(inspect, capture_output=True, check=True).stdout
-    architecture = json.loads(reply)["architecture"]
+    described = json.loads(reply)
+    architecture = described["architecture"]
 
     @functools.cache
     def onnx() -> Path:
         if architecture.startswith("onnx:"):
             return Path(source)
-        frameworks.export(source, architecture, photos, work / f"{architecture}-gpu.onnx")
-        return work / f"{architecture}-gpu.onnx"
+        path = work / f"{architecture}-gpu.onnx"
+        if architecture in YOLO_CHECKPOINTS:
+            padded = yolo_exports.padded_shape(photos, described["settings"])
+            yolo_exports.export(Path(source), padded, path)
+        else:
+            frameworks.export(source, architecture, photos, path)
+        return path
 
     return Model(source, architecture, onnx, device)
 

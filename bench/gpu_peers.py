@@ -49,10 +49,11 @@ def _ultralytics(model: Model) -> Detect:
     if not checkpoint.exists():
         raise UnavailableError(f"there is no {checkpoint.name} beside the export")
     yolo = import_ultralytics().YOLO(checkpoint)
+    options = {"rect": model.architecture != peers.YOLO_EXPORT, "retina_masks": True}
 
     def detect(data: bytes) -> dict[str, Any]:
         image = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_COLOR)
-        (result,) = yolo.predict(image, device=model.device, half=True, rect=False, verbose=False)
+        (result,) = yolo.predict(image, device=model.device, half=True, verbose=False, **options)
         boxes = result.boxes.cpu()
         return {"boxes": boxes.xyxy, "scores": boxes.conf, "labels": boxes.cls.int()}
 
@@ -61,7 +62,7 @@ def _ultralytics(model: Model) -> Detect:
 
 def pytorch(model: Model, variant: str) -> Detect:
     """`variant` is "autocast", or "half" for weights that are converted once."""
-    if model.architecture == peers.YOLO:
+    if peers.is_yolo(model.architecture):
         return _ultralytics(model)
     if model.architecture.startswith("onnx:"):
         raise UnavailableError("it is an ONNX graph")
@@ -92,8 +93,7 @@ def pytorch(model: Model, variant: str) -> Detect:
 
 def _around(run: peers.Run, model: Model) -> Detect:
     setup = peers.Setup("", "", model.source, model.architecture, str(model.onnx()), 1, 1)
-    detect = peers.around(run, setup)
-    return lambda data: detect(peers.upright(data))
+    return peers.around(run, setup)
 
 
 def _graph(path: Path, in_f16: bool) -> bytes:

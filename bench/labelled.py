@@ -3,14 +3,14 @@
 import contextlib
 import json
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from support.coco import bccd_dataset, pycocotools_scores
 from support.paths import SHARED
 
-from bench.cases import DETR, MOBILENET, RESNET, WORK, Case
+from bench.cases import DETR, MOBILENET, RESNET, WORK, YOLOS, Case
 from bench.sides import Detections
 
 CALIBRATION_PHOTOS = 36
@@ -58,11 +58,26 @@ def _bccd_photos(part: str) -> list[Path]:
     return [SHARED / f"data/bccd/JPEGImages/{name}.jpg" for name in names]
 
 
+def _numbered_as_yolo(photos: Labelled, classes: int) -> Labelled:
+    """A YOLO counts COCO's classes from 0 without gaps, and a pose model has only the first."""
+    categories = sorted(photos.coco["categories"], key=lambda one: one["id"])[:classes]
+    ids = {one["id"]: label for label, one in enumerate(categories)}
+    objects = (one for one in photos.coco["annotations"] if one["category_id"] in ids)
+    renumbered = {
+        "categories": [one | {"id": ids[one["id"]]} for one in categories],
+        "annotations": [one | {"category_id": ids[one["category_id"]]} for one in objects],
+    }
+    return replace(photos, coco=photos.coco | renumbered)
+
+
 def stock_photos(case: Case) -> Labelled | None:
     if not (SHARED / "data").exists():
         return None
+    coco = SHARED / "data/coco/instances.json", SHARED / "data/coco/images"
     if case.title == DETR:
-        return split(SHARED / "data/coco/instances.json", SHARED / "data/coco/images")
+        return split(*coco)
+    if case.title in YOLOS.values():
+        return _numbered_as_yolo(split(*coco), 1 if case.title.endswith("-pose") else 80)
     if case.title in (RESNET, MOBILENET):
         test = _bccd_photos("test")
         return Labelled(_bccd_photos("trainval")[:CALIBRATION_PHOTOS], test, bccd_dataset(test))

@@ -1,5 +1,6 @@
 """What the machine is, its peak rate, and capping every side to AVX2."""
 
+import functools
 import json
 import os
 import re
@@ -11,8 +12,11 @@ from bench.cases import WORK
 
 PACKAGES = {
     "PyTorch": "torch",
+    "Ultralytics": "ultralytics-opencv-headless",
     "ONNX Runtime": "onnxruntime",
     "OpenVINO": "openvino",
+    "ncnn": "ncnn",
+    "MNN": "mnn",
     "NNCF": "nncf",
 }
 
@@ -34,15 +38,20 @@ def has_vnni() -> bool:
     return "vnni" in _cpu_info("flags")
 
 
+def has_bf16() -> bool:
+    return "avx512_bf16" in _cpu_info("flags").split()
+
+
 def peer_versions() -> str:
     return ", ".join(f"{name} {version(package)}" for name, package in PACKAGES.items())
 
 
+@functools.cache
 def peak_rate(instruction_set: str, threads: int) -> float:
     """Billions of multiply-adds a second, from registers: the best of five."""
     flags = [f"--benchmark_filter=^peak/{instruction_set}/", "--benchmark_repetitions=5"]
     output = subprocess.run(
-        [WORK / "kernels", *flags, "--benchmark_format=json"],
+        [WORK / "kernels", *flags, "--benchmark_min_time=0.1", "--benchmark_format=json"],
         env=os.environ | {"BOXCAR_THREADS": str(threads)},
         stdout=subprocess.PIPE,
         check=True,

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from bench import machine
-from bench.peers import Setup, around, import_openvino, upright
+from bench.peers import Setup, around, import_openvino, input_name, is_yolo
 
 
 class _TakenError(Exception):
@@ -28,8 +29,8 @@ def graph_inputs(setup: Setup, photos: list[Path]) -> Iterator[dict[str, Any]]:
     detect = around(take, setup)
     for photo in photos:
         with suppress(_TakenError):
-            detect(upright(photo.read_bytes()))
-        yield {"image": taken.pop()}
+            detect(photo.read_bytes())
+        yield {input_name(setup.architecture): taken.pop()}
 
 
 def onnx_runtime(setup: Setup, photos: list[Path], output: Path) -> None:
@@ -67,17 +68,36 @@ def onnx_runtime(setup: Setup, photos: list[Path], output: Path) -> None:
         )
 
 
+def _yolo_decoding(model: Any) -> list[str]:
+    """The head's operators after its convolutions, which Ultralytics' export keeps in float too."""
+    operators = [op for op in model.get_ordered_ops() if op.get_type_name() != "Constant"]
+    last = [op for op in operators if op.get_type_name() == "Sigmoid"][-1]
+    head = re.escape(last.get_friendly_name().rpartition("/")[0])
+    names = (op.get_friendly_name() for op in operators)
+    return [name for name in names if re.fullmatch(rf"{head}/(dfl/.*|[^/]*)|output0", name)]
+
+
 def nncf(setup: Setup, photos: list[Path], output: Path) -> None:
     os.environ["NNCF_CI"] = "1"  # It then reports no usage.
     openvino = import_openvino()
     import nncf
 
-    transformer = setup.architecture.startswith("detr")
+    source = openvino.Core().read_model(setup.onnx)
+    options = {}
+    if setup.architecture.startswith("detr"):
+        options["model_type"] = nncf.ModelType.TRANSFORMER
+    elif is_yolo(setup.architecture):
+        from openvino._offline_transformations import apply_moc_transformations
+
+        # As OpenVINO's converter does, so that each SiLU is one operator.
+        apply_moc_transformations(source, cf=False)
+        options["preset"] = nncf.QuantizationPreset.MIXED
+        options["ignored_scope"] = nncf.IgnoredScope(names=_yolo_decoding(source))
     model = nncf.quantize(
-        openvino.Core().read_model(setup.onnx),
+        source,
         nncf.Dataset(photos, lambda photo: next(graph_inputs(setup, [photo]))),
         subset_size=len(photos),
-        model_type=nncf.ModelType.TRANSFORMER if transformer else None,
+        **options,
     )
     openvino.save_model(model, output, compress_to_fp16=False)
 

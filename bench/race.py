@@ -4,17 +4,15 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from bench.sides import Side
+from bench.sides import Side, Start, is_busy
 
-# Long enough for a side's idle threads to stop spinning before the next side starts.
-PAUSE = 0.25
+PAUSE = 0.05
+LONGEST_PAUSE = 0.5
 TRIALS = 2
-
-Start = Callable[[], AbstractContextManager[Side]]
 
 
 @dataclass
@@ -38,13 +36,21 @@ def log(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
+def _settle(running: list[Side]) -> None:
+    """Waits for idle threads to stop spinning, so that they take nothing from the next side."""
+    deadline = time.monotonic() + LONGEST_PAUSE
+    time.sleep(PAUSE)
+    while any(map(is_busy, running)) and time.monotonic() < deadline:
+        time.sleep(PAUSE / 5)
+
+
 def _interleaved(running: list[Side], loads: list[list[Path]]) -> list[Timing]:
     """A round for each load. The order rotates, so that no side always follows another."""
     timings = [Timing(side.settings) for side in running]
     for number, photos in enumerate(loads):
         for place in range(len(running)):
             index = (number + place) % len(running)
-            time.sleep(PAUSE)
+            _settle(running)
             timings[index].seconds.append(running[index].detect(photos).seconds / len(photos))
     return timings
 

@@ -7,10 +7,11 @@ from typing import TypeVar
 
 from bench.compare import Result, lead
 from bench.int8 import OURS, Int8Result
+from bench.peers import is_yolo
 from bench.race import Timing, ratio
-from bench.sides import BOXCAR, VARIANTS
+from bench.sides import BOXCAR, BOXCAR_BF16, VARIANTS
 
-ENGINES = [BOXCAR, *VARIANTS]
+ENGINES = [BOXCAR, BOXCAR_BF16, *VARIANTS]
 # A kernel that takes less of a run's time is left out of the profile.
 HEAVY = 0.02
 
@@ -18,10 +19,16 @@ T = TypeVar("T")
 
 
 def table(title: str, head: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = [f"| {' | '.join(cells)} |" for cells in [head, *rows]]
-    if len(lines) == 1:
+    """A column without values is left out."""
+    columns = [column for column in zip(head, *rows, strict=True) if any(column[1:])]
+    if not columns:
         return ""
-    return "\n".join([f"## {title}\n", lines[0], "|---" * len(head) + "|", *lines[1:], "\n"])
+    lines = [f"| {' | '.join(cells)} |" for cells in zip(*columns, strict=True)]
+    return "\n".join([f"## {title}\n", lines[0], "|---" * len(columns) + "|", *lines[1:], "\n"])
+
+
+def _ms(seconds: float) -> str:
+    return f"{1e3 * seconds:,.1f}"
 
 
 def _by_engine(values: dict[str, T], cell: Callable[[T], str]) -> list[str]:
@@ -35,11 +42,15 @@ def _timings(
     cell: Callable[[float], str],
 ) -> str:
     rows = [
-        [result.title, *_by_engine(timings, lambda t: cell(t.median)), f"{lead(timings)[1]:.2f}x"]
+        [
+            result.title,
+            *_by_engine(timings, lambda t: cell(t.median)),
+            *(f"{lead(timings, n)[1]:.2f}x" if n in timings else "" for n in (BOXCAR, BOXCAR_BF16)),
+        ]
         for result in results
         if (timings := timings_of(result))
     ]
-    return table(title, ["", *ENGINES, "Lead over the fastest"], rows)
+    return table(title, ["", *ENGINES, "Lead over the fastest", "Lead in bf16"], rows)
 
 
 def _kernels(result: Result, peak: float) -> Iterable[list[str]]:
@@ -53,14 +64,15 @@ def _kernels(result: Result, peak: float) -> Iterable[list[str]]:
     for kernel in sorted(ms, key=lambda name: -ms[name]):
         if (share := ms[kernel] / sum(ms.values())) >= HEAVY:
             of_peak = [f"{1000 * work[kernel] / ms[kernel] / peak:.0%}" for work in (done, asked)]
-            yield [result.title, f"`{kernel}`", f"{ms[kernel]:.0f}", f"{share:.0%}", *of_peak]
+            yield [result.title, f"`{kernel}`", f"{ms[kernel]:.1f}", f"{share:.0%}", *of_peak]
 
 
 def _zeros(result: Result) -> list[str]:
     """Only the plain products skip zeros. Other kernels do less than is asked in other ways."""
     operators = result.profile["operators"]
     products = [operator for operator in operators if operator["kernel"].startswith("gemm")]
-    skipped = sum(max(product["gmac"] - product["gmac_done"], 0) for product in products)
+    plain = (product for product in products if "paired" not in product["kernel"])
+    skipped = sum(max(product["gmac"] - product["gmac_done"], 0) for product in plain)
     asked = (sum(operator["gmac"] for operator in some) for some in (products, operators))
     return [result.title, *(f"{skipped / total:.0%}" for total in asked)]
 
@@ -80,8 +92,13 @@ def markdown(results: list[Result], machine: str, peak: float) -> str:
         [r.title, *_by_engine(r.agreement, "{:.1%}".format), str(r.reference_detections)]
         for r in results
     ]
+    default_boxes = [
+        [r.title, *_by_engine(r.default_agreement, "{:.1%}".format)]
+        for r in results
+        if r.default_agreement
+    ]
     settings = [
-        [f"{result.title}, {mode}", *_by_engine(timings, lambda t: t.settings)[1:]]
+        [f"{result.title}, {mode}", *_by_engine(timings, lambda t: t.settings)[2:]]
         for result in results
         for mode, timings in (("alone", result.latency), ("saturated", result.saturated))
         if timings
@@ -89,8 +106,9 @@ def markdown(results: list[Result], machine: str, peak: float) -> str:
     return "".join(
         [
             f"{machine}. Peak: {peak:.0f} GMAC/s.\n\n",
+            _timings("One at a time, ms", results, lambda r: r.latency, _ms),
             _timings(
-                "One at a time, ms", results, lambda r: r.latency, lambda s: f"{1e3 * s:,.0f}"
+                "At each engine's default precision, ms", results, lambda r: r.default_latency, _ms
             ),
             _timings(
                 "Saturated, images/s", results, lambda r: r.saturated, lambda s: f"{1 / s:.2f}"
@@ -100,11 +118,13 @@ def markdown(results: list[Result], machine: str, peak: float) -> str:
             ),
             table("Peak memory, MiB", ["", *ENGINES, "Of the leanest"], memory),
             table("The same boxes as the reference", ["", *ENGINES, "Detections"], boxes),
+            table("The same boxes, at the default precision", ["", *ENGINES], default_boxes),
             table("Each peer's best settings", ["", *VARIANTS], settings),
             table(
                 "Multiply-adds that Boxcar skipped as zeros",
                 ["", "Of its GEMMs'", "Of the model's"],
-                map(_zeros, results),
+                # A YOLO has no zeros. What it skips are the cells that find nothing.
+                [_zeros(result) for result in results if not is_yolo(result.setup.architecture)],
             ),
             table(
                 "Boxcar's heavy kernels",
@@ -122,7 +142,7 @@ def int8_table(result: Int8Result) -> str:
         rows.append(
             [
                 row,
-                f"{1e3 * timing.median:,.0f}",
+                _ms(timing.median),
                 f"{result.map[row]:.2f}" if row in result.map else "",
                 f"{ratio(timing, result.latency[OURS]):.2f}x" if row != OURS else "",
                 note if result.is_accurate(row) else "Loses more than a point",
@@ -138,16 +158,18 @@ def chart(results: list[Result], machine: str, path: Path) -> None:
     from matplotlib.figure import Figure
 
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.size": 9})
-    figure = Figure(figsize=(7, 0.5 + 1.3 * len(results)), layout="constrained")
+    heights = [0.4 + 0.22 * len(result.latency) for result in results]
+    figure = Figure(figsize=(7, 0.5 + sum(heights)), layout="constrained")
+    panels = figure.subplots(len(results), squeeze=False, height_ratios=heights)
     figure.suptitle(f"Milliseconds from JPEG to boxes, float32\n{machine}", fontsize=9)
-    for result, (axes,) in zip(results, figure.subplots(len(results), squeeze=False), strict=True):
+    for result, (axes,) in zip(results, panels, strict=True):
         engines = sorted(result.latency, key=lambda engine: -result.latency[engine].median)
         bars = axes.barh(
             engines,
             [1000 * result.latency[engine].median for engine in engines],
             color=["#c8401f" if engine == BOXCAR else "#a9b0b8" for engine in engines],
         )
-        axes.bar_label(bars, fmt="{:,.0f}", padding=3)
+        axes.bar_label(bars, fmt="{:,.1f}", padding=3)
         peer, times = lead(result.latency)
         axes.set_title(f"{result.title}: {times:.2f}x as fast as {peer}", loc="left", weight="bold")
         axes.set_frame_on(False)

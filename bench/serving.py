@@ -17,7 +17,7 @@ from support.server import pb
 
 from bench import sides
 from bench.cases import Case
-from bench.peers import is_detr
+from bench.peers import is_detr, is_yolo
 
 Row = tuple[str, str]
 MIB = 1 << 20
@@ -142,12 +142,14 @@ def _ten_times(case: Case, threads: int) -> Iterator[Row]:
     yield "Ten times the clients", f"work 10x, time {slower:.1f}x, memory {larger:.1f}x"
 
 
-def serving_figures(case: Case, threads: int) -> list[Row]:
+def serving_figures(case: Case, architecture: str, threads: int) -> list[Row]:
     photo = Image.open(case.photos[0]).convert("RGB")
     with sides.boxcar(case.model, threads) as side:
         rows = [*_second_worker(side, case.photos[0])]
     with sides.boxcar(case.model, threads) as side:
         rows += _grpc_overhead(side.server, case.photos[0])
         rows += _new_shapes(side.server, photo)
+        if is_yolo(architecture):  # The rest take another family's settings and processors.
+            return rows
         rows += _large_photo(side.server, photo)
     return [*rows, *_many_sizes(case, threads, photo), *_ten_times(case, threads)]
