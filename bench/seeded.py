@@ -84,7 +84,9 @@ def write(name: str, photos: list[Path], folder: Path) -> None:
     inputs = processor(images=[upright(photo) for photo in photos], return_tensors="pt")
     seed_weights(model, lambda model: model(**inputs), SMALL_MOVES, spare_layers=True)
     if name == "rf-detr":
-        model.model.reference_point_embed.weight.mul_(0.05)
+        # A near tie among the best cells swaps two queries' boxes, which is harmless if they are alike.
+        model.model.reference_point_embed.weight.zero_()
+        model.model.query_feat.weight[1:] = model.model.query_feat.weight[0]
 
     head = model.class_embed if name == "rf-detr" else model.class_embed[-1]
     best = model(**inputs).logits.flatten().topk(DETECTIONS_A_PHOTO * len(photos)).values

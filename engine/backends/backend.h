@@ -25,8 +25,10 @@ class Backend {
                               Signature& /*signature*/) const {}
   /// Whether its Conv and Linear can end with this activation.
   virtual bool fuses(Activation activation) const = 0;
-  /// Whether its Conv can add a residual after the activation.
-  virtual bool adds_after_activation() const { return false; }
+  /// Whether this Conv can add a residual after its activation.
+  virtual bool adds_after_activation(const Conv& /*op*/) const { return false; }
+  /// Whether it saves work by Node::live_cells.
+  virtual bool skips_cells() const { return false; }
   /// Whether a Concat's inputs and a Split's outputs should lie within the whole, where they can.
   virtual bool shares_parts() const { return false; }
   /// What its layers multiply, where that calls for other passes.

@@ -25,6 +25,12 @@ struct Operands {
   std::atomic<int64_t>* multiply_adds = nullptr;
   /// Set by a queue whose steps only enqueue their work.
   Queue* queue = nullptr;
+  /// Node::live_cells, if `marks` is not null.
+  struct {
+    const uint8_t* marks = nullptr;
+    int reach = 0;
+    bool are_last = false;
+  } live_cells;
 
   void count(int64_t done) const {
     if (multiply_adds != nullptr) *multiply_adds += done;

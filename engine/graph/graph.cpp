@@ -9,6 +9,7 @@ namespace boxcar {
 ValueIds Node::reads() const {
   ValueIds ids = inputs;
   if (live_rows) ids.push_back(*live_rows);
+  if (live_cells) ids.push_back(live_cells->marks);
   return ids;
 }
 

@@ -28,6 +28,13 @@ struct Value {
   SharedGrid grid;
 };
 
+/// Only some cells of a node's map matter, and a kernel may leave the rest as they were.
+struct LiveCells {
+  ValueId marks = 0;     ///< A bool [N, 1, H, W].
+  int reach = 0;         ///< The cells within so many rows and columns of a marked one matter too.
+  bool are_last = true;  ///< Other nodes read the whole map, so what is skipped has to be zeros.
+};
+
 struct Node {
   std::string name;
   Op op;
@@ -35,8 +42,9 @@ struct Node {
   ValueIds outputs;
   /// An i32 [1]: only so many rows along the first axis matter, and a kernel may skip the rest.
   std::optional<ValueId> live_rows;
+  std::optional<LiveCells> live_cells;
 
-  /// Its inputs and its live_rows.
+  /// Its inputs, and what says which rows and cells are live.
   ValueIds reads() const;
 };
 

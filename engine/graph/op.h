@@ -30,12 +30,12 @@ namespace boxcar {
 using Operators = std::variant<
     Activate, Add, Attention, BatchedNms, BatchNorm, BestAnchors, Binary, Cast, ClassMasks, Compare,
     Concat, Conv, ConvTranspose, CumSum, DecodeBoxes, DeformableAttention, DetectedRegions, Expand,
-    ExpandedDepthwise, Flatten, Gather, GatherElements, GatherNd, GlobalAveragePool, GridSample,
-    GroupNorm, HeatmapKeypoints, If, ImageTokens, IndexedRoiAlign, Interpolate, LayerNorm, Linear,
-    Loop, MatMul, MaxPool, Mul, NmsAcrossClasses, NonMaxSuppression, NonZero, Pad, Pool, Proposals,
-    Quantize, Range, Reduce, Reshape, ResizeNearest, RoiAlign, RoiLinear, RotatedNms,
-    ScaledAttention, ScatterElements, ScatterNd, SelectBoxes, ShapeOf, Slice, Softmax, Split,
-    Squeeze, Tile, TopK, Transpose, Unary, Unsqueeze, Where>;
+    ExpandedDepthwise, ExpectedValues, Flatten, Gather, GatherElements, GatherNd, GlobalAveragePool,
+    GridSample, GroupNorm, HeatmapKeypoints, If, ImageTokens, IndexedRoiAlign, Interpolate,
+    LayerNorm, Linear, Loop, MatMul, MaxPool, Mul, NmsAcrossClasses, NonMaxSuppression, NonZero,
+    Pad, Pool, Proposals, Quantize, Range, Reduce, Reshape, ResizeNearest, RoiAlign, RoiLinear,
+    RotatedNms, ScaledAttention, ScatterElements, ScatterNd, SelectBoxes, ShapeOf, Slice, Softmax,
+    Split, Squeeze, Tile, TopK, Transpose, Unary, Unsqueeze, Where>;
 
 /// The place of `Known` among a variant's types, or their number if it is none of them.
 template <class Known, class... Ops>

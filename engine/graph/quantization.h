@@ -29,6 +29,10 @@ struct Quantization {
   std::function<void(const Graph&)> inspect;
 };
 
+inline bool is_being_calibrated(const Graph& graph) {
+  return graph.quantization && graph.quantization->inspect;
+}
+
 /// For each node, its weight's name if it is a layer that can run in int8, or else "". Layers that
 /// share their weights share their key, and other weights of the same name get "#2" and so on.
 std::vector<std::string> layer_keys(const Graph& graph);

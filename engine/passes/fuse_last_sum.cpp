@@ -4,7 +4,6 @@
 namespace boxcar {
 
 void fuse_last_sum(Graph& graph, const PassTarget& target) {
-  if (!target.adds_after_activation) return;
   Fusion fusion(graph);
   for (Node& node : graph.nodes) {
     const auto* add = std::get_if<Add>(&node.op);
@@ -14,7 +13,10 @@ void fuse_last_sum(Graph& graph, const PassTarget& target) {
       const Node* source = fusion.only_source<Conv>(result);
       if (source == nullptr || source->inputs.size() > kResidual) continue;
       Node& layer = *fusion.producer(result);
-      std::get<Conv>(layer.op).adds_last = true;
+      Conv& conv = std::get<Conv>(layer.op);
+      // A calibration knows a depthwise layer only without a residual.
+      if (!target.adds_after_activation(conv) || (conv.groups > 1 && graph.quantization)) continue;
+      conv.adds_last = true;
       layer.inputs.push_back(node.inputs[1 - side]);
       Fusion::merge(layer, node);
       break;

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "engine/graph/channel_flow.h"
 #include "engine/graph/quantization.h"
 #include "engine/passes/fusion.h"
 #include "engine/passes/passes.h"
@@ -41,6 +42,12 @@ std::vector<SharedGrid> remove_repeats(Graph& graph) {
         grid && !grid->per_channel()) {
       for (const ValueId id : node.outputs) grids[id] = grid;
     }
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (SharedGrid& grid = grids[node.outputs[i]]; !grid) {
+        grid = grid_of_channels(channel_sources(graph, node, i),
+                                [&](ValueId id) { return grids[id]; });
+      }
+    }
     const auto* op = std::get_if<Quantize>(&node.op);
     if (op == nullptr) continue;
     const ValueId input = node.inputs[0];
@@ -76,6 +83,7 @@ void mark_coded_values(Graph& graph, std::vector<SharedGrid> grids) {
       if (node.inputs.size() == kResidual + 1) touches(node.inputs[kResidual], node.op);
     }
     if (is_any_of<MaxPool>(node.op)) touches(node.outputs[0], node.op);
+    for (const ChannelRange& range : channel_sources(graph, node)) touches(range.map, node.op);
     if (is_any_of<GlobalAveragePool, RoiAlign, RoiLinear>(node.op)) {
       for (const ValueId id : node.inputs) touches(id, node.op);
     }

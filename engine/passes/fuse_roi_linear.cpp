@@ -21,9 +21,7 @@ bool keeps_one_grid(const Graph& graph, const Node& pool) {
 
 void fuse_roi_linear(Graph& graph, const PassTarget& target) {
   // It saves fewer multiplies than narrow factors do, and calibration has to see what is pooled.
-  if (target.factors == Precision::kBF16 || (graph.quantization && graph.quantization->inspect)) {
-    return;
-  }
+  if (target.factors == Precision::kBF16 || is_being_calibrated(graph)) return;
   Fusion fusion(graph);
   for (Node& node : graph.nodes) {
     const auto* conv = std::get_if<Conv>(&node.op);

@@ -13,6 +13,7 @@ void optimize(Graph& graph, const PassTarget& target) {
   };
   // The fusions follow the order of a kernel's last steps: bias, residual, activation.
   constexpr std::array kPasses = {
+      Pass{"forget_live_cells", forget_live_cells},
       Pass{"fold_constants", fold_constants},
       Pass{"infer_example", infer_example},
       Pass{"find_linears", find_linears},
@@ -26,11 +27,13 @@ void optimize(Graph& graph, const PassTarget& target) {
       Pass{"fuse_activation", fuse_activation},
       Pass{"fuse_expansion", fuse_expansion},
       Pass{"find_deformable_attention", find_deformable_attention},
+      Pass{"fuse_last_sum", fuse_last_sum},
       Pass{"quantize_layers", quantize_layers},
       Pass{"fuse_quantize", fuse_quantize},
       Pass{"spell_out_quantize", spell_out_quantize},
       Pass{"fuse_roi_linear", fuse_roi_linear},
-      Pass{"fuse_last_sum", fuse_last_sum},
+      Pass{"convolve_before_enlarging", convolve_before_enlarging},
+      Pass{"spread_live_cells", spread_live_cells},
   };
   verify(graph);
   remove_dead_nodes(graph);

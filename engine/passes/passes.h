@@ -15,11 +15,15 @@ struct PassTarget {
   Compute compute;
   // As the Backend's functions of these names.
   Precision factors = Precision::kF32;
-  bool adds_after_activation = false;
+  std::function<bool(const Conv&)> adds_after_activation = [](const Conv&) { return false; };
+  bool skips_cells = false;
 };
 
 /// Runs the passes below in their order, and verifies the graph after each.
 void optimize(Graph& graph, const PassTarget& target);
+
+/// Drops every Node::live_cells, if the backend has no use for them or calibration must see all.
+void forget_live_cells(Graph& graph, const PassTarget& target);
 
 /// Computes the nodes whose inputs are all constant.
 void fold_constants(Graph& graph, const PassTarget& target);
@@ -82,6 +86,13 @@ void spell_out_quantize(Graph& graph, const PassTarget& target);
 
 /// RoiAlign, a Conv that covers each region -> RoiLinear.
 void fuse_roi_linear(Graph& graph, const PassTarget& target);
+
+/// A map enlarged to the nearest, Concat, a 1x1 Conv -> that map's share of the Conv at its own
+/// size, as a residual.
+void convolve_before_enlarging(Graph& graph, const PassTarget& target);
+
+/// Hands a node's live cells on to the layers that work for it alone.
+void spread_live_cells(Graph& graph, const PassTarget& target);
 
 /// Removes the nodes that no output depends on, and lets unused constants go.
 void remove_dead_nodes(Graph& graph);

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 
 #include "engine/backends/kernel.h"
+#include "engine/graph/channel_flow.h"
 #include "engine/graph/printer.h"
 #include "engine/quantize/grids.h"
 
@@ -125,7 +127,47 @@ void Calibration::settle() {
       grids_[group] = choose_grid(statistics, weights[group]);
     }
   }
+  std::set<ValueId> weighed;
+  for (const auto& [group, readers] : weights) {
+    if (!readers.empty()) weighed.insert(group);
+  }
+  share_grids_of_copies(weighed);
   find_layers();
+}
+
+/// Puts each channel and all its copies on one grid, so that joining and cutting maps moves no
+/// codes. The first value among the `weighed` groups that has the channel decides, since its grid
+/// was chosen to suit a layer's weights.
+void Calibration::share_grids_of_copies(const std::set<ValueId>& weighed) {
+  using Channel = std::pair<ValueId, int64_t>;
+  std::map<ValueId, std::vector<Channel>> originals;
+  const auto original = [&](ValueId id, int64_t c) {
+    const auto found = originals.find(id);
+    return found != originals.end() ? found->second[c] : Channel(id, c);
+  };
+  for (const Node& node : graph_.nodes) {
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      for (const auto& [map, first, count] : channel_sources(graph_, node, i)) {
+        std::vector<Channel>& own = originals[node.outputs[i]];
+        for (int64_t c = first; c < first + count; ++c) own.push_back(original(map, c));
+      }
+    }
+  }
+
+  std::map<Channel, std::pair<float, uint8_t>> decided;
+  for (const bool decides : {true, false}) {
+    for (const auto& [id, statistics] : seen_) {
+      const auto found = grids_.find(group_of(id));
+      if (found == grids_.end() || weighed.contains(found->first) != decides) continue;
+      Grid& grid = found->second;
+      // A Linear reads the last axis, where a copy of a map has its columns.
+      if (channel_axis(graph_.nodes[watchers_.at(id)].op) != 1) continue;
+      for (int64_t c = 0; c < grid.channels(); ++c) {
+        std::tie(grid.scales[c], grid.zeros[c]) =
+            decided.try_emplace(original(id, c), grid.scales[c], grid.zeros[c]).first->second;
+      }
+    }
+  }
 }
 
 void Calibration::find_layers() {
@@ -160,7 +202,10 @@ bool Calibration::is_read_as_codes(ValueId id, int64_t axis, const Keys& in_int8
   return std::ranges::all_of(readers_[id], [&](size_t index) {
     const Node& node = graph_.nodes[index];
     if (channel_axis(node.op) != axis) return false;
-    if (is_any_of<MaxPool>(node.op)) return is_read_as_codes(node.outputs[0], axis, in_int8);
+    if (is_any_of<MaxPool>(node.op) || !channel_sources(graph_, node).empty()) {
+      return std::ranges::all_of(
+          node.outputs, [&](ValueId copy) { return is_read_as_codes(copy, axis, in_int8); });
+    }
     return in_int8.contains(keys_[index]) || reads_codes(node, id, graph_);
   });
 }

@@ -43,6 +43,7 @@ class Calibration {
   void watch(size_t index, const Operands& io);
   void join_groups();
   ValueId group_of(ValueId id) const;
+  void share_grids_of_copies(const std::set<ValueId>& weighed);
   void find_layers();
   bool is_read_as_codes(ValueId id, int64_t axis, const Keys& in_int8) const;
   const Tensor& weight_of(size_t node) const;

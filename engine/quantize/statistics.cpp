@@ -20,13 +20,16 @@ struct Blocks {
     run = type.strides()[axis];
     count = type.elements() / (channels * run);
     if (axis > 0) count = count / type.shape[0] * values.rows;
+    // Only some of a map's channels, which lie side by side, are ever a part with gaps.
+    const Shape& strides = values.tensor.part_strides;
+    step = strides.empty() ? channels * run : strides[3];
   }
 
   /// Calls `body(channel, value)`.
   template <class Body>
   void each(int64_t piece, const Body& body) const {
-    const float* next = data + piece * count / kPieces * channels * run;
     for (int64_t block = piece * count / kPieces; block < (piece + 1) * count / kPieces; ++block) {
+      const float* next = data + block * step;
       for (int64_t c = 0; c < channels; ++c) {
         for (int64_t i = 0; i < run; ++i) body(c, *next++);
       }
@@ -37,6 +40,7 @@ struct Blocks {
   int64_t channels = 0;
   int64_t run = 0;
   int64_t count = 0;
+  int64_t step = 0;  ///< From a block to the next.
 };
 
 }  // namespace

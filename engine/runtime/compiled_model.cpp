@@ -17,8 +17,10 @@ CompiledModel::CompiledModel(Graph graph, std::shared_ptr<const Backend> backend
                                return evaluate(*folder, op, inputs, threads);
                              },
                              [&](Activation activation) { return backend_->fuses(activation); },
-                             compute_on_host, backend_->factors(),
-                             backend_->adds_after_activation()};
+                             compute_on_host,
+                             backend_->factors(),
+                             [&](const Conv& op) { return backend_->adds_after_activation(op); },
+                             backend_->skips_cells()};
   optimize(graph_, target);
   kernels_ = backend_->compile(graph_, threads);
 

@@ -156,6 +156,8 @@ std::string GraphRun::dispatch(const PlannedStep& planned, Operands& io) {
   }
   find_the_rest();
   if (node.live_rows) io.live_rows = view(*node.live_rows).as<int32_t>();
+  if (const auto& cells = node.live_cells)
+    io.live_cells = {view(cells->marks).as<uint8_t>(), cells->reach, cells->are_last};
   Buffer scratch;
   const Step late = planned.late ? prepare_late(planned, std::move(signature), scratch) : Step();
   io.scratch = planned.late ? scratch.data() : arena_ + planned.scratch_offset;

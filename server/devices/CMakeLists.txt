@@ -1,1 +1,1 @@
-boxcar_library(boxcar_devices USES boxcar_cpu boxcar_preprocess_cpu)
+boxcar_library(boxcar_devices USES boxcar_cpu boxcar_preprocess_cpu boxcar_server_base)

@@ -2,15 +2,26 @@
 
 #include <algorithm>
 #include <charconv>
+#include <mutex>
 #include <numeric>
+#include <set>
 
 #include "engine/backends/cpu/cpu_backend.h"
 #include "engine/base/error.h"
 #include "preprocessing/cpu/prepare.h"
 #include "preprocessing/device/open_gpu.h"
+#include "server/base/log.h"
 
 namespace boxcar {
 namespace {
+
+/// A device is opened for each model, and once is enough to say a thing.
+void warn_once(const std::string& warning) {
+  static std::mutex mutex;
+  static std::set<std::string> given;
+  const std::lock_guard lock(mutex);
+  if (given.insert(warning).second) log_warning(warning);
+}
 
 class CpuDevice final : public Device {
  public:
@@ -18,7 +29,9 @@ class CpuDevice final : public Device {
     name = "cpu";
     hardware = cpu_instruction_set();
     precision = factors;
-    backend = make_cpu_backend({.factors = factors});
+    const CpuOptions options{.factors = factors};
+    backend = make_cpu_backend(options);
+    for (const std::string& warning : cpu_warnings(options)) warn_once(warning);
   }
 
   void prepare(const Recipe& recipe, const Image& image, Queue& /*queue*/,

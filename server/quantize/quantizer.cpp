@@ -214,7 +214,12 @@ class Quantizer {
   void finish_report(const DetectionsByPhoto& reference) {
     report_.model = source_.name;
     report_.output = options_.output;
-    report_.hardware = cpu_instruction_set() + (CpuOptions().vnni ? " with VNNI" : "");
+    const CpuOptions cpu{.factors = Precision::kInt8};
+    report_.hardware =
+        cat(cpu_instruction_set(), cpu.amx != nullptr                     ? " with AMX"
+                                   : !cpu.vnni                            ? ""
+                                   : cpu.set == InstructionSet::kBaseline ? " with dot products"
+                                                                          : " with VNNI");
     report_.threads = threads_;
     report_.calibration_photos = photos_.calibration.size();
     report_.held_out_photos = photos_.held_out.size();

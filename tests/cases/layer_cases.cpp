@@ -34,6 +34,9 @@ void add_convolutions(Cases& cases, Random& random) {
       {{1, 9, 5, 5}, {15, 3, 3, 3}, {1, 1}},
       {{2, 24, 7, 9}, {24, 1, 5, 5}, {2, 2}},  // Depthwise.
       {{1, 5, 6, 3}, {5, 1, 3, 3}, {1, 2, 2}},
+      {{1, 20, 3, 17}, {20, 1, 7, 7}, {1, 3}},
+      {{1, 8, 5, 33}, {16, 8, 3, 3}, {1, 1}},    // Several tiles in a line.
+      {{1, 48, 9, 31}, {80, 48, 3, 3}, {2, 1}},  // Wide enough for paired products.
   };
   for (const auto& [input, weight, window] : all) {
     Conv op{window, static_cast<int>(input[1] / weight[1])};
@@ -212,7 +215,7 @@ void add_sampling(Cases& cases, Random& random) {
   }
 }
 
-void add_group_norms(Cases& cases, Random& random) {
+void add_normalizations(Cases& cases, Random& random) {
   // Groups that straddle vectors and packs, maps that end within a slab, and a single value.
   for (const auto& [shape, groups] : {std::pair(Shape{2, 64, 13, 11}, 8),
                                       {{3, 21, 5, 27}, 3},
@@ -222,6 +225,11 @@ void add_group_norms(Cases& cases, Random& random) {
     cases.push_back(
         {GroupNorm{groups},
          {random.uniform(shape, -1, 5), random.uniform({shape[1]}), random.uniform({shape[1]})}});
+  }
+  for (const int64_t bins : {1, 16, 21}) {
+    cases.push_back(
+        {ExpectedValues{},
+         {random.uniform({2, 4 * bins, 3, 5}, -30, 30), random.uniform({bins}, 0, 16)}});
   }
   // The mean is so far from zero that a plain sum of squares would lose the variance.
   cases.push_back(
@@ -235,7 +243,7 @@ Cases layer_cases() {
   Cases cases;
   Random random;
   for (const auto add : {add_convolutions, add_products, add_attention, add_deformable_attention,
-                         add_sampling, add_group_norms})
+                         add_sampling, add_normalizations})
     add(cases, random);
   return cases;
 }

@@ -68,11 +68,7 @@ class AttentionStep {
       transposed.pack_panel(panel, packed_keys(head, io),
                             [&](int64_t c, int64_t key) { return keys[key * channels_ + c]; });
     }
-    const PackedMatrix straight = values_layout(key_count(head, io));
-    for (int64_t panel = 0; panel < straight.panels(); ++panel) {
-      straight.pack_panel(panel, packed_values(head, io),
-                          [&](int64_t key, int64_t c) { return values[key * channels_ + c]; });
-    }
+    values_layout(key_count(head, io)).pack_rows(values, channels_, packed_values(head, io));
   }
 
   void attend(int64_t head, int64_t first_query, float* scores, const Operands& io) const {

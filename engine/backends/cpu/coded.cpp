@@ -17,6 +17,7 @@ Kernel make_channel_kernel(const Site& site, const std::vector<const Grid*>& gri
   if (!std::ranges::all_of(grids, by_channel)) return {};
   if (is_any_of<Conv, ExpandedDepthwise, Linear>(op)) return make_coded_layer(site);
   if (const auto* pool = std::get_if<MaxPool>(&op)) return make_coded_max_pool(*pool, site);
+  if (const auto* resize = std::get_if<Interpolate>(&op)) return make_coded_resize(*resize, site);
   if (const auto* pool = std::get_if<RoiAlign>(&op)) return make_coded_roi_align(*pool, site);
   if (const auto* both = std::get_if<RoiLinear>(&op)) return make_coded_roi_linear(*both, site);
   return is_any_of<GlobalAveragePool>(op) ? make_coded_mean(site) : Kernel();

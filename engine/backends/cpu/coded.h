@@ -18,6 +18,7 @@ Kernel on_codes(const Site& site, Kernel kernel);
 // Each of these is empty where it does not suit the node.
 Kernel make_coded_layer(const Site& site);
 Kernel make_coded_max_pool(const MaxPool& op, const Site& site);
+Kernel make_coded_resize(const Interpolate& op, const Site& site);
 Kernel make_coded_mean(const Site& site);
 Kernel make_coded_roi_align(const RoiAlign& op, const Site& site);
 Kernel make_coded_roi_linear(const RoiLinear& op, const Site& site);

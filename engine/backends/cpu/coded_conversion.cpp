@@ -93,6 +93,7 @@ Kernel in_precision(Precision precision, const Site& site, Kernel kernel) {
     for (Stand& stand : outputs) make_room(stand, wanted.outputs[stand.index]);
     step.only_renames = false;
     step.may_overwrite.reset();
+    step.takes_part = {};
     step.run = [run = std::move(step.run), inputs, outputs, precision](const Operands& given) {
       Operands io = given;
       const auto move = [&](const Stand& stand, TensorView& view) {

@@ -51,6 +51,14 @@ bool float_winograd_is_faster(const Site& site) {
   return winograd_side(site) > simd::ShortWinogradLoops::kSide && gain < 1.17;
 }
 
+/// Whether a 3x3 layer is faster in bytes than by Winograd in int16. AMX and Arm's dot products
+/// gain more over int16 than the four times that Winograd saves.
+bool direct_is_faster(const Loops& loops, const CodedWeights& coded) {
+  return words_for(loops, coded.fit_bytes) == simd::Words::kBytes &&
+         (loops.amx != nullptr || loops.set == InstructionSet::kBaseline ||
+          coded.channels >= kTooWideForWinograd);
+}
+
 }  // namespace
 
 Kernel make_coded_layer(const Site& site) {
@@ -62,15 +70,16 @@ Kernel make_coded_layer(const Site& site) {
   const Grid* input = site.input(kInput).grid.get();
   if (!is_dense(op) || input == nullptr) return {};
 
-  const bool winograd = conv != nullptr && suits_winograd(*conv, site.input(kWeight).type.shape);
+  const bool winograd = conv != nullptr && !site.node.live_cells &&
+                        suits_winograd(*conv, site.input(kWeight).type.shape);
   if (winograd && float_winograd_is_faster(site)) return {};
   const auto coded = CodedWeights::find(site.input(kWeight).constant, *input);
   if (!coded) return {};
   if (expansion != nullptr) return make_coded_expansion(*expansion, site, *coded);
-  const bool bytes = words_for(site.loops, coded->fit_bytes) == simd::Words::kBytes;
-  if (winograd && !(bytes && coded->channels >= kTooWideForWinograd)) {
+  if (winograd && !direct_is_faster(site.loops, *coded)) {
     if (Kernel kernel = make_coded_winograd(*conv, site, *coded)) return kernel;
-    if (!site.loops.vnni) return {};  // Float32's Winograd beats the direct way in int16.
+    // Float32's Winograd beats the direct way in int16, unless that has an instruction of its own.
+    if (!site.loops.vnni || site.loops.set == InstructionSet::kBaseline) return {};
   }
   return narrow_kernel(op, NarrowGemm(site, *coded, site.output().grid.get()));
 }

@@ -3,6 +3,7 @@
 
 #include "engine/backends/cpu/coded.h"
 #include "engine/backends/cpu/rescaler.h"
+#include "engine/graph/channel_flow.h"
 #include "engine/graph/quantization.h"
 
 namespace boxcar::cpu {
@@ -59,6 +60,15 @@ bool only_moves_codes(const Site& site) {
   const Node& node = site.node;
   const SharedGrid& grid = site.output().grid;
   const bool joins = is_any_of<Concat>(node.op);
+  if (grid && grid->per_channel() && !is_any_of<MaxPool>(node.op)) {
+    const auto grid_of = [&](ValueId id) { return site.graph.values[id].grid; };
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      const SharedGrid copied = grid_of_channels(channel_sources(site.graph, node, i), grid_of);
+      const SharedGrid own = grid_of(node.outputs[i]);
+      if (!copied || !own || *copied != *own) return false;
+    }
+    return !is_any_of<Interpolate>(node.op);
+  }
   if (!grid || grid->per_channel() || !(joins || moves_elements(node.op))) return false;
   const auto is_on_it = [&](ValueId id) {
     return site.graph.values[id].grid && *site.graph.values[id].grid == *grid;

@@ -32,13 +32,16 @@ class Depthwise {
   int64_t reach() const { return (filter_[2] - 1) * op_.window.dilation + 1; }
 
   /// Writes the output lines from `first` up to `end`, which count over the whole batch.
-  /// `input_line(n, y)` gives the input. With `fetch`, the lines after it in memory come next.
+  /// `input_line(n, y)` gives the input. With `in_place`, those are the node's own, and the lines
+  /// after one in memory come next.
   /// With `rounding`, each line goes through `buffer` to become codes.
   template <class InputLine>
-  void run(int64_t first, int64_t end, const Operands& io, bool fetch, const InputLine& input_line,
-           const Rescaler* rounding = nullptr, float* buffer = nullptr) const {
-    const MapShape in(io.inputs[kInput].shape());
-    const MapShape out(io.outputs[0].shape());
+  void run(int64_t first, int64_t end, const Operands& io, bool in_place,
+           const InputLine& input_line, const Rescaler* rounding = nullptr,
+           float* buffer = nullptr) const {
+    const MapShape in(io.inputs[kInput]);
+    const MapShape out(io.outputs[0]);
+    const Residual residual = in_place ? Residual(io) : Residual();
     std::vector<const float*> inputs;
     for (int64_t line = first; line < end; ++line) {
       const int64_t n = line / out.height;
@@ -51,14 +54,17 @@ class Depthwise {
       loop_({.inputs = inputs,
              .weights = weights_->as<float>() + taps.first * filter_[3] * out.channels,
              .bias = bias_.as<float>(),
+             .residual = residual(line * out.width),
              .output = rounding ? buffer : io.outputs[0].as<float>() + out.offset(n, y, 0),
              .channels = out.channels,
+             .input_pitch = in_place ? in.pitch : out.channels,
+             .output_pitch = out.pitch,
              .input_width = in.width,
              .output_width = out.width,
              .kernel_columns = filter_[3],
              .window = op_.window,
              .activation = op_.activation,
-             .fetch_inputs = fetch && !inputs.empty()});
+             .fetch_inputs = in_place && !inputs.empty()});
       if (rounding == nullptr) continue;
       rounding->run({buffer, nullptr, io.outputs[0].as<uint8_t>() + out.offset(n, y, 0)},
                     out.width * out.channels);
@@ -112,7 +118,7 @@ Kernel ring_kernel(const std::string& name, const Depthwise& depthwise, const Li
           }
           return line;
         };
-        depthwise.run(piece * lines / pieces, (piece + 1) * lines / pieces, io, /*fetch=*/false,
+        depthwise.run(piece * lines / pieces, (piece + 1) * lines / pieces, io, /*in_place=*/false,
                       line_at, rounding ? &*rounding : nullptr, buffer);
       });
     };
@@ -126,15 +132,19 @@ constexpr size_t kSecond = ExpandedDepthwise::kDepthwiseWeight;
 
 Kernel make_depthwise_conv(const Conv& op, const Site& site) {
   const auto run = [depthwise = Depthwise(op, site, kWeight)](const Operands& io) {
-    const MapShape in(io.inputs[kInput].shape());
+    const MapShape in(io.inputs[kInput]);
     const int64_t lines = io.rows() * io.outputs[0].dim(2);
     parallel_ranges(lines, lines_in_piece(lines), [&](int64_t first, int64_t end) {
-      depthwise.run(first, end, io, /*fetch=*/true, [&](int64_t n, int64_t y) {
+      depthwise.run(first, end, io, /*in_place=*/true, [&](int64_t n, int64_t y) {
         return io.inputs[kInput].as<const float>() + in.offset(n, y, 0);
       });
     });
   };
-  return fixed_kernel({site.loops.name("depthwise"), run});
+  Step step{site.loops.name("depthwise"), run};
+  step.takes_part = [](const Part& part) {
+    return (part.is_output || part.index == kInput) && takes_channels(part);
+  };
+  return fixed_kernel(step);
 }
 
 // Its sums are few, so they stay in float32, and only its input and its result are codes.

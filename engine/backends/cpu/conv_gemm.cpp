@@ -15,6 +15,17 @@ std::optional<Window> window_to_gather(const Op& layer, const Signature& signatu
   return conv->window;
 }
 
+std::function<bool(const Part&)> layer_takes_part(const Signature& signature,
+                                                  const std::optional<Window>& window) {
+  // Without a window, a filter of several taps reads each image as one unbroken row.
+  const TensorType& filter = signature.inputs[kWeight];
+  const bool reads_pixels = window || filter.elements() == filter.shape[0] * filter.shape[1];
+  return [reads_pixels](const Part& part) {
+    return takes_channels(part) && (part.is_output || part.index != kInput || reads_pixels) &&
+           (part.is_output || part.index == kInput || part.index == kResidual);
+  };
+}
+
 Kernel make_gemm_layer(const Site& site) {
   return [op = site.node.op, gemm = Gemm(site)](const Signature& signature) {
     return gemm.step(signature, window_to_gather(op, signature));

@@ -10,15 +10,15 @@ namespace {
 // with at least this side, at the graph's example input, to gain from it.
 constexpr int64_t kLargeMap = 64;
 
-WinogradWeights transform_weights(const Tensor& weight, const Loops& loops,
+WinogradWeights transform_weights(const Tensor& weight, const simd::GemmLoops& gemm,
                                   const simd::WinogradLoops& winograd) {
   const int64_t channels = weight.dim(1);
-  const PackedMatrix layout(loops.gemm, channels, weight.dim(0), channels);
+  const PackedMatrix layout(gemm, channels, weight.dim(0), channels);
   WinogradWeights weights(layout, winograd.positions());
   parallel_for(layout.panels(), [&](int64_t index, int) {
     const int64_t first = index * layout.panel_width;
-    const PackedMatrix panel(loops.gemm, channels,
-                             std::min(layout.panel_width, layout.columns - first), channels);
+    const PackedMatrix panel(gemm, channels, std::min(layout.panel_width, layout.columns - first),
+                             channels);
     std::vector<float> taps(9 * panel.size());
     for (int tap = 0; tap < 9; ++tap) {
       panel.pack_panel(0, &taps[tap * panel.size()], [&](int64_t c, int64_t k) {
@@ -40,6 +40,7 @@ class FloatWinograd : public Winograd {
                 std::shared_ptr<const WinogradWeights> weights)
       : Winograd(op.window, loops.side, site.loops.gemm, std::move(weights)),
         activation_(op.activation),
+        adds_last_(op.adds_last),
         loops_(loops),
         bias_(site.input(kBias).constant),
         zeros_(Tensor::zeros({site.input(kWeight).type.shape[1]})) {}
@@ -50,22 +51,24 @@ class FloatWinograd : public Winograd {
     simd::WinogradPixels<const float> pixels{};
     for (int64_t t = 0; t < piece.tiles; ++t) {
       find_inputs<float>(piece.first_tile + t, io, zeros_.as<float>(), pixels);
-      loops_.transform_input(pixels, channels, loops_.side * channels, inputs + t * channels,
-                             input_stride());
+      loops_.transform_input(pixels, channels,
+                             loops_.side * row_stride(io.inputs[kInput], channels),
+                             inputs + t * channels, input_stride());
     }
   }
 
   void transform_outputs(const Piece& piece, const float* products,
                          const Operands& io) const override {
-    const MapShape out(io.outputs[0].shape());
+    const MapShape out(io.outputs[0]);
     const Residual residual(io);
     simd::WinogradOutput tile{.bias = bias_.as<float>() + piece.first_column,
-                              .ahead = loops_.side * out.channels,
+                              .ahead = loops_.side * out.pitch,
+                              .adds_last = adds_last_,
                               .activation = activation_};
     for (int64_t t = 0; t < piece.tiles; ++t) {
       tile.pixels.fill(nullptr);
       each_output(piece.first_tile + t, out, [&](int64_t i, int64_t pixel) {
-        tile.pixels[i] = io.outputs[0].as<float>() + pixel * out.channels + piece.first_column;
+        tile.pixels[i] = io.outputs[0].as<float>() + pixel * out.pitch + piece.first_column;
         if (residual.defined()) tile.residual[i] = residual(pixel) + piece.first_column;
       });
       loops_.transform_output(products + t * kChunkColumns, product_stride(), piece.columns, tile);
@@ -73,6 +76,7 @@ class FloatWinograd : public Winograd {
   }
 
   Activation activation_;
+  bool adds_last_;
   simd::WinogradLoops loops_;
   Tensor bias_;
   Tensor zeros_;  ///< A pixel of padding.
@@ -93,7 +97,7 @@ Kernel make_winograd_conv(const Conv& op, const Site& site) {
   const simd::WinogradLoops loops = simd::winograd_loops(site.loops.set, side);
   auto weights = site.weights.packed(
       site.node.inputs[kWeight], name_for(side),
-      [&](const Tensor& weight) { return transform_weights(weight, site.loops, loops); });
+      [&](const Tensor& weight) { return transform_weights(weight, site.loops.gemm, loops); });
   return Winograd::kernel(site.loops.name(name_for(side)),
                           std::make_shared<FloatWinograd>(op, site, loops, std::move(weights)));
 }

@@ -87,7 +87,8 @@ class CodedWinograd : public Winograd {
     simd::WinogradPixels<const uint8_t> pixels{};
     for (int64_t t = 0; t < piece.tiles; ++t) {
       find_inputs(piece.first_tile + t, io, zeros_.data(), pixels);
-      loops_.transform_input(pixels, zeros_.data(), channels, ShortLoops::kSide * channels,
+      loops_.transform_input(pixels, zeros_.data(), channels,
+                             ShortLoops::kSide * row_stride(io.inputs[kInput], channels),
                              inputs + t * channels / 2, input_stride());
     }
   }
@@ -95,7 +96,7 @@ class CodedWinograd : public Winograd {
   void transform_outputs(const Piece& piece, const float* products,
                          const Operands& io) const override {
     constexpr int64_t kPixels = int64_t{ShortLoops::kSide} * ShortLoops::kSide;
-    const MapShape out(io.outputs[0].shape());
+    const MapShape out(io.outputs[0]);
     const Residual residual(io);
     alignas(kAlignment) std::array<float, kPixels * kChunkColumns> sums;
     std::array<simd::RescaleRow, kPixels> rows;
@@ -104,7 +105,7 @@ class CodedWinograd : public Winograd {
                               sums.data());
       size_t count = 0;
       each_output(piece.first_tile + t, out, [&](int64_t i, int64_t pixel) {
-        const int64_t element = pixel * out.channels + piece.first_column;
+        const int64_t element = pixel * out.pitch + piece.first_column;
         rows[count++] = {&sums[i * piece.columns], residual.at(pixel, piece.first_column),
                          io.outputs[0].as<std::byte>() + element * ending_.output_bytes()};
       });

@@ -4,6 +4,7 @@
 
 #include "engine/backends/backend.h"
 #include "engine/backends/cpu/coded.h"
+#include "engine/backends/cpu/simd/amx.h"
 #include "engine/backends/layouts.h"
 #include "engine/base/error.h"
 
@@ -20,8 +21,7 @@ class CpuQueue : public Queue {
 
 class CpuBackend : public Backend {
  public:
-  explicit CpuBackend(const CpuOptions& options)
-      : loops_(options.set, options.factors, options.vnni) {}
+  explicit CpuBackend(const CpuOptions& options) : loops_(options) {}
 
   TensorType input_type(TensorType type) const override { return as_map(std::move(type)); }
 
@@ -34,6 +34,9 @@ class CpuBackend : public Backend {
   }
 
   bool fuses(Activation activation) const override { return simd::has_activation(activation); }
+  bool adds_after_activation(const Conv& op) const override { return op.groups == 1; }
+  bool skips_cells() const override { return true; }
+  bool shares_parts() const override { return true; }
   Precision factors() const override { return loops_.factors; }
 
   std::vector<Kernel> compile(Graph& graph, int threads) const override {
@@ -55,7 +58,39 @@ class CpuBackend : public Backend {
   cpu::Loops loops_;
 };
 
+/// Float32 never asks for the tiles, which would make its signal frames larger for nothing.
+simd::FoundAmx find_amx_for(Precision factors) {
+  if (factors == Precision::kInt8) return simd::find_amx(simd::Words::kBytes);
+  return factors == Precision::kBF16 ? simd::find_amx(simd::Words::kBF16) : simd::FoundAmx();
+}
+
+/// Intel's vectors do fewer products a second in bfloat16 than in float32, and AMD's do more.
+bool bf16_vectors_are_slow() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("intel");
+#else
+  return false;
+#endif
+}
+
 }  // namespace
+
+const simd::AmxLoops* amx_for(Precision factors) { return find_amx_for(factors).loops; }
+
+std::vector<std::string> cpu_warnings(const CpuOptions& options) {
+  std::vector<std::string> warnings;
+  if (options.amx != nullptr) return warnings;
+  if (find_amx_for(options.factors).failed_trial) {
+    warnings.push_back(cat("AMX gave wrong sums in a trial, so ", to_string(options.factors),
+                           " runs on AVX-512, which is slower; please report this"));
+  }
+  if (options.factors == Precision::kBF16 && bf16_vectors_are_slow()) {
+    warnings.emplace_back(
+        "bf16 is slower than f32 on an Intel processor without the use of AMX; use --precision "
+        "f32, or `boxcar quantize` for int8");
+  }
+  return warnings;
+}
 
 std::shared_ptr<const Backend> make_cpu_backend(const CpuOptions& options) {
   const std::vector<InstructionSet> sets = supported_instruction_sets();
@@ -64,6 +99,8 @@ std::shared_ptr<const Backend> make_cpu_backend(const CpuOptions& options) {
     fail(Code::kUnsupported, "this processor does not have ", to_string(options.set),
          options.vnni ? " with VNNI" : "");
   }
+  require(!options.pairs || options.set == InstructionSet::kAvx512, "paired products need avx512");
+  require(options.amx == nullptr || options.set == InstructionSet::kAvx512, "AMX needs avx512");
   if (options.factors == Precision::kBF16 && !has_bf16(options.set)) {
     fail(Code::kUnsupported, "bf16 takes the AVX-512 BF16 instructions, which ",
          instruction_set_is_capped() ? "BOXCAR_INSTRUCTION_SET rules out"

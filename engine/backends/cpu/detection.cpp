@@ -75,6 +75,20 @@ Candidates candidates_of(const SelectBoxes& op, const simd::BoxLoops& loops, con
   };
   if (op.transposed && op.scoring == SelectBoxes::Scoring::kBestClass) {
     std::ranges::for_each(boxes_that_may_pass(op, loops, io, n), consider);
+  } else if (const bool each_class = op.scoring == SelectBoxes::Scoring::kEachClass;
+             !op.transposed && (each_class || op.scoring == SelectBoxes::Scoring::kBestClass)) {
+    const TensorView& scores = io.inputs[SelectBoxes::kScores];
+    const TensorView& given = io.inputs[SelectBoxes::kThresholds];
+    const float lowest = Thresholds{given.as<float>(), given.dim(1)}.lowest(n);
+    const int64_t columns = scores.dim(2);
+    const int64_t count = scores.dim(1) * columns;
+    const float* all = scores.as<float>() + n % scores.dim(0) * count;
+    for (int64_t i = 0; (i += loops.find_above(all + i, count - i, lowest)) < count; ++i) {
+      const int64_t row = i / columns;
+      if (i % columns >= op.classes) continue;
+      consider(static_cast<int>(each_class ? row * op.classes + i % columns : row));
+      if (!each_class) i = (row + 1) * columns - 1;
+    }
   } else {
     const int64_t count = op.candidates(io.inputs[SelectBoxes::kScores].shape());
     for (int index = 0; index < count; ++index) consider(index);

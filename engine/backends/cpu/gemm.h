@@ -15,6 +15,11 @@ struct GemmLayer {
   const float* weights;
   const float* bias;  ///< Padded to a whole vector.
   Activation activation;
+  bool adds_last = false;
+
+  const simd::GemmLoops& loops_among(const Loops& all) const {
+    return layout.is_paired() ? all.paired : all.gemm;
+  }
 };
 
 /// One run of a layer. The output may be the residual.
@@ -26,6 +31,8 @@ struct Product {
   Residual residual;
   float* output;
   const Operands& io;
+  int64_t output_stride = layer.layout.columns;
+  const int32_t* listed = nullptr;  ///< The pixel of each row, if not all are wanted.
 };
 
 /// Enough rows to repay fetching a block of weights from memory.
@@ -42,8 +49,13 @@ Piece piece_for(const PackedMatrix& layout, int64_t rows, int threads, int64_t w
 /// The window of a convolution, unless its input is a matrix as it lies.
 std::optional<Window> window_to_gather(const Op& layer, const Signature& signature);
 
+/// For the step of a layer that reads its input under `window`, or else as a matrix.
+std::function<bool(const Part&)> layer_takes_part(const Signature& signature,
+                                                  const std::optional<Window>& window);
+
 // Two ways to the same result. In both, a sum starts from the bias and the residual and runs along
 // the depth from first to last, so nothing depends on the way, the batch or the thread count.
+// Paired products round in another way, so a layer that has those never skips zeros.
 ThreadScratch dense_scratch(const PackedMatrix& layout);
 void multiply_dense(const Product& product);
 
@@ -65,6 +77,7 @@ struct SparseProduct {
   float* output;
   /// In place of those two: it takes each block of complete sums, which lie end to end.
   std::function<void(Interval rows, Interval columns, const float* sums)> finish;
+  int64_t output_stride = layer.layout.columns;
 };
 
 /// Empty for a layout that does not suit.
@@ -87,7 +100,8 @@ class Gemm {
   /// Without `window`, the input is a matrix as it lies.
   Step step(const Signature& signature, std::optional<Window> window = {}) const;
   GemmLayer layer() const {
-    return {weights_->layout, weights_->data.as<float>(), bias_.as<float>(), activation_};
+    return {weights_->layout, weights_->data.as<float>(), bias_.as<float>(), activation_,
+            adds_last_};
   }
 
  private:
@@ -98,6 +112,8 @@ class Gemm {
 
   Loops loops_;
   Activation activation_;
+  bool adds_last_;
+  bool may_skip_zeros_;
   std::shared_ptr<const Weights> weights_;
   Tensor bias_;
 };

@@ -24,6 +24,7 @@ class NarrowGemm {
   /// Likewise on all threads, in the step's scratch.
   void spread(const uint8_t* matrix, int64_t rows, void* output, const Operands& io) const;
 
+  /// The vectors' loops, which can read its weights even where it uses AMX.
   const simd::NarrowGemmLoops& loops() const { return loops_; }
   GemmLayer layer() const {
     return {weights_->layout, weights_->data.as<float>(), weights_->starts.as<float>(), {}};
@@ -31,7 +32,7 @@ class NarrowGemm {
 
  private:
   struct Weights {
-    PackedMatrix layout;  ///< In words.
+    PackedMatrix layout;  ///< In words. For AMX, zeros fill its depth to whole tiles.
     Tensor data;
     Tensor starts;  ///< Of each column's sum: what the input's zero codes add to it, negated.
   };
@@ -41,6 +42,8 @@ class NarrowGemm {
     int64_t rows;
     Residual residual;
     void* output;
+    int64_t output_stride;
+    const int32_t* listed = nullptr;  ///< The pixel of each row, if not all are wanted.
   };
 
   template <class Word>
@@ -49,8 +52,8 @@ class NarrowGemm {
   const float* words_of(const RowsOf<Element>& input, int64_t row, Interval words, float* buffer,
                         float* spare) const;
   template <class Element>
-  void take_tile(const RowsOf<Element>& input, Interval rows, Interval words, simd::GemmRows& tile,
-                 float* scratch) const;
+  void take_tiles(const RowsOf<Element>& input, const RowRange& rows, Interval words,
+                  simd::GemmRows& tile, float* scratch) const;
   template <class Element>
   void finish(const Job<Element>& job, Interval rows, Interval columns, const float* sums,
               int64_t stride) const;
@@ -58,17 +61,36 @@ class NarrowGemm {
   void multiply_piece(const Job<Element>& job, Interval rows, Interval columns,
                       float* scratch) const;
   template <class Element>
+  void multiply_piece_on_amx(const Job<Element>& job, Interval rows, Interval columns,
+                             float* scratch) const;
+  template <class Element>
   void run_dense(const Job<Element>& job, const Operands& io) const;
   template <class Element>
   bool run_if_sparse(const Job<Element>& job, const Operands& io) const;
+  template <class Element>
+  void run_on(const Operands& io, const std::optional<Window>& window,
+              const Element* padding) const;
+  void run_on_halves(const Operands& io, const Window& window, std::byte* room) const;
+  /// Whether its rows have to be made into words. Elements of two bytes are halves of words
+  /// already.
+  template <class Element>
+  bool makes_words() const {
+    return sizeof(Element) != 2 && loops_.make_words != nullptr;
+  }
+  int64_t depth_in_words() const { return ceil_div(depth_, factors_in(words_)); }
   int64_t row_words() const;
+  /// Empty if it never skips zeros.
+  ThreadScratch scratch_to_skip_zeros() const;
 
   simd::Words words_;
+  const simd::AmxLoops* amx_;  ///< Null where the vectors multiply.
   std::string name_;
   simd::NarrowGemmLoops loops_;
   int64_t depth_;  ///< In factors.
   Rescaler ending_;
   std::vector<uint8_t> padding_;
+  std::vector<uint16_t> wide_padding_;
+  bool does_every_cell_;
   std::shared_ptr<const Weights> weights_;
 };
 

@@ -70,7 +70,7 @@ class SparsePiece {
       job.start = k == 0 ? product_.layer.bias + column : sums_;
       job.start_stride = k == 0 ? 0 : columns;
       job.residual = k == 0 && product_.residual.defined() ? residual_.data() : nullptr;
-      job.c_stride = job.last ? layout_.columns : columns;
+      job.c_stride = job.last ? product_.output_stride : columns;
       job.c = job.last ? product_.output + first_row_ * job.c_stride + column : sums_;
       loops_.multiply(job);
     }
@@ -119,8 +119,9 @@ bool is_sparse(const SparseProduct& product) {
 }  // namespace
 
 ThreadScratch sparse_scratch(const PackedMatrix& layout, const simd::SparseLoops& loops) {
-  const bool suits = layout.depth % kSparseDepth == 0 && layout.block_depth % kSparseDepth == 0 &&
-                     layout.depth <= kMostDepth && layout.columns % loops.least_columns == 0 &&
+  const bool suits = !layout.is_paired() && layout.depth % kSparseDepth == 0 &&
+                     layout.block_depth % kSparseDepth == 0 && layout.depth <= kMostDepth &&
+                     layout.columns % loops.least_columns == 0 &&
                      layout.columns > loops.least_columns;
   return suits ? SparsePiece::scratch(layout, loops) : ThreadScratch{0};
 }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "engine/backends/cpu/cpu_backend.h"
 #include "engine/backends/cpu/simd/narrow.h"
 #include "engine/backends/cpu/threading/parallel_for.h"
 #include "engine/backends/host/kernels.h"
@@ -15,11 +17,13 @@ namespace boxcar::cpu {
 
 /// The inner loops of one instruction set.
 struct Loops {
-  Loops(InstructionSet set, Precision factors, bool vnni)
-      : set(set),
-        factors(factors),
-        vnni(vnni),
+  explicit Loops(const CpuOptions& options)
+      : set(options.set),
+        factors(options.factors),
+        vnni(options.vnni),
+        amx(options.amx),
         gemm(simd::gemm_loops(set)),
+        paired(options.pairs ? simd::paired_gemm_loops() : simd::GemmLoops()),
         sparse(simd::sparse_loops(set)),
         pixels(simd::pixel_loops(set)),
         rows(simd::row_loops(set)),
@@ -32,7 +36,9 @@ struct Loops {
   InstructionSet set;
   Precision factors;
   bool vnni;
+  const simd::AmxLoops* amx;  ///< Null without AMX.
   simd::GemmLoops gemm;
+  simd::GemmLoops paired;  ///< Empty where paired products are no faster.
   simd::SparseLoops sparse;
   simd::PixelLoops pixels;
   simd::RowLoops rows;
@@ -75,16 +81,29 @@ struct ThreadScratch {
 /// The extents of a channels-last map.
 struct MapShape {
   MapShape() = default;
-  explicit MapShape(const Shape& shape) : channels(shape[1]), height(shape[2]), width(shape[3]) {}
+  explicit MapShape(const Shape& shape)
+      : channels(shape[1]), height(shape[2]), width(shape[3]), pitch(channels) {}
+  /// For a kernel that takes_channels().
+  explicit MapShape(const TensorView& view) : MapShape(view.shape()) {
+    if (!view.part_strides.empty()) pitch = view.part_strides[3];
+  }
 
   int64_t offset(int64_t n, int64_t y, int64_t x) const {
-    return ((n * height + y) * width + x) * channels;
+    return ((n * height + y) * width + x) * pitch;
   }
 
   int64_t channels = 1;
   int64_t height = 1;
   int64_t width = 1;
+  int64_t pitch = 1;  ///< From a pixel to the next.
 };
+
+/// For Step::takes_part: whether the operand is some of the channels of a wider map.
+bool takes_channels(const Part& part);
+
+/// The pixels of the batch that the node has to compute, or nothing if that is all of them. Where
+/// the rest have to be zeros, it clears the result.
+std::optional<std::vector<int32_t>> list_live_cells(const Operands& io);
 
 /// The reference kernel.
 Kernel plain_kernel(const Op& op);
@@ -112,10 +131,12 @@ Kernel make_kernel(const ConvTranspose& op, const Site& site);
 Kernel make_kernel(const DecodeBoxes& op, const Site& site);
 Kernel make_kernel(const DeformableAttention& op, const Site& site);
 Kernel make_kernel(const ExpandedDepthwise& op, const Site& site);
+Kernel make_kernel(const ExpectedValues& op, const Site& site);
 Kernel make_kernel(const GlobalAveragePool& op, const Site& site);
 Kernel make_kernel(const GroupNorm& op, const Site& site);
 Kernel make_kernel(const HeatmapKeypoints& op, const Site& site);
 Kernel make_kernel(const IndexedRoiAlign& op, const Site& site);
+Kernel make_kernel(const Interpolate& op, const Site& site);
 Kernel make_kernel(const LayerNorm& op, const Site& site);
 Kernel make_kernel(const Linear& op, const Site& site);
 Kernel make_kernel(const MatMul& op, const Site& site);
@@ -126,6 +147,7 @@ Kernel make_kernel(const NonMaxSuppression& op, const Site& site);
 Kernel make_kernel(const Pool& op, const Site& site);
 Kernel make_kernel(const Proposals& op, const Site& site);
 Kernel make_kernel(const Quantize& op, const Site& site);
+Kernel make_kernel(const Reduce& op, const Site& site);
 Kernel make_kernel(const RoiAlign& op, const Site& site);
 Kernel make_kernel(const RoiLinear& op, const Site& site);
 Kernel make_kernel(const ScaledAttention& op, const Site& site);

@@ -19,6 +19,7 @@ Kernel in_layout(Layout layout, const Op& op, Kernel kernel) {
     }
     Step step = kernel(wanted);
     if (moved.empty()) return step;
+    step.takes_part = {};
 
     std::vector<size_t> offsets;
     for (const size_t i : moved) {

@@ -1,4 +1,5 @@
 #include <cmath>
+#include <utility>
 #include <vector>
 
 #include "engine/backends/cpu/kernels.h"
@@ -52,6 +53,50 @@ Kernel make_kernel(const BatchNorm& op, const Site& site) {
   return [op, run, name = site.loops.name("batch_norm")](const Signature& signature) {
     return signature.inputs[0].layout == Layout::kChannelsLast ? Step{name, run, 0, 0}
                                                                : host_step(op, signature);
+  };
+}
+
+Kernel make_kernel(const ExpectedValues& op, const Site& site) {
+  const auto run = [loops = site.loops.rows](const Operands& io) {
+    const int64_t runs = io.outputs[0].dim(1);
+    const int64_t count = io.inputs[1].dim(0);
+    const auto cells = list_live_cells(io);
+    const int64_t pixels = cells ? std::ssize(*cells) : io.live_elements() / runs;
+    parallel_ranges(pixels, kPieceFloats / 4 / (runs * count), [&](int64_t first, int64_t end) {
+      std::vector<float> weights(count);
+      for (int64_t i = first * runs; i < end * runs; ++i) {
+        const int64_t at = cells ? (*cells)[i / runs] * runs + i % runs : i;
+        const float total =
+            loops.exponentials(io.inputs[0].as<float>() + at * count, count, 1, weights.data());
+        float* mean = io.outputs[0].as<float>() + at;
+        loops.weigh_rows(weights.data(), 1, count, io.inputs[1].as<float>(), 0, mean);
+        *mean /= total;
+      }
+    });
+  };
+  return channels_last_kernel(op, fixed_kernel({site.loops.name("expected_values"), run}));
+}
+
+// The largest along the axis whose elements lie side by side, as of a cell's scores, is quick.
+Kernel make_kernel(const Reduce& op, const Site& site) {
+  return [op, largest = site.loops.rows.largest_of_rows](const Signature& signature) {
+    Step step = host_kernel(op)(signature);
+    const TensorType& x = signature.inputs[0];
+    if (op.kind != Reduce::Kind::kMax || x.dtype != DType::kF32 || x.rank() == 0 ||
+        x.elements() == 0) {
+      return step;
+    }
+    Shape kept = x.shape;
+    const int64_t length =
+        std::exchange(kept[x.layout == Layout::kChannelsLast ? 1 : x.rank() - 1], 1);
+    step.run = [=, otherwise = std::move(step.run)](const Operands& io) {
+      if (op.kept_shape(io.inputs) != kept) return otherwise(io);
+      parallel_ranges(element_count(kept), kPieceFloats / length, [&](int64_t first, int64_t end) {
+        largest(io.inputs[0].as<float>() + first * length, end - first, length,
+                io.outputs[0].as<float>() + first);
+      });
+    };
+    return step;
   };
 }
 

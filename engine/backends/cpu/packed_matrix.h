@@ -12,16 +12,20 @@ namespace boxcar::cpu {
 /// The layout of a product's right side, [depth, columns], in the order that it is read.
 ///
 /// The depth is cut into blocks. Each block is a run of panels, each panel is [block's depth,
-/// panel_width] and the last is narrower, padded with zeros to a whole vector.
+/// panel_width] and the last is narrower, padded with zeros to a whole vector. For paired products,
+/// a panel has a few more rows.
 struct PackedMatrix {
   PackedMatrix(const simd::GemmLoops& loops, int64_t depth, int64_t columns, int64_t block_depth)
       : depth(depth),
         columns(columns),
         block_depth(block_depth),
         panel_width(loops.panel_width),
-        padded_columns(round_up(columns, loops.lanes)) {}
+        padded_columns(round_up(columns, loops.lanes)),
+        pair_up(loops.pair_up) {}
 
-  int64_t size() const { return depth * padded_columns; }
+  bool is_paired() const { return pair_up != nullptr; }
+  int64_t extra_rows() const { return is_paired() ? simd::kPairedExtraRows : 0; }
+  int64_t size() const { return (depth + blocks_before(depth) * extra_rows()) * padded_columns; }
   int64_t panels() const { return ceil_div(columns, panel_width); }
   int64_t depth_from(int64_t block_start) const {
     return std::min(block_depth, depth - block_start);
@@ -29,7 +33,8 @@ struct PackedMatrix {
 
   /// Where the panel at `column` of the block at `block_start` begins.
   int64_t offset(int64_t block_start, int64_t column) const {
-    return block_start * padded_columns + column * depth_from(block_start);
+    return (block_start + blocks_before(block_start) * extra_rows()) * padded_columns +
+           column * (depth_from(block_start) + extra_rows());
   }
 
   /// Writes one panel of every block, from `element(k, column)`.
@@ -44,6 +49,17 @@ struct PackedMatrix {
         for (int64_t j = 0; j < real; ++j) row[j] = element(k, first + j);
         std::fill(row + real, row + width, 0.0F);
       }
+      if (is_paired()) pair_up(data + offset(start, first), depth_from(start), width);
+    }
+  }
+
+  /// Writes a matrix of one block from its rows, which lie `stride` apart.
+  void pack_rows(const float* rows, int64_t stride, float* data) const {
+    for (int64_t first = 0; first < columns; first += panel_width) {
+      const int64_t width = std::min(panel_width, padded_columns - first);
+      const int64_t real = std::min(width, columns - first);
+      for (int64_t k = 0; k < depth; ++k, data += width)
+        std::fill(std::copy_n(rows + k * stride + first, real, data), data + width, 0.0F);
     }
   }
 
@@ -52,6 +68,10 @@ struct PackedMatrix {
   int64_t block_depth;
   int64_t panel_width;
   int64_t padded_columns;
+  decltype(simd::GemmLoops::pair_up) pair_up;
+
+ private:
+  int64_t blocks_before(int64_t k) const { return is_paired() ? ceil_div(k, block_depth) : 0; }
 };
 
 /// Deals out the weights that come next among the tiles of `rows`, each of which fetches its share.
@@ -62,8 +82,8 @@ class WeightsAhead {
         share_(round_up(ceil_div(floats, std::max<int64_t>(rows / simd::kTileRows, 1)),
                         simd::kWidestLanes)) {}
 
-  std::span<const float> take() {
-    const std::span<const float> taken = left_.first(std::min(share_, left_.size()));
+  std::span<const float> take(int64_t tiles = 1) {
+    const std::span<const float> taken = left_.first(std::min(share_ * tiles, left_.size()));
     left_ = left_.subspan(taken.size());
     return taken;
   }

@@ -48,8 +48,8 @@ template <class Element>
 Kernel max_pool_kernel(const MaxPool& op, const Loops& loops,
                        void (*maximum)(std::span<const Element* const>, int64_t, Element*)) {
   const auto run = [op, maximum](const Operands& io) {
-    const MapShape in(io.inputs[0].shape());
-    const MapShape out(io.outputs[0].shape());
+    const MapShape in(io.inputs[0]);
+    const MapShape out(io.outputs[0]);
     const int64_t lines = io.rows() * out.height;
     parallel_ranges(lines, lines_in_piece(lines), [&](int64_t first, int64_t end) {
       std::vector<const Element*> pixels(op.kernel * op.kernel);
@@ -72,7 +72,9 @@ Kernel max_pool_kernel(const MaxPool& op, const Loops& loops,
       }
     });
   };
-  return fixed_kernel({loops.name("max_pool"), run});
+  Step step{loops.name("max_pool"), run};
+  step.takes_part = takes_channels;
+  return fixed_kernel(step);
 }
 
 void pool_lines(const Pool& op, const simd::PixelLoops& loops, const Operands& io, int64_t first,

@@ -22,11 +22,7 @@ class PackedMatrices {
   void pack(const TensorView& view, float* packed) const {
     parallel_for(count_, [&](int64_t index, int) {
       const float* matrix = view.as<float>() + index * layout_.depth * layout_.columns;
-      for (int64_t panel = 0; panel < layout_.panels(); ++panel) {
-        layout_.pack_panel(panel, packed + index * layout_.size(), [&](int64_t k, int64_t column) {
-          return matrix[k * layout_.columns + column];
-        });
-      }
+      layout_.pack_rows(matrix, layout_.columns, packed + index * layout_.size());
     });
   }
 

@@ -3,6 +3,8 @@
 #include <limits>
 #include <numeric>
 
+#include "engine/backends/cpu/gemm_rows.h"
+
 namespace boxcar::cpu {
 namespace {
 
@@ -38,21 +40,22 @@ std::vector<uint8_t> zero_pixels(const Grid& grid, int64_t channels, int64_t pix
 }
 
 Rescaler::Rescaler(const Loops& loops, const Meaning& input, const std::optional<Meaning>& residual,
-                   Activation activation, const Grid* output) {
+                   Activation activation, const Grid* output, bool adds_last) {
   const Meaning added = residual.value_or(Meaning());
-  form_ = {input.stored, residual.has_value(), added.stored, Meaning::of(output).stored,
-           activation};
+  form_ = {input.stored, residual.has_value(), added.stored, Meaning::of(output).stored, activation,
+           adds_last};
   loop_ = loops.codes.rescale_for(form_);
   const int64_t channels = std::max({std::ssize(input.scales), std::ssize(input.biases),
                                      std::ssize(added.scales), output ? output->channels() : 1});
   period_ = period_for(channels);
 
   const int64_t length = round_up(period_, simd::kWidestLanes);
-  numbers_ = Tensor::zeros({6, length});
+  numbers_ = Tensor::zeros({7, length});
   const auto list = [&](int index) { return numbers_.as<float>() + index * length; };
-  job_ = {list(0), list(1), list(2), list(3), activation, list(4), list(5)};
+  job_ = {list(0),    list(1), list(2), list(3),
+          activation, list(4), list(5), adds_last ? list(6) : nullptr};
   const bool relu = activation == Activation::kRelu;
-  const bool folds = output != nullptr && (relu || activation == Activation::kNone);
+  const bool folds = output != nullptr && !adds_last && (relu || activation == Activation::kNone);
   const double unbounded = folds ? 0 : -std::numeric_limits<double>::infinity();
   for (int64_t i = 0; i < period_; ++i) {
     const int64_t c = i % channels;
@@ -61,11 +64,12 @@ Rescaler::Rescaler(const Loops& loops, const Meaning& input, const std::optional
     const double factor = folds ? inverse : 1;
     const std::array numbers = {
         at(input.scales, c) * factor,
-        (at(input.biases, c) + at(added.biases, c)) * factor + (folds ? zero : 0),
+        (at(input.biases, c) + (adds_last ? 0 : at(added.biases, c))) * factor + (folds ? zero : 0),
         at(added.scales, c) * factor,
         relu ? zero : unbounded,
         inverse,
-        zero};
+        zero,
+        at(added.biases, c)};
     for (int index = 0; index < std::ssize(numbers); ++index) {
       list(index)[i] = static_cast<float>(numbers[index]);
     }
@@ -111,7 +115,8 @@ Rescaler layer_ending(const Site& site, const Meaning& product, const Grid* outp
   if (site.node.inputs.size() == kResidual + 1) {
     residual = Meaning::of(site.input(kResidual).grid.get());
   }
-  return {site.loops, product, residual, *fused_activation(site.node.op), output};
+  return {site.loops,          product, residual, *fused_activation(site.node.op), output,
+          adds_last(site.node)};
 }
 
 }  // namespace boxcar::cpu

@@ -26,11 +26,12 @@ std::vector<uint8_t> zero_pixels(const Grid& grid, int64_t channels, int64_t pix
 inline int64_t bytes_of(simd::Stored stored) { return stored == simd::Stored::kCodes ? 1 : 4; }
 
 /// The one way from sums, codes or floats to codes or floats: activation(input + residual), where
-/// the channels lie side by side. A code beyond its grid is clipped to the nearest end.
+/// the channels lie side by side. A code beyond its grid is clipped to the nearest end. With
+/// `adds_last`, it is activation(input) + residual.
 class Rescaler {
  public:
   Rescaler(const Loops& loops, const Meaning& input, const std::optional<Meaning>& residual,
-           Activation activation, const Grid* output);
+           Activation activation, const Grid* output, bool adds_last = false);
 
   int64_t output_bytes() const { return bytes_of(form_.output); }
 

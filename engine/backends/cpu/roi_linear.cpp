@@ -205,8 +205,8 @@ Step roi_linear_step(const std::string& name, const RoiAlign& pool, const RoiPro
 Kernel make_kernel(const RoiLinear& op, const Site& site) {
   if (!can_pack(site)) return plain_kernel(op);
   const Gemm gemm(site, site.input(kWeight).type.shape[1]);
-  RoiProduct product{gemm.layer(), site.loops.gemm, site.loops.pixels.weighted_sum,
-                     layer_ending(site, float_sums(site), nullptr)};
+  RoiProduct product{gemm.layer(), gemm.layer().loops_among(site.loops),
+                     site.loops.pixels.weighted_sum, layer_ending(site, float_sums(site), nullptr)};
   product.scratch = dense_scratch(product.layer.layout);
   product.pool_first = [op, gemm, loops = site.loops](
                            const std::vector<TensorView>& inputs, int64_t image, Interval regions,

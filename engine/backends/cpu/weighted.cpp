@@ -24,13 +24,14 @@ Kernel make_dense_layer(const Site& site) {
 }
 
 Kernel make_packed_conv(const Conv& op, const Site& site) {
-  const bool has_residual = site.node.inputs.size() > kResidual;
   const Shape& filter = site.input(kWeight).type.shape;
   if (op.groups == 1) {
-    const bool winograd = suits_winograd(op, filter) && !is_wide_after_relu(site);
-    return winograd ? make_winograd_conv(op, site) : make_dense_layer(site);
+    const bool winograd =
+        suits_winograd(op, filter) && !is_wide_after_relu(site) && !site.node.live_cells;
+    const bool on_amx = site.loops.amx != nullptr && site.loops.factors == Precision::kBF16;
+    return winograd && !on_amx ? make_winograd_conv(op, site) : make_dense_layer(site);
   }
-  const bool depthwise = filter[0] == op.groups && filter[1] == 1 && !has_residual;
+  const bool depthwise = filter[0] == op.groups && filter[1] == 1 && !op.resizes_residual;
   if (depthwise) return make_depthwise_conv(op, site);
   // With NEON or SSSE3, oneDNN has only its reference code for groups.
   const bool narrow = site.loops.set == InstructionSet::kBaseline;
@@ -45,8 +46,9 @@ bool suits_winograd(const Conv& op, const Shape& filter) {
 }
 
 Kernel make_kernel(const Conv& op, const Site& site) {
-  return can_pack(site) && !op.adds_last ? channels_last_kernel(op, make_packed_conv(op, site))
-                                         : plain_kernel(op);
+  return can_pack(site) && (op.groups == 1 || !op.adds_last)
+             ? channels_last_kernel(op, make_packed_conv(op, site))
+             : plain_kernel(op);
 }
 
 Kernel make_kernel(const Linear& op, const Site& site) {

@@ -6,8 +6,10 @@ namespace boxcar::cpu {
 
 Kernel Winograd::kernel(std::string name, std::shared_ptr<const Winograd> winograd) {
   return [name = std::move(name), winograd = std::move(winograd)](const Signature& signature) {
-    return Step{name, [&self = *winograd](const Operands& io) { self.run(io); },
-                winograd->scratch().bytes(signature.threads), kResidual};
+    Step step{name, [&self = *winograd](const Operands& io) { self.run(io); },
+              winograd->scratch().bytes(signature.threads), kResidual};
+    step.takes_part = takes_channels;
+    return step;
   };
 }
 
@@ -40,6 +42,10 @@ void Winograd::run(const Operands& io) const {
     float* inputs = scratch().of(io.scratch, thread);
     float* products = inputs + positions() * input_stride();
     transform_inputs(piece, io, inputs);
+    const int64_t depth = weights_->layout.depth;
+    const int64_t spare = round_up(piece.tiles, simd::kTileRows) - piece.tiles;
+    for (int position = 0; spare > 0 && position < positions(); ++position)
+      std::fill_n(inputs + position * input_stride() + piece.tiles * depth, spare * depth, 0.0F);
     const int64_t share = index % shares;
     for (int64_t chunk = share * chunks / shares; chunk < (share + 1) * chunks / shares; ++chunk) {
       piece.first_column = chunk * kChunkColumns;
@@ -54,23 +60,25 @@ void Winograd::multiply(const Piece& piece, const float* inputs, float* products
   const int64_t depth = weights_->layout.depth;
   const float* weights =
       weights_->data.as<float>() + weights_->layout.offset(0, piece.first_column);
-  const int64_t bands = ceil_div(piece.tiles, simd::kTileRows);
+  const int64_t floats = piece.columns * depth;
 
-  simd::GemmRows job{.depth = depth, .columns = piece.columns, .a_ahead = input_stride()};
+  // The scratch has room for whole register tiles, and the inputs end in zeros.
+  simd::GemmRows job{.depth = depth,
+                     .columns = piece.columns,
+                     .tiles = ceil_div(piece.tiles, simd::kTileRows),
+                     .a_step = simd::kTileRows * depth,
+                     .c_step = simd::kTileRows * kChunkColumns,
+                     .a_ahead = input_stride()};
   for (int position = 0; position < positions(); ++position) {
     job.b = weights + position * weights_->stride();
     const bool last = position + 1 == positions();
-    WeightsAhead ahead(last ? weights + piece.columns * depth : job.b + weights_->stride(),
-                       piece.columns * depth, piece.tiles);
-    for (int64_t band = 0; band < bands; ++band) {
-      for (int r = 0; r < simd::kTileRows; ++r) {
-        const int64_t tile = std::min(band * simd::kTileRows + r, piece.tiles - 1);
-        job.a[r] = inputs + position * input_stride() + tile * depth;
-        job.c[r] = products + position * product_stride() + tile * kChunkColumns;
-      }
-      job.b_ahead = ahead.take();
-      gemm_.multiply(job);
+    job.b_ahead = {last ? weights + floats : job.b + weights_->stride(),
+                   static_cast<size_t>(floats)};
+    for (int r = 0; r < simd::kTileRows; ++r) {
+      job.a[r] = inputs + position * input_stride() + r * depth;
+      job.c[r] = products + position * product_stride() + r * kChunkColumns;
     }
+    gemm_.multiply(job);
   }
 }
 

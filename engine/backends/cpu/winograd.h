@@ -61,16 +61,18 @@ class Winograd {
   template <class Element>
   void find_inputs(int64_t tile, const Operands& io, const Element* padding,
                    simd::WinogradPixels<const Element>& pixels) const {
-    const MapShape in(io.inputs[kInput].shape());
+    const MapShape in(io.inputs[kInput]);
     const Corner corner(tile, MapShape(io.outputs[0].shape()), side_);
     const int64_t top = window_.source(corner.y, 0);
     const int64_t left = window_.source(corner.x, 0);
-    auto pixel = pixels.begin();
-    for (int64_t y = top; y < top + side_ + 2; ++y) {
-      for (int64_t x = left; x < left + side_ + 2; ++x) {
-        const bool inside = y >= 0 && y < in.height && x >= 0 && x < in.width;
-        *pixel++ = inside ? io.inputs[kInput].as<Element>() + in.offset(corner.n, y, x) : padding;
-      }
+    const int64_t size = side_ + 2;
+    const int64_t first = std::max<int64_t>(-left, 0);
+    const int64_t end = std::min(size, in.width - left);
+    if (top < 0 || top + size > in.height || end - first < size) pixels.fill(padding);
+    for (int64_t y = std::max<int64_t>(-top, 0); y < std::min(size, in.height - top); ++y) {
+      const int64_t line = in.offset(corner.n, top + y, left);
+      for (int64_t x = first; x < end; ++x)
+        pixels[y * size + x] = io.inputs[kInput].as<Element>() + (line + x * in.pitch);
     }
   }
 

@@ -21,7 +21,7 @@ class CudaBackend final : public Backend {
   }
 
   bool fuses(Activation /*activation*/) const override { return true; }
-  bool adds_after_activation() const override { return true; }
+  bool adds_after_activation(const Conv& /*op*/) const override { return true; }
   bool shares_parts() const override { return true; }
 
   std::vector<Kernel> compile(Graph& graph, int /*threads*/) const override {

@@ -16,6 +16,7 @@ void run(const DecodeBoxes& op, const Operands& io);
 void run(const DeformableAttention& op, const Operands& io);
 void run(const DetectedRegions& op, const Operands& io);
 void run(const ExpandedDepthwise& op, const Operands& io);
+void run(const ExpectedValues& op, const Operands& io);
 void run(const GlobalAveragePool& op, const Operands& io);
 void run(const GroupNorm& op, const Operands& io);
 void run(const HeatmapKeypoints& op, const Operands& io);

@@ -33,6 +33,24 @@ void run(const GlobalAveragePool& /*op*/, const Operands& io) {
   });
 }
 
+void run(const ExpectedValues& /*op*/, const Operands& io) {
+  const Maps logits(io.inputs[0]);
+  const auto values = io.inputs[1].values<const float>();
+  const auto count = std::ssize(values);
+  fill_maps(io.outputs[0], [&](int64_t n, int64_t run, int64_t y, int64_t x) {
+    const auto logit = [&](int64_t i) { return double{logits(n, run * count + i, y, x)}; };
+    double largest = logit(0);
+    for (int64_t i = 1; i < count; ++i) largest = std::max(largest, logit(i));
+    double sum = 0;
+    double total = 0;
+    for (int64_t i = 0; i < count; ++i) {
+      sum += std::exp(logit(i) - largest) * values[i];
+      total += std::exp(logit(i) - largest);
+    }
+    return sum / total;
+  });
+}
+
 void run(const ResizeNearest& /*op*/, const Operands& io) {
   const TensorView& input = io.inputs[0];
   const TensorView& output = io.outputs[0];

@@ -29,6 +29,17 @@ Types GroupNorm::infer(const Types& inputs) const {
   return {f32(inputs[0].shape)};
 }
 
+Types ExpectedValues::infer(const Types& inputs) const {
+  expect_inputs(inputs, 2);
+  expect("logits", inputs[0], {kAny, kAny, kAny, kAny});
+  expect("values", inputs[1], {kAny});
+  Shape shape = inputs[0].shape;
+  const int64_t count = inputs[1].shape[0];
+  require(count > 0 && shape[1] % count == 0, shape[1], " channels are not runs of ", count);
+  shape[1] /= count;
+  return {f32(shape)};
+}
+
 Types LayerNorm::infer(const Types& inputs) const {
   expect_inputs(inputs, 3);
   const Shape channels = {expect_rows("input", inputs[0])};

@@ -41,6 +41,18 @@ struct LayerNorm {
   Types infer(const Types& inputs) const;
 };
 
+/// Each run of B channels holds the logits of B values, and gives their mean under its softmax. A
+/// YOLO measures the sides of its boxes so.
+///
+/// logits [N, G * B, H, W], values [B] -> [N, G, H, W].
+struct ExpectedValues {
+  Traits traits() const {
+    return Traits("ExpectedValues", {Reads::kNumbers}, Gives::kMap, Reuses::kNever, Gaps::kNo,
+                  Effort::light());
+  }
+  Types infer(const Types& inputs) const;
+};
+
 struct Softmax {
   int64_t axis = -1;
 

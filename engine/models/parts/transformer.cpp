@@ -79,7 +79,8 @@ ValueId mlp(Layers& nn, const std::string& name, ValueId x, Activation between) 
   for (int i = 0;; ++i) {
     const std::string layer = cat(name, ".layers.", i);
     x = nn.linear(layer, x);
-    if (!nn.has(cat(name, ".layers.", i + 1, ".weight"))) return x;
+    const std::string next = cat(name, ".layers.", i + 1);
+    if (!nn.has(next + ".weight") && !nn.has(next + ".bias")) return x;
     x = nn.activate(layer, x, between);
   }
 }

@@ -55,7 +55,7 @@ class Weighted : public AgainstReference {
     Graph graph = std::move(builder).finish({y});
     const Signature signature{{inputs[0].type, inputs[1].type, inputs[2].type},
                               {graph.values[y].type}};
-    return make_cpu_backend()->compile(graph, 1)[0](signature).kernel;
+    return make_cpu_backend({.pairs = false})->compile(graph, 1)[0](signature).kernel;
   }
 
   int turn_ = 0;

@@ -249,3 +249,14 @@ def test_concurrent_clients_get_their_own_answers(sample_photos, tmp_path):
         alone = list(map(ask, photos, thresholds))
         assert list(pool.map(ask, photos, thresholds)) == alone
     assert sum(map(len, alone)) > 20
+
+
+@pytest.mark.parametrize("config", ["yolo11n-seg.yaml", "yolo26n-pose.yaml", "yolov8n-obb.yaml"])
+def test_skipping_the_cells_that_fail_changes_no_bit(config, photos, tmp_path):
+    path = seeded_checkpoint(config, tmp_path, photos[:3])
+    every = detect(path, photos[:3], "--threshold=0")
+    scores = sorted(d["score"] for found in every for d in found)
+    threshold = max(scores[-30], *(found[-1]["score"] for found in every)) + 1e-5
+    expected = [[d for d in found if d["score"] > threshold] for found in every]
+    assert sum(map(len, expected)) >= 20
+    assert detect(path, photos[:3], "--threshold", threshold) == expected

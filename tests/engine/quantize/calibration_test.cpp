@@ -153,5 +153,35 @@ TEST(BiasCorrection, RestoresTheMeanOfEachResult) {
   EXPECT_TRUE(are_close(means(rounded, bias_correction(weight, grid, seen)), means(weight, none)));
 }
 
+TEST(CalibratedStages, CodesAreJoinedAndCutWhereTheyLie) {
+  SeededGraph seeded;
+  const ValueId fine =
+      seeded.partial_stage(seeded.silu(seeded.conv(seeded.doubled(seeded.x), 32, 1)), 32, 32);
+  const ValueId coarse = seeded.partial_stage(seeded.silu(seeded.conv(fine, 32, 3, 2)), 16, 8);
+  const ValueId both = seeded.node("join", Concat{1}, {seeded.doubled(coarse), fine});
+  const ValueId head = seeded.conv(both, 16, 1);
+  Graph graph = std::move(seeded).finish({head});
+  const Tensor input = Random().uniform({2, 16, 7, 9});
+
+  std::optional<Calibration> calibration;
+  graph.quantization = std::make_shared<const Quantization>(
+      Quantization{.inspect = [&](const Graph& shown) { calibration.emplace(shown); }});
+  const CompiledModel watched(graph, make_cpu_backend(), 2);
+  const Tensor expected = run_on(watched, {input}, 2, &calibration->profiler())[0];
+  calibration->settle();
+  Calibration::Keys all;
+  for (const Calibration::Layer& layer : calibration->layers()) all.insert(layer.key);
+  graph.quantization = std::make_shared<const Quantization>(calibration->quantization(all));
+
+  for (const CpuOptions& way : int8_ways()) {
+    Profiler profiler;
+    const CompiledModel model(graph, make_cpu_backend(way), 2);
+    EXPECT_TRUE(are_close(run_on(model, {input}, 3, &profiler)[0], expected, 0.02F));
+    const std::string kernels = kernels_of(profiler);
+    EXPECT_THAT(kernels, testing::Not(testing::HasSubstr("join"))) << to_string(way.set);
+    EXPECT_EQ(kernels.find("rescale"), kernels.rfind("rescale")) << kernels;  // Of the input.
+  }
+}
+
 }  // namespace
 }  // namespace boxcar

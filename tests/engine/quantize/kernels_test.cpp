@@ -2,6 +2,7 @@
 
 #include "engine/graph/builder.h"
 #include "engine/graph/quantization.h"
+#include "tests/engine/quantize/amx_model.h"
 #include "tests/engine/quantize/narrow_backends.h"
 #include "tests/support/errors.h"
 #include "tests/support/interpret.h"
@@ -12,6 +13,17 @@ namespace {
 
 using enum Activation;
 using testing::ContainsRegex;
+
+/// Where AVX-512 has VNNI, that runs without AMX, with a model of it, and with any real one.
+std::vector<CpuOptions> ways_with_amx() {
+  std::vector<CpuOptions> ways = int8_ways();
+  CpuOptions best = ways.back();
+  if (best.set != InstructionSet::kAvx512 || !best.vnni) return ways;
+  if (std::exchange(best.amx, nullptr) != nullptr) ways.push_back(best);
+  best.amx = &kModelledAmx<simd::Words::kBytes>;
+  ways.push_back(best);
+  return ways;
+}
 
 /// A graph with its roundings spelt out, which the reference computes in floats.
 class Int8Kernels : public testing::Test {
@@ -55,14 +67,18 @@ class Int8Kernels : public testing::Test {
   void check(ValueId result, const std::optional<Grid>& to, const std::string& kernels) {
     const Graph built = std::exchange(graph, {}).finish({result});
     const Tensor expected = interpret(built, inputs)[0];
-    for (const CpuOptions& way : int8_ways()) {
-      SCOPED_TRACE(cat(to_string(way.set), way.vnni ? " with VNNI" : ""));
+    for (const CpuOptions& way : ways_with_amx()) {
+      SCOPED_TRACE(cat(to_string(way.set), way.amx ? " with AMX" : way.vnni ? " with VNNI" : ""));
+      // AMX and Arm's dot products do every multiply, with no Winograd and no skipping of zeros.
+      const bool direct = way.amx != nullptr || (way.vnni && way.set == InstructionSet::kBaseline);
       const CompiledModel model(built, make_cpu_backend(way), 2);
       Profiler profiler;
       const Tensor actual = run_on(model, inputs, 3, &profiler)[0];
-      EXPECT_THAT(kernels_of(profiler), ContainsRegex(kernels));
+      EXPECT_THAT(
+          kernels_of(profiler),
+          ContainsRegex(direct && kernels == "winograd" ? "gemm_windows_int8_(amx|dot)" : kernels));
       for (const OperatorProfile& step : profiler.operators()) {
-        if (step.multiply_adds == 0) continue;
+        if (step.multiply_adds == 0 || direct) continue;
         most_done = std::max(most_done, step.multiply_adds_done / step.multiply_adds);
       }
       EXPECT_TRUE(are_close(run_on(model, inputs, 1)[0], actual, 0));
@@ -123,6 +139,13 @@ TEST_F(Int8Kernels, ALinearThatIsDeepAndWide) {
   const Grid in = grid(2103, 1, -1);
   const ValueId x = coded({1, 7, 2103}, in);
   check(layer(Linear{kRelu}, x, round_weights(random.weight({530, 2103}), in)), {}, "gemm_int8");
+}
+
+TEST_F(Int8Kernels, DeepWindowsOnMoreRowsThanAPieceHas) {
+  const Grid in = grid(148, 1);
+  const ValueId x = coded({1, 148, 9, 29}, in);
+  check(layer(Conv{{1, 1}}, x, round_weights(random.weight({19, 148, 3, 3}), in)), {},
+        "gemm_windows_int8");
 }
 
 TEST_F(Int8Kernels, WinogradWithEdgesAndAResizedResidual) {

@@ -31,19 +31,25 @@ HWY_INLINE void rescale_columns(const Rescale& job, std::span<const RescaleRow> 
     inverse[v] = load(job.inverses + column);
   }
   const Activation activation = job.activation;
+  const float* last_biases = kEnding == Ending::kFloor ? nullptr : job.last_biases;
   for (const RescaleRow row : rows) {
     BOXCAR_UNROLL
     for (int v = 0; v < kVectors; ++v) {
       const int64_t i = at + v * kLanes;
       V x = hn::MulAdd(part.load(static_cast<const Input*>(row.input) + i), scale[v], bias[v]);
-      if constexpr (!std::is_void_v<Residual>) {
-        const V residual = part.load(static_cast<const Residual*>(row.residual) + i);
-        x = hn::MulAdd(residual, residual_scale[v], x);
-      }
+      const auto add_residual = [&]() BOXCAR_INLINE_LAMBDA {
+        if constexpr (!std::is_void_v<Residual>) {
+          const V residual = part.load(static_cast<const Residual*>(row.residual) + i);
+          x = hn::MulAdd(residual, residual_scale[v], x);
+          if (last_biases != nullptr) x += load(last_biases + first + i);
+        }
+      };
+      if (last_biases == nullptr) add_residual();
       if constexpr (kEnding == Ending::kFloor) {
         x = hn::Max(last[v], x);
       } else {
         x = kEnding == Ending::kHard ? activated(activation, x) : smoothly_activated(activation, x);
+        if (last_biases != nullptr) add_residual();
         if constexpr (kCoded) x = hn::Max(all(0), hn::MulAdd(x, inverse[v], last[v]));
       }
       part.store(kCoded ? hn::Min(x, all(255)) : x, static_cast<Output*>(row.output) + i);
@@ -69,8 +75,8 @@ RescaleLoop rescale_for(const RescaleForm& form) {
   constexpr size_t kCount = sizeof...(Settled);
   if constexpr (kCount == 3) {
     if (is_smooth(form.activation)) return rescale<Settled..., Ending::kSmooth>;
-    const bool floors =
-        form.activation == Activation::kNone || form.activation == Activation::kRelu;
+    const bool floors = !form.adds_last && (form.activation == Activation::kNone ||
+                                            form.activation == Activation::kRelu);
     return floors ? rescale<Settled..., Ending::kFloor> : rescale<Settled..., Ending::kHard>;
   } else {
     if constexpr (kCount == 0) {

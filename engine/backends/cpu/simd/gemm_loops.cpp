@@ -13,7 +13,7 @@ namespace {
 
 struct FloatFactors {
   static constexpr bool kFinishes = true;
-  static constexpr bool kInPairs = false;
+  static constexpr bool kTwoAtOnce = false;
   static HWY_INLINE V multiply_add(V a, V b, V sum) { return hn::MulAdd(a, b, sum); }
   static HWY_INLINE auto is_zero(V words) { return hn::Eq(words, all(0)); }
 };

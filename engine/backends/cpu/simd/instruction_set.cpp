@@ -6,6 +6,8 @@
 
 #if HWY_ARCH_X86
 #include <cpuid.h>
+#elif HWY_ARCH_ARM_A64
+#include <sys/auxv.h>
 #endif
 
 #include "engine/base/error.h"
@@ -22,6 +24,7 @@ struct Extensions {
   bool avx512_vnni = false;
   bool avx_vnni = false;
   bool avx512_bf16 = false;
+  bool neon_dot = false;
 };
 
 Extensions find_extensions() {
@@ -34,6 +37,8 @@ Extensions find_extensions() {
   __get_cpuid_count(7, 1, &a, &b, &c, &d);
   found.avx_vnni = (a & bit_AVXVNNI) != 0;
   found.avx512_bf16 = (a & bit_AVX512BF16) != 0;
+#elif HWY_ARCH_ARM_A64
+  found.neon_dot = !instruction_set_is_capped() && (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
 #endif
   return found;
 }
@@ -70,13 +75,21 @@ std::vector<InstructionSet> supported_instruction_sets() {
 }
 
 bool has_vnni(InstructionSet set) {
-  return set == InstructionSet::kAvx512
-             ? find_extensions().avx512_vnni
-             : set == InstructionSet::kAvx2 && find_extensions().avx_vnni;
+  const Extensions found = find_extensions();
+  if (set == InstructionSet::kAvx512) return found.avx512_vnni;
+  return set == InstructionSet::kAvx2 ? found.avx_vnni : found.neon_dot;
 }
 
 bool has_bf16(InstructionSet set) {
   return set == InstructionSet::kAvx512 && find_extensions().avx512_bf16;
+}
+
+bool has_spare_adders([[maybe_unused]] InstructionSet set) {
+#if HWY_ARCH_X86
+  return set == InstructionSet::kAvx512 && !instruction_set_is_capped() && __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
 }
 
 bool instruction_set_is_capped() { return !named_cap().empty(); }

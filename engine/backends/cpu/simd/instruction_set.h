@@ -17,6 +17,10 @@ std::vector<InstructionSet> supported_instruction_sets();
 bool has_vnni(InstructionSet set);
 bool has_bf16(InstructionSet set);
 
+/// Whether it adds those vectors in other units than it multiplies them, and has the registers to
+/// keep both busy, as AMD's processors with AVX-512 do.
+bool has_spare_adders(InstructionSet set);
+
 /// Whether BOXCAR_INSTRUCTION_SET is set.
 bool instruction_set_is_capped();
 

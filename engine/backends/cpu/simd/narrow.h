@@ -40,6 +40,8 @@ struct Rescale {
   Activation activation = Activation::kNone;
   const float* inverses = nullptr;
   const float* zeros = nullptr;
+  /// If set, the residual and these are added after the activation, and there are no floors.
+  const float* last_biases = nullptr;
 };
 
 /// Each points at the first column to do. The output may be either of the others.
@@ -59,6 +61,7 @@ struct RescaleForm {
   Stored residual = Stored::kFloats;
   Stored output = Stored::kFloats;
   Activation activation = Activation::kNone;
+  bool adds_last = false;
 };
 
 using CodePixels = std::span<const uint8_t* const>;

@@ -1,4 +1,5 @@
 #include "engine/backends/cpu/simd/narrow.h"
+#include "engine/backends/cpu/simd/neon_dot.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/backends/cpu/simd/narrow_gemm_loops.cpp"
@@ -23,7 +24,7 @@ namespace {
 template <Words kWords>
 struct NarrowFactors {
   static constexpr bool kFinishes = false;
-  static constexpr bool kInPairs = kWords == Words::kShorts && HWY_TARGET == HWY_AVX2;
+  static constexpr bool kTwoAtOnce = kWords == Words::kShorts && HWY_TARGET == HWY_AVX2;
 
   /// Both multiplies before both sums, which then less often take a multiplier's turn.
   static HWY_INLINE void multiply_add_two(V a, V first, V second, V* sums) {
@@ -111,6 +112,9 @@ NarrowGemmLoops loops_for([[maybe_unused]] Words words) {
 #ifdef BOXCAR_DOT
   if (words == Words::kBytes) return loops_of<Words::kBytes>(nullptr);
   if (words == Words::kVnniShorts) return loops_of<Words::kVnniShorts>(widen_codes);
+#elif HWY_ARCH_ARM_A64
+  // Skipping zeros takes a load for each multiply, and the dense loop has one for three.
+  if (words == Words::kBytes) return {neon_dot_loops(), {}, nullptr};
 #endif
   return loops_of<Words::kShorts>(widen_codes);
 }

@@ -19,9 +19,9 @@ constexpr int kRun = 8;
 void depthwise_pixel(const DepthwiseRow& shared, int64_t x) {
   const DepthwiseRow row = shared;  // A copy, which the stores cannot alias.
   const int64_t channels = row.channels;
-  const int64_t next_tap = row.window.dilation * channels;
+  const int64_t next_tap = row.window.dilation * row.input_pitch;
   const Window::Taps inside = row.window.taps_inside(x, row.kernel_columns, row.input_width);
-  const int64_t start = row.window.source(x, inside.first) * channels;
+  const int64_t start = row.window.source(x, inside.first) * row.input_pitch;
   each_vector(0, channels, [&](int64_t c, auto part) BOXCAR_INLINE_LAMBDA {
     V sum = part.load(row.bias + c);
     for (int64_t i = 0; i < std::ssize(row.inputs); ++i) {
@@ -31,7 +31,10 @@ void depthwise_pixel(const DepthwiseRow& shared, int64_t x) {
         sum = hn::MulAdd(part.load(row.inputs[i] + at), part.load(weights + j * channels), sum);
       }
     }
-    part.store(activated(row.activation, sum), row.output + x * channels + c);
+    if (row.residual != nullptr) sum += part.load(row.residual + x * channels + c);
+    with_activation(row.activation, [&](const auto& activate) BOXCAR_INLINE_LAMBDA {
+      part.store(activate(sum), row.output + x * row.output_pitch + c);
+    });
   });
 }
 
@@ -40,14 +43,14 @@ template <int kTaps, int kStride>
 HWY_NOINLINE void depthwise_run(const DepthwiseRow& shared, int64_t x) {
   const DepthwiseRow row = shared;
   const int64_t channels = row.channels;
-  const int64_t line = row.input_width * channels;
-  const int64_t start = row.window.source(x, 0) * channels;
+  const int64_t line = row.input_width * row.input_pitch;
+  const int64_t start = row.window.source(x, 0) * row.input_pitch;
   int64_t ahead = 0;
   each_vector(0, channels, [&](int64_t c, auto part) BOXCAR_INLINE_LAMBDA {
     // What the next output row adds, in the order that it lies.
     BOXCAR_UNROLL
     for (int64_t i = 0; i < kRun * kLanes; i += kWidestLanes, ahead += kWidestLanes) {
-      prefetch(row.output, (row.output_width + x) * channels + ahead);
+      prefetch(row.output, (row.output_width + x) * row.output_pitch + ahead);
       if (!row.fetch_inputs) continue;
       BOXCAR_UNROLL
       for (int j = 0; j < kStride * kStride; ++j) {
@@ -67,7 +70,7 @@ HWY_NOINLINE void depthwise_run(const DepthwiseRow& shared, int64_t x) {
       }
       const float* input = row.inputs[i] + start + c;
       _Pragma("GCC unroll 32") for (int q = 0; q < (kRun - 1) * kStride + kTaps; ++q) {
-        const V value = part.load(input + q * channels);
+        const V value = part.load(input + q * row.input_pitch);
         BOXCAR_UNROLL
         for (int p = 0; p < kRun; ++p) {
           const int j = q - p * kStride;
@@ -75,10 +78,15 @@ HWY_NOINLINE void depthwise_run(const DepthwiseRow& shared, int64_t x) {
         }
       }
     }
-    BOXCAR_UNROLL
-    for (int p = 0; p < kRun; ++p) {
-      part.store(activated(row.activation, sums[p]), row.output + (x + p) * channels + c);
+    if (row.residual != nullptr) {
+      BOXCAR_UNROLL
+      for (int p = 0; p < kRun; ++p) sums[p] += part.load(row.residual + (x + p) * channels + c);
     }
+    with_activation(row.activation, [&](const auto& activate) BOXCAR_INLINE_LAMBDA {
+      BOXCAR_UNROLL
+      for (int p = 0; p < kRun; ++p)
+        part.store(activate(sums[p]), row.output + (x + p) * row.output_pitch + c);
+    });
   });
 }
 
@@ -88,6 +96,7 @@ auto depthwise_run_for(const DepthwiseRow& row) -> void (*)(const DepthwiseRow&,
   if (row.kernel_columns == 3 && stride == 2) return depthwise_run<3, 2>;
   if (row.kernel_columns == 5 && stride == 1) return depthwise_run<5, 1>;
   if (row.kernel_columns == 5 && stride == 2) return depthwise_run<5, 2>;
+  if (row.kernel_columns == 7 && stride == 1) return depthwise_run<7, 1>;
   return nullptr;
 }
 
@@ -103,7 +112,6 @@ void depthwise(const DepthwiseRow& row) {
     for (; first + 1 < end; first += kRun) run(row, std::min(first, end - kRun));
   }
   while (first < end) depthwise_pixel(row, first++);
-  activate_if_smooth(row.activation, row.output, row.output_width * row.channels);
 }
 
 void maximum(Pixels pixels, int64_t channels, float* output) {

@@ -26,24 +26,6 @@ void multiply(const float* a, const float* b, int64_t count, float* output) {
   });
 }
 
-/// 2^x for x up to 0, within three parts in ten million. Like exponential(), it stops short of the
-/// denormals.
-HWY_INLINE V power_of_two(V x) {
-  x = at_least(-100, x);
-  // Adding this rounds x to a whole number, and leaves that and the exponent's bias in the low
-  // bits.
-  const V rounder = all(0x1.8p23F + 127);
-  const V shifted = x + rounder;
-  const V r = x - (shifted - rounder);
-  V series = hn::MulAdd(all(0.00132647269F), r, all(0.00967151266F));
-  series = hn::MulAdd(series, r, all(0.0555073374F));
-  series = hn::MulAdd(series, r, all(0.240222421F));
-  series = hn::MulAdd(series, r, all(0.693146978F));
-  series = hn::MulAdd(series, r, all(1));
-  const auto bits = hn::BitCast(hn::RebindToSigned<Floats>(), shifted);
-  return series * hn::BitCast(Floats(), hn::ShiftLeft<23>(bits));
-}
-
 /// GELU is max(x, 0) less |x| times the normal distribution's tail beyond |x|. The polynomial is a
 /// minimax fit of that tail's logarithm, which leaves the result within 1e-7.
 HWY_INLINE V gelu(V x) {
@@ -175,10 +157,24 @@ void weigh_rows(const float* input, int64_t rows, int64_t count, const float* we
   }
 }
 
+void largest_of_rows(const float* input, int64_t rows, int64_t count, float* output) {
+  for (int64_t row = 0; row < rows; ++row, input += count) {
+    V largest = all(input[0]);
+    auto unordered = hn::FirstN(Floats(), 0);
+    each_vector(0, count, [&](int64_t i, auto part) BOXCAR_INLINE_LAMBDA {
+      const V x = part.or_else(part.load(input + i), largest);
+      largest = hn::Max(largest, x);
+      unordered = hn::Or(unordered, hn::IsNaN(x));
+    });
+    output[row] = hn::AllFalse(Floats(), unordered) ? hn::GetLane(hn::MaxOfLanes(Floats(), largest))
+                                                    : std::numeric_limits<float>::quiet_NaN();
+  }
+}
+
 RowLoops loops() {
   return {
-      add,        multiply,    scale_row,         activate_row, exponentials, softmax_of_columns,
-      layer_norm, column_sums, normalize_columns, weigh_rows};
+      add,        multiply,    scale_row,         activate_row, exponentials,   softmax_of_columns,
+      layer_norm, column_sums, normalize_columns, weigh_rows,   largest_of_rows};
 }
 
 }  // namespace

@@ -29,28 +29,46 @@ struct GemmRows {
   std::array<const float*, kTileRows> a{};
   std::array<float*, kTileRows> c{};
   const float* b = nullptr;  ///< Consecutive panels; see PackedMatrix.
-  /// A row of `a` is `runs` runs of `depth` floats, `run_stride` apart.
+  /// A row of `a` is `lines` lines, `line_stride` apart. Each has `runs` runs of `depth` floats,
+  /// `run_stride` apart.
   int64_t depth = 0;
   int64_t runs = 1;
   int64_t run_stride = 0;
+  int64_t lines = 1;
+  int64_t line_stride = 0;
   int64_t columns = 0;
   /// The sums start from c, or else from the bias (padded to a whole vector) and the residual,
   /// either of which may be null.
   bool accumulate = false;
   const float* bias = nullptr;
   std::array<const float*, kTileRows> residual{};
+  bool adds_last = false;  ///< The residual is added after the activation instead.
   Activation activation = Activation::kNone;
-  /// To be fetched while multiplying: the next tile's rows, so many floats on, and other weights.
+  /// It does so many tiles. Each one's rows lie so many floats after those of the last.
+  int64_t tiles = 1;
+  int64_t a_step = 0;
+  int64_t c_step = 0;
+  int64_t residual_step = 0;
+  /// To be fetched while multiplying: later rows, so many floats on, and other weights.
   int64_t a_ahead = 0;
   int64_t c_ahead = 0;
   std::span<const float> b_ahead;
+
+  int64_t whole_depth() const { return depth * runs * lines; }
 };
 
 struct GemmLoops {
   int64_t lanes;
   int64_t panel_width;
   void (*multiply)(const GemmRows&);
+  /// Only for paired products. A panel then has kPairedExtraRows more rows, and this turns one that
+  /// is packed as usual into what `multiply` reads.
+  void (*pair_up)(float* panel, int64_t depth, int64_t width) = nullptr;
 };
+
+/// Paired products take runs that are multiples of kWidestLanes, and so much depth in all.
+inline constexpr int64_t kMostPairedDepth = 768;
+inline constexpr int64_t kPairedExtraRows = 2;
 
 /// The length of the runs that a sparse row is cut into: one bit of a mask for each place.
 inline constexpr int64_t kSparseDepth = 64;
@@ -103,6 +121,7 @@ struct WinogradOutput {
   WinogradPixels<const float> residual{};
   const float* bias = nullptr;
   int64_t ahead = 0;  ///< From a pixel to the same one of the next tile.
+  bool adds_last = false;
   Activation activation = Activation::kNone;
 };
 
@@ -126,8 +145,11 @@ struct DepthwiseRow {
   Pixels inputs;                   ///< The input rows under the window that are no padding.
   const float* weights = nullptr;  ///< [rows, kernel_columns, channels], from the first of those.
   const float* bias = nullptr;
+  const float* residual = nullptr;  ///< Its pixels lie end to end.
   float* output = nullptr;
   int64_t channels = 0;
+  int64_t input_pitch = 0;  ///< From a pixel to the next.
+  int64_t output_pitch = 0;
   int64_t input_width = 0;
   int64_t output_width = 0;
   int64_t kernel_columns = 0;
@@ -165,6 +187,8 @@ struct RowLoops {
   /// For each row of `count`, the bias plus its product with the weights.
   void (*weigh_rows)(const float* input, int64_t rows, int64_t count, const float* weights,
                      float bias, float* output);
+  /// The largest of each row of `count`, or NaN if it has one.
+  void (*largest_of_rows)(const float* input, int64_t rows, int64_t count, float* output);
 };
 
 /// Boxes with each coordinate side by side. A place without a box is zero, and overlaps nothing.
@@ -208,6 +232,7 @@ struct BoxLoops {
 };
 
 GemmLoops gemm_loops(InstructionSet set);
+GemmLoops paired_gemm_loops();  ///< For AVX-512.
 SparseLoops sparse_loops(InstructionSet set);
 WinogradLoops winograd_loops(InstructionSet set, int side);
 PixelLoops pixel_loops(InstructionSet set);

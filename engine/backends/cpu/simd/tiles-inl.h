@@ -9,137 +9,225 @@
 #endif
 
 #include <algorithm>
+#include <type_traits>
+#include <utility>
 
 #include "engine/backends/cpu/simd/vectors-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace boxcar::simd::HWY_NAMESPACE {
 
-/// Calls `body(row, vector)` for each register of a tile, unrolled so that they stay registers.
-template <int kVectors, class Body>
-HWY_INLINE void each_register(const Body& body) {
-  BOXCAR_UNROLL
-  for (int r = 0; r < kTileRows; ++r) {
-    BOXCAR_UNROLL
-    for (int v = 0; v < kVectors; ++v) body(r, v);
-  }
+template <class Body, int... kIndices>
+HWY_INLINE void call_with_each(const Body& body, std::integer_sequence<int, kIndices...> /*all*/) {
+  (body(kIndices), ...);
+}
+/// Calls `body(i)` for each i below kCount. A pragma would unroll too late for GCC, which by then
+/// has put the arrays that `i` indexes in memory.
+template <int kCount, class Body>
+HWY_INLINE void unrolled(const Body& body) {
+  call_with_each(body, std::make_integer_sequence<int, kCount>());
 }
 
-/// What is left to fetch for later. It is spread over the whole tile, so that it never comes in a
-/// burst: a turn comes with each line of `a` that a panel reads.
-struct Fetch {
-  int rows_at_once;
-  int first_row;
-  const float* weights;
-  const float* end_of_weights;
-  int64_t floats_a_turn;
-};
+/// The sums of kTiles tiles from `tile` on, in kVectors vectors from `column` on. `last` gives
+/// access to the last of those vectors.
+template <int kTiles, int kVectors, class Last>
+struct Registers {
+  using Sums = V[kTiles * kTileRows][kVectors];
 
-/// The panel that starts at `column`. `last` gives access to its last vector.
-template <class Factors, int kVectors, class Last>
-HWY_INLINE void multiply_panel(const GemmRows& job, int64_t column, Last last, Fetch& fetch) {
-  const auto read = [&](const float* row, int v) BOXCAR_INLINE_LAMBDA {
-    const float* at = row + column + v * kLanes;
-    return v == kVectors - 1 ? last.load(at) : load(at);
-  };
-  const auto fetch_next = [&](const auto& rows) BOXCAR_INLINE_LAMBDA {
-    each_register<kVectors>([&](int r, int v) BOXCAR_INLINE_LAMBDA {
-      if (v * kLanes % kWidestLanes == 0) prefetch(rows[r], job.c_ahead + column + v * kLanes);
-    });
-  };
+  /// Calls `body(row, vector)` for each, unrolled so that they stay registers.
+  template <class Body>
+  static HWY_INLINE void each(const Body& body) {
+    unrolled<kTiles * kTileRows * kVectors>(
+        [&](int i) BOXCAR_INLINE_LAMBDA { body(i / kVectors, i % kVectors); });
+  }
 
-  V sums[kTileRows][kVectors];
-  if (job.c_ahead != 0) fetch_next(job.c);
-  if (job.accumulate) {
-    each_register<kVectors>([&](int r, int v)
-                                BOXCAR_INLINE_LAMBDA { sums[r][v] = read(job.c[r], v); });
-  } else {
-    each_register<kVectors>([&](int r, int v) BOXCAR_INLINE_LAMBDA {
-      sums[r][v] = job.bias != nullptr ? load(job.bias + column + v * kLanes) : all(0);
+  /// The rows of c or of the residual. A copy, which the stores cannot alias.
+  template <class Float>
+  struct Rows {
+    HWY_INLINE Float* at(int r, int v) const {
+      return rows[r % kTileRows] + first + r / kTileRows * step + v * kLanes;
+    }
+    std::array<Float*, kTileRows> rows;
+    int64_t first;
+    int64_t step;
+  };
+  HWY_INLINE Rows<float> results() const { return {job.c, tile * job.c_step + column, job.c_step}; }
+  HWY_INLINE Rows<const float> residual() const {
+    return {job.residual, tile * job.residual_step + column, job.residual_step};
+  }
+  template <class Float>
+  HWY_INLINE V read(const Rows<Float>& rows, int r, int v) const {
+    return v == kVectors - 1 ? last.load(rows.at(r, v)) : load(rows.at(r, v));
+  }
+  template <class Float>
+  HWY_INLINE void fetch(const Rows<Float>& rows) const {
+    each([&](int r, int v) BOXCAR_INLINE_LAMBDA {
+      if (v * kLanes % kWidestLanes == 0) prefetch(rows.at(r, v), job.c_ahead);
     });
-    if (Factors::kFinishes && job.residual[0] != nullptr) {
-      if (job.residual[0] != job.c[0]) fetch_next(job.residual);
-      each_register<kVectors>([&](int r, int v)
-                                  BOXCAR_INLINE_LAMBDA { sums[r][v] += read(job.residual[r], v); });
+  }
+  HWY_INLINE void fetch_later_rows() const {
+    if (job.c_ahead == 0) return;
+    fetch(results());
+    if (job.residual[0] != nullptr && job.residual[0] != job.c[0]) fetch(residual());
+  }
+
+  /// Calls `take(row, vector, start)` with what each sum starts from.
+  template <bool kFinishes, class Take>
+  HWY_INLINE void start(const Take& take) const {
+    const auto bias = [&](int v) BOXCAR_INLINE_LAMBDA {
+      return job.bias != nullptr ? load(job.bias + column + v * kLanes) : all(0);
+    };
+    if (job.accumulate) {
+      each([&, c = results()](int r, int v) BOXCAR_INLINE_LAMBDA { take(r, v, read(c, r, v)); });
+    } else if (kFinishes && job.residual[0] != nullptr && !job.adds_last) {
+      each([&, term = residual()](int r, int v)
+               BOXCAR_INLINE_LAMBDA { take(r, v, bias(v) + read(term, r, v)); });
+    } else {
+      each([&](int r, int v) BOXCAR_INLINE_LAMBDA { take(r, v, bias(v)); });
     }
   }
 
+  template <bool kFinishes>
+  HWY_INLINE void finish(Sums& sums) const {
+    if constexpr (kFinishes) {
+      with_activation(job.activation, [&](const auto& activate) BOXCAR_INLINE_LAMBDA {
+        each([&](int r, int v) BOXCAR_INLINE_LAMBDA { sums[r][v] = activate(sums[r][v]); });
+      });
+      if (job.adds_last && job.residual[0] != nullptr) {
+        each([&, term = residual()](int r, int v)
+                 BOXCAR_INLINE_LAMBDA { sums[r][v] += read(term, r, v); });
+      }
+    }
+    each([&, c = results()](int r, int v) BOXCAR_INLINE_LAMBDA {
+      v == kVectors - 1 ? last.store(sums[r][v], c.at(r, v)) : store(sums[r][v], c.at(r, v));
+    });
+  }
+
+  const GemmRows& job;
+  int64_t tile;
+  int64_t column;
+  Last last;
+};
+
+/// The weights that are left to fetch for later. They are spread over the whole job, so that they
+/// never come in a burst: a turn comes with each line of `a` that a panel reads.
+struct WeightsToFetch {
+  WeightsToFetch(const GemmRows& job, int64_t panels)
+      : next(job.b_ahead.data()), end(std::to_address(job.b_ahead.end())) {
+    if (job.b_ahead.empty()) return;
+    const auto turns =
+        static_cast<int>(job.depth / kWidestLanes * job.runs * job.lines * panels * job.tiles);
+    const auto lines = static_cast<int>(job.b_ahead.size() / kWidestLanes);
+    if (turns > 0) floats_a_turn = (lines + turns - 1) / turns * kWidestLanes;
+  }
+  HWY_INLINE void take_turn() {
+    if (next >= end) return;
+    for (int64_t i = 0; i < floats_a_turn; i += kWidestLanes) prefetch(next, i);
+    next += floats_a_turn;
+  }
+
+  const float* next;
+  const float* end;
+  int64_t floats_a_turn = 0;
+};
+
+/// Calls `body(first)` with where each run of a row of `a` starts.
+template <class Body>
+HWY_INLINE void each_run(const GemmRows& job, int64_t tile, const Body& body) {
+  for (int64_t line = 0; line < job.lines; ++line) {
+    for (int64_t run = 0; run < job.runs; ++run)
+      body(tile * job.a_step + line * job.line_stride + run * job.run_stride);
+  }
+}
+
+/// The first panel also fetches the rows of a later tile.
+template <class Factors, int kTiles, int kVectors, class Last>
+HWY_INLINE void multiply_panel(const GemmRows& job, int64_t tile, int64_t column, Last last,
+                               WeightsToFetch& weights) {
+  V sums[kTiles * kTileRows][kVectors];
+  const Registers<kTiles, kVectors, Last> registers{job, tile, column, last};
+  registers.fetch_later_rows();
+  registers.template start<Factors::kFinishes>([&](int r, int v, V start)
+                                                   BOXCAR_INLINE_LAMBDA { sums[r][v] = start; });
+
   const std::array<const float*, kTileRows> a = job.a;
-  const float* b = job.b + column * job.depth * job.runs;
+  const int64_t a_step = job.a_step;
+  const float* b = job.b + column * job.whole_depth();
   const auto step = [&](int64_t k) BOXCAR_INLINE_LAMBDA {
-    each_register<kVectors>([&](int r, int v) BOXCAR_INLINE_LAMBDA {
-      if constexpr (Factors::kInPairs && kVectors == 2) {
-        if (v == 0) Factors::multiply_add_two(all(a[r][k]), load(b), load(b + kLanes), sums[r]);
+    registers.each([&](int r, int v) BOXCAR_INLINE_LAMBDA {
+      const V factor = all(a[r % kTileRows][k + r / kTileRows * a_step]);
+      if constexpr (Factors::kTwoAtOnce && kVectors == 2) {
+        if (v == 0) Factors::multiply_add_two(factor, load(b), load(b + kLanes), sums[r]);
       } else {
-        sums[r][v] = Factors::multiply_add(all(a[r][k]), load(b + v * kLanes), sums[r][v]);
+        sums[r][v] = Factors::multiply_add(factor, load(b + v * kLanes), sums[r][v]);
       }
     });
     b += kVectors * kLanes;
   };
-  const int end_row = std::min(kTileRows, fetch.first_row + fetch.rows_at_once);
-  if (fetch.weights >= fetch.end_of_weights) fetch.floats_a_turn = 0;
-  for (int64_t run = 0; run < job.runs; ++run) {
-    int64_t k = run * job.run_stride;
+  const bool fetches_rows = column == 0 && job.a_ahead != 0 && kTiles == 1;
+  each_run(job, tile, [&](int64_t k) BOXCAR_INLINE_LAMBDA {
     const int64_t end = k + job.depth;
     for (; k + kWidestLanes <= end; k += kWidestLanes) {
-      for (int r = fetch.first_row; r < end_row; ++r) prefetch(job.a[r], k + job.a_ahead);
-      for (int64_t i = 0; i < fetch.floats_a_turn; i += kWidestLanes) prefetch(fetch.weights, i);
-      fetch.weights += fetch.floats_a_turn;
-      BOXCAR_UNROLL
-      for (int i = 0; i < kWidestLanes; ++i) step(k + i);
+      if (fetches_rows) {
+        BOXCAR_UNROLL
+        for (int r = 0; r < kTileRows; ++r) prefetch(a[r], k + job.a_ahead);
+      }
+      weights.take_turn();
+      _Pragma("GCC unroll 8") for (int i = 0; i < kWidestLanes; ++i) step(k + i);
     }
     for (; k < end; ++k) step(k);
-  }
-  fetch.first_row = end_row;
-
-  const Activation activation = Factors::kFinishes ? job.activation : Activation::kNone;
-  if (activation == Activation::kRelu) {
-    each_register<kVectors>([&](int r, int v)
-                                BOXCAR_INLINE_LAMBDA { sums[r][v] = at_least(0, sums[r][v]); });
-  } else if (activation != Activation::kNone) {
-    each_register<kVectors>(
-        [&](int r, int v) BOXCAR_INLINE_LAMBDA { sums[r][v] = activated(activation, sums[r][v]); });
-  }
-  const std::array<float*, kTileRows> c = job.c;
-  each_register<kVectors>([&](int r, int v) BOXCAR_INLINE_LAMBDA {
-    float* at = c[r] + column + v * kLanes;
-    v == kVectors - 1 ? last.store(sums[r][v], at) : store(sums[r][v], at);
   });
+  registers.template finish<Factors::kFinishes>(sums);
 }
 
-/// Picks the tile for the last `left` columns, which take at most kVectors vectors.
-template <class Factors, int kVectors>
-HWY_NOINLINE void multiply_rest(const GemmRows& job, int64_t column, int64_t left, Fetch fetch) {
-  const int64_t in_last = left - (kVectors - 1) * kLanes;
-  if (in_last == kLanes) {
-    multiply_panel<Factors, kVectors>(job, column, Whole{}, fetch);
+/// Some tiles or columns: the first, and the one after the last.
+struct Span {
+  int64_t first;
+  int64_t end;
+};
+
+template <class Factors, int kVectors, class Last>
+HWY_NOINLINE void multiply_tiles(const GemmRows& job, Span tiles, Span columns, Last last,
+                                 WeightsToFetch& shared) {
+  WeightsToFetch weights = shared;
+  int64_t tile = tiles.first;
+  if constexpr (kVectors == 1) {  // Six sums are too few to hide a multiply-add's latency.
+    for (; tile + 2 <= tiles.end; tile += 2)
+      multiply_panel<Factors, 2, kVectors>(job, tile, columns.first, last, weights);
+  }
+  for (; tile < tiles.end; ++tile) {
+    for (int64_t column = columns.first; column < columns.end; column += kPanelWidth)
+      multiply_panel<Factors, 1, kVectors>(job, tile, column, last, weights);
+  }
+  shared = weights;
+}
+
+/// Calls `body(vectors, last)` with the registers that `columns` take, of at most kVectors.
+template <int kVectors, class Body>
+HWY_INLINE void with_width(int64_t columns, const Body& body) {
+  const int64_t in_last = columns - (kVectors - 1) * kLanes;
+  if (in_last >= kLanes) {
+    body(std::integral_constant<int, kVectors>(), Whole{});
   } else if (in_last > 0) {
-    multiply_panel<Factors, kVectors>(job, column, Part{static_cast<size_t>(in_last)}, fetch);
+    body(std::integral_constant<int, kVectors>(), Part{static_cast<size_t>(in_last)});
   } else if constexpr (kVectors > 1) {
-    multiply_rest<Factors, kVectors - 1>(job, column, left, fetch);
+    with_width<kVectors - 1>(columns, body);
   }
 }
 
 template <class Factors>
 void multiply_rows(const GemmRows& job) {
-  const auto panels = static_cast<int>((job.columns + kPanelWidth - 1) / kPanelWidth);
-  constexpr std::array kRowsAtOnce = {0, 6, 3, 2, 2, 2, 1};  // By the number of panels.
-  Fetch fetch{kRowsAtOnce[job.a_ahead != 0 ? std::min(panels, kTileRows) : 0], 0,
-              job.b_ahead.data(), std::to_address(job.b_ahead.end()), 0};
-  const auto turns = static_cast<int>(job.depth / kWidestLanes * job.runs) * panels;
-  if (const auto lines = static_cast<int>(job.b_ahead.size() / kWidestLanes);
-      lines > 0 && turns > 0) {
-    fetch.floats_a_turn = (lines + turns - 1) / turns * kWidestLanes;
-  }
-  int64_t column = 0;
-  for (; column + kPanelWidth <= job.columns; column += kPanelWidth) {
-    multiply_panel<Factors, kPanelVectors>(job, column, Whole{}, fetch);
-  }
-  if (column < job.columns)
-    multiply_rest<Factors, kPanelVectors>(job, column, job.columns - column, fetch);
-  for (int r = 0; Factors::kFinishes && is_smooth(job.activation) && r < kTileRows; ++r) {
-    if (r == 0 || job.c[r] != job.c[r - 1])
-      activate_if_smooth(job.activation, job.c[r], job.columns);
+  WeightsToFetch weights(job, (job.columns + kPanelWidth - 1) / kPanelWidth);
+  const int64_t whole = job.columns / kPanelWidth * kPanelWidth;
+  // Rows stay in L1 until a narrower last panel has passed over them too.
+  const int64_t at_once = whole == 0 || whole == job.columns ? job.tiles : 2;
+  for (int64_t tile = 0; tile < job.tiles; tile += at_once) {
+    const Span tiles = {tile, std::min(job.tiles, tile + at_once)};
+    if (whole > 0) multiply_tiles<Factors, kPanelVectors>(job, tiles, {0, whole}, Whole{}, weights);
+    with_width<kPanelVectors>(
+        job.columns - whole, [&](auto vectors, auto last) BOXCAR_INLINE_LAMBDA {
+          multiply_tiles<Factors, vectors()>(job, tiles, {whole, job.columns}, last, weights);
+        });
   }
 }
 

@@ -135,8 +135,7 @@ constexpr bool is_smooth(Activation activation) {
   return activation == Activation::kSigmoid || activation == Activation::kSilu;
 }
 
-/// A smooth activation is too long to repeat for each register of a tile. This leaves it out, and
-/// activate_if_smooth() follows while the results are still in L1.
+/// For all but the smooth ones.
 HWY_INLINE V activated(Activation activation, V x) {
   if (activation == Activation::kNone) return x;
   if (activation == Activation::kRelu) return at_least(0, x);
@@ -163,9 +162,63 @@ HWY_INLINE V exponential(V x) {
   return series * hn::BitCast(Floats(), hn::ShiftLeft<23>(exponent + bias));
 }
 
+/// 2^x for x up to 100, within three parts in ten million. Like exponential(), it stops short of
+/// the denormals.
+HWY_INLINE V power_of_two(V x) {
+  x = at_least(-100, x);
+  // Adding this rounds x to a whole number, and leaves that and the exponent's bias in the low
+  // bits.
+  const V rounder = all(0x1.8p23F + 127);
+  const V shifted = x + rounder;
+  const V r = x - (shifted - rounder);
+  V series = hn::MulAdd(all(0.00132647269F), r, all(0.00967151266F));
+  series = hn::MulAdd(series, r, all(0.0555073374F));
+  series = hn::MulAdd(series, r, all(0.240222421F));
+  series = hn::MulAdd(series, r, all(0.693146978F));
+  series = hn::MulAdd(series, r, all(1));
+  const auto bits = hn::BitCast(hn::RebindToSigned<Floats>(), shifted);
+  return series * hn::BitCast(Floats(), hn::ShiftLeft<23>(bits));
+}
+
+/// 1 + e^-x, which stays small enough that no quotient is a denormal.
+HWY_INLINE V logistic_divisor(V x) {
+  const V power = at_most(100, x * all(-1.44269504F));
+#if HWY_TARGET == HWY_AVX3
+  // One instruction takes the fraction above the floor, and another scales by the floor.
+  constexpr __mmask16 kAll = 0xFFFF;
+  const V r{_mm512_maskz_reduce_ps(kAll, power.raw, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC)};
+  V series = hn::MulAdd(all(0.00186713052F), r, all(0.00901702885F));
+  series = hn::MulAdd(series, r, all(0.0557999127F));
+  series = hn::MulAdd(series, r, all(0.240164444F));
+  series = hn::MulAdd(series, r, all(0.693151295F));
+  series = hn::MulAdd(series, r, all(1));
+  return all(1) + V{_mm512_maskz_scalef_ps(kAll, series.raw, power.raw)};
+#else
+  return all(1) + power_of_two(power);
+#endif
+}
+
 HWY_INLINE V smoothly_activated(Activation activation, V x) {
-  const V divisor = all(1) + exponential(at_most(80, hn::Neg(x)));
-  return (activation == Activation::kSilu ? x : all(1)) / divisor;
+  return (activation == Activation::kSilu ? x : all(1)) / logistic_divisor(x);
+}
+
+/// Calls `body(activate)` with a function for this activation, so that its loop has no branch.
+template <class Body>
+HWY_INLINE void with_activation(Activation activation, const Body& body) {
+  if (activation == Activation::kNone) {
+    body([](V x) BOXCAR_INLINE_LAMBDA { return x; });
+  } else if (activation == Activation::kRelu) {
+    body([](V x) BOXCAR_INLINE_LAMBDA { return at_least(0, x); });
+  } else if (activation == Activation::kSilu) {
+    body([](V x) BOXCAR_INLINE_LAMBDA { return x / logistic_divisor(x); });
+  } else if (activation == Activation::kSigmoid) {
+    body([](V x) BOXCAR_INLINE_LAMBDA { return all(1) / logistic_divisor(x); });
+  } else {
+    const bool swish = activation == Activation::kHardSwish;
+    body([swish](V x) BOXCAR_INLINE_LAMBDA {
+      return (swish ? x : all(1)) * (clamp(x + all(3), 0, 6) * all(1.0F / 6));
+    });
+  }
 }
 
 HWY_INLINE void activate_if_smooth(Activation activation, float* values, int64_t count) {

@@ -163,20 +163,25 @@ void transform_input(const WinogradPixels<const float>& pixels, int64_t channels
 template <int kSide>
 void transform_output(const float* tile, int64_t stride, int64_t channels,
                       const WinogradOutput& output) {
-  const Activation activation = output.activation;
   for (int64_t c = 0; c < channels; c += kLanes) {
     const V bias = load(output.bias + c);
+    V sums[kSide * kSide];
     transform<V, kSide + 2, kSide, output_line>(
         [&](int i) BOXCAR_INLINE_LAMBDA { return load(tile + i * stride + c); },
-        [&](int i, V value) BOXCAR_INLINE_LAMBDA {
-          if (output.pixels[i] == nullptr) return;
-          prefetch(output.pixels[i], c + output.ahead);
-          if (output.residual[i] != nullptr) value = value + load(output.residual[i] + c);
-          store(activated(activation, value + bias), output.pixels[i] + c);
-        });
-  }
-  for (int i = 0; is_smooth(activation) && i < kSide * kSide; ++i) {
-    if (output.pixels[i] != nullptr) activate_if_smooth(activation, output.pixels[i], channels);
+        [&](int i, V value) BOXCAR_INLINE_LAMBDA { sums[i] = value + bias; });
+    const bool has_residual = output.residual[0] != nullptr;
+    const bool adds_first = has_residual && !output.adds_last;
+    const bool adds_last = has_residual && output.adds_last;
+    const int64_t ahead = c + output.ahead;
+    with_activation(output.activation, [&](const auto& activate) BOXCAR_INLINE_LAMBDA {
+      for (int i = 0; i < kSide * kSide; ++i) {
+        float* pixel = output.pixels[i];
+        if (pixel == nullptr) continue;
+        prefetch(pixel, ahead);
+        const V x = activate(adds_first ? sums[i] + load(output.residual[i] + c) : sums[i]);
+        store(adds_last ? x + load(output.residual[i] + c) : x, pixel + c);
+      }
+    });
   }
 }
 

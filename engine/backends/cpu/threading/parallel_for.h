@@ -26,8 +26,10 @@ void parallel_for(int64_t count, const void* body, void (*call)(const void*, int
 }
 
 /// Calls `body(piece, thread)` for each piece in [0, count), where `thread` is below
-/// ThreadScope::threads(). Threads take pieces as they come free, so a piece should be at least
-/// a few microseconds of work. The first exception is rethrown once all have stopped.
+/// ThreadScope::threads(). Each thread starts on its own run of pieces, so that one layer after
+/// another finds the same part of a map in the same cache, and then helps the others. A piece
+/// should be at least a few microseconds of work. The first exception is rethrown once all have
+/// stopped.
 template <class Body>
 void parallel_for(int64_t count, const Body& body) {
   detail::parallel_for(count, &body, [](const void* erased, int64_t piece, int thread) {

@@ -48,6 +48,7 @@ void enqueue(const ScatterElements& op, const Operands& io, Stream& stream);
 void enqueue(const ScatterNd& op, const Operands& io, Stream& stream);
 
 // Maps are channels-last, and boxes are whole floats.
+void enqueue(const ExpectedValues& op, const Operands& io, Stream& stream);
 void enqueue(const GlobalAveragePool& op, const Operands& io, Stream& stream);
 void enqueue(const GroupNorm& op, const Operands& io, Stream& stream);
 void enqueue(const IndexedRoiAlign& op, const Operands& io, Stream& stream);

@@ -32,15 +32,33 @@ class Branches {
   }
   ValueIds run(const char* branch) { return run(branch, maps_); }
 
-  /// [N, cells, columns], where each of `maps` has that many channels.
-  ValueId table(const ValueIds& maps, int64_t columns) {
+  void expect_channels(const ValueIds& maps, int64_t channels) const {
     for (size_t i = 0; i < maps.size(); ++i) {
       Shape expected = head.nn.graph.shape(maps_[i]);
-      expected[1] = columns;
+      expected[1] = channels;
       if (head.nn.graph.shape(maps[i]) != expected)
-        head.refuse(cat("has a branch that does not give ", columns, " numbers for each cell"));
+        head.refuse(cat("has a branch that does not give ", channels, " numbers for each cell"));
     }
+  }
+
+  /// [N, cells, columns], where each of `maps` has that many channels.
+  ValueId table(const ValueIds& maps, int64_t columns) {
+    expect_channels(maps, columns);
+    const std::vector<int> producers = tail.graph().producers();
+    for (size_t i = 0; i < passing_.size(); ++i)
+      tail.graph().nodes[producers[maps[i]]].live_cells = LiveCells{passing_[i]};
     return flatten_maps(tail, maps, columns);
+  }
+
+  /// The tables that follow are read only in the cells where one of these scores passes.
+  void keep_to_passing_cells(const ValueIds& scores, ValueId thresholds) {
+    const ValueId least = tail.node(Reduce{Reduce::Kind::kMin}, {thresholds, tail.list({1})});
+    const ValueId lowest = tail.node(Reshape{}, {least, tail.list({-1, 1, 1, 1})});
+    passing_.reserve(scores.size());
+    for (const ValueId map : scores) {
+      const ValueId best = tail.node(Reduce{Reduce::Kind::kMax}, {map, tail.list({1})});
+      passing_.push_back(tail.node(Compare{Compare::Kind::kGreater}, {best, lowest}));
+    }
   }
 
   /// [cells, K]: each cell's stride, times the sum of its column, its row and 1, each weighted.
@@ -66,6 +84,7 @@ class Branches {
 
  private:
   ValueIds maps_;
+  ValueIds passing_;
   std::vector<float> strides_;
   std::string prefix_;
 };
@@ -77,18 +96,15 @@ bool has_one_to_many(Module& head) {
 
 /// [N, cells, 4], in cells: to the left, the top, the right and the bottom.
 ValueId distances(Branches& branches) {
-  const ValueIds maps = branches.run("cv2");
+  ValueIds maps = branches.run("cv2");
   Module& dfl = branches.head["dfl"];
   if (dfl.kind() == "nn.Identity") return branches.table(maps, 4);
   if (dfl.kind() != "DFL") dfl.refuse_class();
   // Each side has a logit for each of a few distances, and takes their mean.
   const ValueId bins = dfl.reshape(dfl["conv"].parameter("weight", 4), {-1});
-  const int64_t count = dfl.nn.graph.shape(bins)[0];
-  GraphTail& tail = branches.tail;
-  const ValueId logits =
-      tail.node(Reshape{}, {branches.table(maps, 4 * count), tail.list({0, -1, count})});
-  const ValueId means = tail.node(MatMul{}, {tail.node(Softmax{}, {logits}), bins});
-  return tail.node(Reshape{}, {means, tail.list({0, -1, 4})});
+  branches.expect_channels(maps, 4 * dfl.nn.graph.shape(bins)[0]);
+  for (ValueId& map : maps) map = dfl.node(ExpectedValues{}, {map, bins});
+  return branches.table(maps, 4);
 }
 
 ValueId corners(Branches& branches, ValueId sides) {
@@ -197,6 +213,7 @@ Network build_anchor_free_head(Module& head, const ValueIds& maps, const HeadCon
   const int64_t classes = head.channels(scores[0]);
   for (ValueId& map : scores) map = head.node(Activate{Activation::kSigmoid}, {map});
   BoxTables tables{.scores = branches.table(scores, classes)};
+  branches.keep_to_passing_cells(scores, inputs.thresholds);
 
   info.score_threshold = settings.fraction("box_score_thresh", 0.25);
   info.max_detections = settings.integer("box_detections_per_img", 300, 1, kMostBoxes);
