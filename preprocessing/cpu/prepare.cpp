@@ -59,7 +59,7 @@ void prepare_image(const Recipe& recipe, const Image& image, const TensorView& b
     }
     const RecipeStep& last = rest[count - 1];
     const size_t row_bytes = 3 * size_of(last.dtype) * last.size.width;
-    const Buffer result = Buffer::allocate(row_bytes * last.size.height + Image::kSlack);
+    const Buffer result = allocate_pixels(row_bytes * last.size.height + Image::kSlack);
     run_pass(input, rest.first(count), [&](int y, const void* row) {
       std::memcpy(result.data() + y * row_bytes, row, row_bytes);
     });

@@ -5,6 +5,7 @@
 
 #include "engine/input/input_spec.h"
 #include "engine/tensor/buffer.h"
+#include "preprocessing/device/pixel_memory.h"
 
 namespace boxcar {
 
@@ -16,7 +17,7 @@ class Image {
 
   Image() = default;
   /// Uninitialised.
-  explicit Image(Size size) : size_(size), pixels_(Buffer::allocate(bytes_for(size) + kSlack)) {}
+  explicit Image(Size size) : size_(size), pixels_(allocate_pixels(bytes_for(size) + kSlack)) {}
 
   static size_t bytes_for(Size size) { return size_t{3} * size.height * size.width; }
 
