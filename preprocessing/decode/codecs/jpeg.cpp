@@ -2,15 +2,22 @@
 #include <array>
 #include <csetjmp>
 #include <cstdio>
+#include <map>
+#include <optional>
 #include <vector>
 
 // jpeglib.h needs <cstdio> first, and jerror.h needs jpeglib.h's configuration.
 #include <jpeglib.h>
 
 #include <jerror.h>
+// It says where libjpeg keeps its entropy decoder. Not every system installs it.
+#if __has_include(<jpegint.h>)
+#include <jpegint.h>
+#endif
 
 #include "engine/base/text.h"
 #include "preprocessing/decode/codecs/codec.h"
+#include "preprocessing/decode/codecs/jpeg_huffman.h"
 #include "preprocessing/decode/orientation.h"
 
 namespace boxcar {
@@ -57,7 +64,9 @@ class JpegReader {
     return {stored_size(info_.image_width, info_.image_height), orientation_in(exif_, xmp_), work};
   }
 
-  void read_pixels(Image& image, bool prefer_grey) {
+  /// With `quickly`, it reads the coefficients with JpegScan where it can, and returns false if
+  /// that meets a flaw.
+  bool read_pixels(Image& image, bool prefer_grey, bool quickly) {
     const bool inks = info_.num_components == 4;
     std::vector<uint8_t> cmyk(inks ? size_t{4} * info_.image_width : 0);
     const bool luma = prefer_grey && !inks;
@@ -66,9 +75,10 @@ class JpegReader {
     // The one scan of a Huffman-coded file says for itself when it runs out, so only there is a
     // missing end marker harmless.
     needs_end_marker_ = many_scans_ || info_.arith_code != 0;
+    guarded([&] { jpeg_start_decompress(&info_); });
+    if (quickly) take_over_scan();
     guarded([&] {
-      jpeg_start_decompress(&info_);
-      while (info_.output_scanline < info_.output_height) {
+      while (!flawed_ && info_.output_scanline < info_.output_height) {
         const JDIMENSION y = info_.output_scanline;
         // Several rows a call spare the library a copy.
         std::array<JSAMPROW, 4> rows{inks ? cmyk.data() : image.row(y)};
@@ -78,16 +88,46 @@ class JpegReader {
         if (inks) inks_to_rgb(cmyk, image.row(y));
       }
     });
+    if (flawed_) return false;
     for (int y = 0; luma && y < image.size().height; ++y) {
       uint8_t* row = image.row(y);
       for (int64_t x = image.size().width; x-- > 0;) std::fill_n(row + 3 * x, 3, uint8_t{row[x]});
     }
+    return true;
   }
 
  private:
   template <class Info>
   static JpegReader& of(Info* info) {
     return *static_cast<JpegReader*>(info->client_data);
+  }
+
+  /// Replaces libjpeg's Huffman decoder, in a file of one sequential scan. By now libjpeg has
+  /// checked the tables, and supplied the standard ones to a video frame that has none.
+  void take_over_scan() {
+#if __has_include(<jpegint.h>)
+    if (many_scans_ || info_.arith_code != 0 || info_.Ss != 0 || info_.Se != 63) return;
+    const auto table = [&](const JHUFF_TBL* stored) {
+      const std::span<const uint8_t, 16> counts(stored->bits + 1, 16);
+      return &tables_.try_emplace(stored, counts, stored->huffval).first->second;
+    };
+    std::vector<JpegScan::Block> blocks;
+    blocks.reserve(info_.blocks_in_MCU);
+    for (const int index : std::span(info_.MCU_membership, info_.blocks_in_MCU)) {
+      const jpeg_component_info& component = *info_.cur_comp_info[index];
+      blocks.push_back({table(info_.dc_huff_tbl_ptrs[component.dc_tbl_no]),
+                        table(info_.ac_huff_tbl_ptrs[component.ac_tbl_no]), index});
+    }
+    const std::string_view data(reinterpret_cast<const char*>(info_.src->next_input_byte),
+                                info_.src->bytes_in_buffer);
+    scan_.emplace(data, std::move(blocks), info_.restart_interval);
+    // False has libjpeg return, as if it had to wait for data.
+    info_.entropy->decode_mcu = [](j_decompress_ptr info, JBLOCKROW* unit) -> boolean {
+      JpegReader& reader = of(info);
+      reader.flawed_ = !reader.scan_->read_unit(unit);
+      return reader.flawed_ ? FALSE : TRUE;
+    };
+#endif
   }
 
   /// Notes where EXIF and XMP lie. jpeg_save_markers() would copy every such segment, in time
@@ -151,6 +191,9 @@ class JpegReader {
   std::jmp_buf escape_{};
   std::string_view exif_;
   std::string_view xmp_;
+  std::map<const JHUFF_TBL*, JpegHuffmanTable> tables_;
+  std::optional<JpegScan> scan_;
+  bool flawed_ = false;
   bool many_scans_ = false;
   bool needs_end_marker_ = true;
   bool ran_out_ = false;
@@ -163,9 +206,12 @@ StoredImage read_header(std::string_view bytes, const DecodeOptions& options) {
 }
 
 void decode(std::string_view bytes, const DecodeOptions& options, Image& image) {
-  JpegReader reader;
-  reader.read_header(bytes);
-  reader.read_pixels(image, options.prefer_grey);
+  // libjpeg alone judges a flawed file, since many flaws are harmless.
+  for (const bool quickly : {true, false}) {
+    JpegReader reader;
+    reader.read_header(bytes);
+    if (reader.read_pixels(image, options.prefer_grey, quickly)) return;
+  }
 }
 
 }  // namespace
