@@ -7,6 +7,7 @@
 #include <deque>
 #include <limits>
 
+#include <absl/synchronization/mutex.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
@@ -128,6 +129,9 @@ struct GrpcServer::State {
 GrpcServer::GrpcServer(Listener& listener, const Services& services, const GrpcOptions& options)
     : state_(new State{listener, {services, options}}) {
   take_over_grpc_log();
+  // Debian builds Abseil with this debugging aid on, which searches a graph at each of gRPC's
+  // locks.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   state_->environment.most_unsent_bytes = std::max(
       kLeastUnsentBytes, kLargestMessagesInQuota * services.pipeline.options().max_tensor_bytes);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
