@@ -26,6 +26,12 @@ struct ModelBatching {
   std::optional<int> max_queue;
 };
 
+/// More of JobSpec's two kinds of memory.
+struct MemoryNeeds {
+  size_t bytes = 0;
+  size_t workspace = 0;
+};
+
 /// All that the scheduler knows about a piece of work.
 struct JobSpec {
   /// Jobs can share a batch if they have the same model and the same shape.
@@ -48,7 +54,14 @@ struct JobSpec {
   std::string owner;
   /// The server's own work, which takes no place in the queue and no other job's memory.
   bool is_chore = false;
+  /// If not, `bytes` and `workspace` are only the least that it needs, and Job::measure() tells the
+  /// rest.
+  bool is_measured = true;
 
+  void add(const MemoryNeeds& more) {
+    bytes += more.bytes;
+    workspace += more.workspace;
+  }
   const std::string& sharer() const { return owner.empty() ? model : owner; }
 };
 
@@ -58,6 +71,9 @@ class Job {
  public:
   virtual ~Job() = default;
 
+  /// The first step of a job that is not measured yet. It waits for no core, so that a job which
+  /// cannot fit hears so at once. If this throws, the job finishes with that error.
+  virtual MemoryNeeds measure() { return {}; }
   /// If this throws, the job finishes with that error.
   virtual void prepare() = 0;
   /// The last call, made exactly once and with no lock held. No error means that it has run.

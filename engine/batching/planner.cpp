@@ -61,7 +61,7 @@ void Planner::admit(const JobHandle& job, TimePoint now) {
   if (spec.deadline <= now) fail(Code::kDeadlineExceeded, "the deadline has already passed");
   const Members displaced = make_room(spec);
 
-  Entry entry{job, ++arrivals_};
+  Entry entry{job, ++arrivals_, spec.is_measured ? Stage::kWaiting : Stage::kUnmeasured};
   if (spec.deadline != kNoDeadline) {
     const Seconds latency = expected_latency(spec, now);
     if (after(now, latency) > spec.deadline) {
@@ -78,15 +78,52 @@ void Planner::admit(const JobHandle& job, TimePoint now) {
   if (queue_.empty() && running_batches() == 0) used_.clear();
   const Seconds used = used_by(spec.sharer());
   used_[spec.sharer()] = used;
-  for (const auto& other : displaced) {
-    drop(other, Error(Code::kResourceExhausted,
-                      "the queue is full, and a more urgent request or another model's took this "
-                      "one's place; retry later"));
-  }
+  displace(displaced);
   estimate(entry);
   memory_.add(spec);
   queue_.push_back(std::move(entry));
   put_in_order();
+}
+
+void Planner::measured(const Job* job, const std::optional<Error>& error, const MemoryNeeds& more) {
+  const auto entry = find(job);
+  measuring_ = false;
+  if (const auto& reason = entry->withdrawn ? entry->withdrawn : error) {
+    drop(entry, *reason);
+    return;
+  }
+  // It asks for all its memory as an arrival would, and keeps its turn.
+  Queue apart;
+  apart.splice(apart.end(), queue_, entry);
+  JobSpec& spec = entry->job->spec;
+  memory_.remove(spec);
+  spec.add(more);
+  spec.is_measured = true;
+  const std::optional<Error> refusal = error_of([&] {
+    memory_.check_size(spec);
+    displace(make_memory_room(spec));
+  });
+  if (refusal) {
+    dropped_.push_back({std::move(entry->job), *refusal});
+  } else {
+    memory_.add(spec);
+    entry->stage = Stage::kWaiting;
+    queue_.splice(queue_.end(), apart);
+  }
+  put_in_order();
+}
+
+Planner::Queue::iterator Planner::find(const Job* job) {
+  return std::find_if(queue_.begin(), queue_.end(),
+                      [&](const Entry& queued) { return queued.job.get() == job; });
+}
+
+void Planner::displace(const Members& others) {
+  for (const auto& other : others) {
+    drop(other, Error(Code::kResourceExhausted,
+                      "the queue is full, and a more urgent request or another model's took this "
+                      "one's place; retry later"));
+  }
 }
 
 Planner::Queue::iterator Planner::drop(Queue::iterator entry, const Error& reason) {
@@ -96,14 +133,13 @@ Planner::Queue::iterator Planner::drop(Queue::iterator entry, const Error& reaso
 }
 
 Planner::Queue::iterator Planner::withdraw(Queue::iterator entry, const Error& reason) {
-  if (entry->stage != Stage::kPreparing) return drop(entry, reason);
+  if (!entry->is_in_hand()) return drop(entry, reason);
   entry->withdrawn = reason;
   return std::next(entry);
 }
 
 void Planner::withdraw(const Job* job, const Error& reason) {
-  const auto entry = std::find_if(queue_.begin(), queue_.end(),
-                                  [&](const Entry& queued) { return queued.job.get() == job; });
+  const auto entry = find(job);
   if (entry != queue_.end()) withdraw(entry, reason);
 }
 
@@ -113,7 +149,7 @@ void Planner::withdraw_all(const Error& reason) {
 
 void Planner::drop_doomed(TimePoint now) {
   for (auto entry = queue_.begin(); entry != queue_.end();) {
-    if (entry->stage == Stage::kPreparing || now <= entry->last_start()) {
+    if (entry->is_in_hand() || now <= entry->last_start()) {
       ++entry;
     } else {
       entry = drop(entry, Error(Code::kDeadlineExceeded,
@@ -124,8 +160,7 @@ void Planner::drop_doomed(TimePoint now) {
 }
 
 void Planner::prepared(const Job* job, const std::optional<Error>& error, Seconds time) {
-  const auto entry = std::find_if(queue_.begin(), queue_.end(),
-                                  [&](const Entry& queued) { return queued.job.get() == job; });
+  const auto entry = find(job);
   --preparing_;
   // With a device, it is the device that models compete for, and only a failure is all decoding.
   if (!offloads_ || error) used_[job->spec.sharer()] += time;

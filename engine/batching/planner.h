@@ -27,6 +27,7 @@ struct DroppedJob {
 /// What to do now. The planner counts all of it as begun.
 struct Decisions {
   std::vector<int> release;        ///< Idle workers that must free their workspaces, first of all.
+  JobHandle measure;               ///< One at a time, on no lent core.
   std::vector<JobHandle> prepare;  ///< Each on one core.
   std::vector<Batch> run;
   std::vector<DroppedJob> drop;
@@ -42,9 +43,12 @@ class Planner {
   /// Queues the job, or fails with kTooLarge, kResourceExhausted or kDeadlineExceeded. If there is
   /// no room, it may take that of less urgent jobs, or of a model that has more than its share.
   void admit(const JobHandle& job, TimePoint now);
-  /// Drops a job that is not in a batch yet; one that is being prepared, once that has ended.
+  /// Drops a job that is not in a batch yet; one that is being measured or prepared, once that has
+  /// ended.
   void withdraw(const Job* job, const Error& reason);
   void withdraw_all(const Error& reason);
+  /// Admits the job again with `more` memory, and drops it if that is refused.
+  void measured(const Job* job, const std::optional<Error>& error, const MemoryNeeds& more);
   void prepared(const Job* job, const std::optional<Error>& error, Seconds time);
   /// `time` is how long the worker's batch took.
   void finished(int worker, Seconds time, bool succeeded = true);
@@ -67,7 +71,7 @@ class Planner {
   /// shorter queue answers just as many.
   static constexpr double kOverloadMargin = 2;
 
-  enum class Stage { kWaiting, kPreparing, kReady };
+  enum class Stage { kUnmeasured, kMeasuring, kWaiting, kPreparing, kReady };
 
   struct Entry {
     JobHandle job;
@@ -80,6 +84,8 @@ class Planner {
     std::optional<Error> withdrawn;
 
     const JobSpec& spec() const { return job->spec; }
+    /// Whether a thread is working on it, so that it cannot leave yet.
+    bool is_in_hand() const { return stage == Stage::kMeasuring || stage == Stage::kPreparing; }
     TimePoint last_start() const;
   };
   using Queue = std::list<Entry>;
@@ -95,6 +101,8 @@ class Planner {
   // Admission.
   void estimate(Entry& entry) const;
   Seconds expected_latency(const JobSpec& spec, TimePoint now) const;
+  Queue::iterator find(const Job* job);
+  void displace(const Members& others);
   Queue::iterator drop(Queue::iterator entry, const Error& reason);
   Queue::iterator withdraw(Queue::iterator entry, const Error& reason);
   void drop_doomed(TimePoint now);
@@ -104,6 +112,7 @@ class Planner {
   void put_in_order();
   std::vector<const Entry*> ahead_of(const JobSpec& spec) const;
   Members make_room(const JobSpec& spec);
+  Members make_memory_room(const JobSpec& spec, Members leaving = {});
   Queue::iterator displaced_by(const JobSpec& spec, const std::set<const Entry*>& gone,
                                bool for_memory);
 
@@ -117,6 +126,7 @@ class Planner {
   bool may_wait(const JobSpec& spec, TimePoint latest, TimePoint now, Decisions& plan);
   Lease lend(int worker, int threads) const;
   void start_batch(const Members& members, const Lease& lease, TimePoint now, Decisions& plan);
+  void start_measuring(Decisions& plan);
   void start_preparing(Entry& entry, Decisions& plan);
   void prepare_ahead(Decisions& plan);
 
@@ -139,6 +149,7 @@ class Planner {
   std::map<std::string, Seconds> used_;
   uint64_t arrivals_ = 0;
   int preparing_ = 0;
+  bool measuring_ = false;
   bool releasing_ = false;
   TimePoint overloaded_until_;  ///< The latest deadline that has been refused for others' work.
   std::optional<TimePoint> filling_until_;  ///< The end of the next batch's wait, once it began.

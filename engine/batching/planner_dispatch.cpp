@@ -21,6 +21,7 @@ bool can_share_batch(const JobSpec& one, const JobSpec& other) {
 Decisions Planner::plan(TimePoint now) {
   Decisions plan;
   drop_doomed(now);
+  start_measuring(plan);
   // Arrivals may need the room of a worker that is about to be busy again.
   plan.release = memory_.reclaim(std::exchange(releasing_, false));
   Outcome outcome = Outcome::kAgain;
@@ -28,7 +29,7 @@ Decisions Planner::plan(TimePoint now) {
   if (outcome != Outcome::kWaitingForCores) prepare_ahead(plan);
 
   for (const Entry& entry : queue_) {
-    if (entry.stage == Stage::kPreparing || entry.spec().deadline == kNoDeadline) continue;
+    if (entry.is_in_hand() || entry.spec().deadline == kNoDeadline) continue;
     plan.review = std::min(plan.review, entry.last_start() + TimePoint::duration(1));
   }
   plan.drop = std::exchange(dropped_, {});
@@ -61,7 +62,7 @@ Planner::Outcome Planner::dispatch_first(TimePoint now, Decisions& plan) {
   const size_t affordable = memory_.workspace_limit() / std::max<size_t>(spec.workspace, 1);
   const int split = shares_.split_for(std::min(queue_.size() + running, affordable));
   const int share = shares_.threads(split, worker);
-  if (wait_for_members(choose_members(head, split, share, Stage::kWaiting, now), share, now,
+  if (wait_for_members(choose_members(head, split, share, Stage::kUnmeasured, now), share, now,
                        plan)) {
     return Outcome::kBlocked;
   }
@@ -204,6 +205,15 @@ void Planner::start_batch(const Members& members, const Lease& lease, TimePoint 
   // Now, since a workspace cannot be taken back once its worker has started the next batch.
   for (const int worker : memory_.reclaim()) plan.release.push_back(worker);
   plan.run.push_back({lease, batch.jobs});
+}
+
+void Planner::start_measuring(Decisions& plan) {
+  if (measuring_) return;
+  const auto entry = std::ranges::find(queue_, Stage::kUnmeasured, &Entry::stage);
+  if (entry == queue_.end()) return;
+  entry->stage = Stage::kMeasuring;
+  measuring_ = true;
+  plan.measure = entry->job;
 }
 
 void Planner::start_preparing(Entry& entry, Decisions& plan) {

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 #include "engine/batching/planner.h"
 
@@ -68,19 +69,16 @@ Planner::Members Planner::make_room(const JobSpec& spec) {
   if (spec.is_chore) fail(Code::kResourceExhausted, "requests hold too much of the memory budget");
   Members leaving;
   std::set<const Entry*> gone;
-  std::optional<MemoryLedger> memory;
   const auto remove = [&](Queue::iterator entry) {
     leaving.push_back(entry);
     gone.insert(&*entry);
-    if (!memory) memory = memory_;
-    memory->remove(entry->spec());
   };
 
   const auto is_own = [&](const Entry& entry) { return entry.spec().sharer() == spec.sharer(); };
   if (const auto most = spec.batching.max_queue;
       most && std::count_if(queue_.begin(), queue_.end(), is_own) >= *most) {
     const auto last = std::find_if(queue_.rbegin(), queue_.rend(), is_own);
-    if (last->spec().priority <= spec.priority || last->stage == Stage::kPreparing) {
+    if (last->spec().priority <= spec.priority || last->is_in_hand()) {
       fail(Code::kResourceExhausted, "the model's queue is full, with ", *most,
            " waiting; retry later, or raise its max_queue");
     }
@@ -94,12 +92,26 @@ Planner::Members Planner::make_room(const JobSpec& spec) {
     }
     remove(entry);
   }
-  while (!(memory ? *memory : memory_).has_room(spec)) {
+  return make_memory_room(spec, std::move(leaving));
+}
+
+/// Those that are `leaving` anyway, and any more that must for this job's memory. Fails likewise.
+Planner::Members Planner::make_memory_room(const JobSpec& spec, Members leaving) {
+  if (memory_.has_room(spec)) return leaving;
+  MemoryLedger memory = memory_;
+  std::set<const Entry*> gone;
+  const auto remove = [&](Queue::iterator entry) {
+    gone.insert(&*entry);
+    memory.remove(entry->spec());
+  };
+  for (const auto& entry : leaving) remove(entry);
+  while (!memory.has_room(spec)) {
     const auto entry = displaced_by(spec, gone, true);
     if (entry == queue_.end()) {
       fail(Code::kResourceExhausted, "other requests hold too much of the memory budget of ",
            format_bytes(memory_.budget()), "; retry later, or raise --max-memory");
     }
+    leaving.push_back(entry);
     remove(entry);
   }
   return leaving;
@@ -120,7 +132,7 @@ Planner::Queue::iterator Planner::displaced_by(const JobSpec& spec,
     if (gone.contains(&*entry)) continue;
     Holding& holding = holdings[entry->spec().sharer()];
     holding.amount += amount_of(entry->spec());
-    if (entry->stage != Stage::kPreparing && !entry->spec().is_chore) holding.last = entry;
+    if (!entry->is_in_hand() && !entry->spec().is_chore) holding.last = entry;
   }
 
   const Holding own = holdings[spec.sharer()];

@@ -32,6 +32,7 @@ Scheduler::Scheduler(const BatchingOptions& options, const Resources& resources,
     for (int core = 0; core < planner_.cores(); ++core) {
       start("boxcar-prepare", [this] { prepare_jobs(); });
     }
+    start("boxcar-measure", [this] { measure_jobs(); });
     start("boxcar-time", [this] { keep_time(); });
   } catch (const std::system_error& error) {
     end_threads();
@@ -51,6 +52,7 @@ void Scheduler::end_threads() {
     ending_ = true;
   }
   for (Worker& worker : workers_) worker.wake.notify_all();
+  wake_measurer_.notify_all();
   wake_preparer_.notify_all();
   wake_timekeeper_.notify_all();
   for (std::thread& thread : threads_) thread.join();
@@ -85,6 +87,10 @@ void Scheduler::replan() {
     Worker& worker = workers_[batch.lease.worker];
     worker.next = std::move(batch);
     worker.wake.notify_one();
+  }
+  if (plan.measure) {
+    to_measure_ = plan.measure.get();
+    wake_measurer_.notify_one();
   }
   for (JobHandle& job : plan.prepare) {
     to_prepare_.push_back(std::move(job));
@@ -126,6 +132,22 @@ std::vector<std::optional<Error>> Scheduler::run_batch(const Batch& batch, bool&
     }
   }
   return errors;
+}
+
+void Scheduler::measure_jobs() {
+  Lock lock(mutex_);
+  while (true) {
+    wake_measurer_.wait(lock, [&] { return to_measure_ != nullptr || ending_; });
+    if (to_measure_ == nullptr) return;
+    // The planner keeps the job alive until it is told that this is done.
+    Job* job = std::exchange(to_measure_, nullptr);
+    lock.unlock();
+    MemoryNeeds more;
+    const std::optional<Error> error = error_of([&] { more = job->measure(); });
+    lock.lock();
+    planner_.measured(job, error, more);
+    replan();
+  }
 }
 
 void Scheduler::prepare_jobs() {

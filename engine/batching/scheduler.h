@@ -67,6 +67,7 @@ class Scheduler {
   void replan();
   void run_batches(Worker& worker);
   std::vector<std::optional<Error>> run_batch(const Batch& batch, bool& succeeded);
+  void measure_jobs();
   void prepare_jobs();
   void keep_time();
   void finish(Lock& lock, JobHandle job, std::optional<Error> error);
@@ -78,6 +79,7 @@ class Scheduler {
   mutable std::mutex mutex_;
   Planner planner_;
   std::vector<Worker> workers_;
+  Job* to_measure_ = nullptr;
   std::deque<JobHandle> to_prepare_;
   std::deque<DroppedJob> to_drop_;
   std::map<const Job*, std::unique_ptr<Canceller>> cancellers_;
@@ -85,6 +87,7 @@ class Scheduler {
   int unfinished_ = 0;
   bool closed_ = false;
   bool ending_ = false;
+  std::condition_variable wake_measurer_;
   std::condition_variable wake_preparer_;
   std::condition_variable wake_timekeeper_;
   std::condition_variable idle_;

@@ -62,6 +62,8 @@ void check_fits_device(const Device& device, Size padded, size_t bytes) {
        "; use a smaller one, or lower max_size");
 }
 
+size_t input_bytes(Size padded) { return sizeof(float) * 3 * padded.height * padded.width; }
+
 /// The most masks that a request can get.
 int64_t most_masks(const RequestOptions& options, const DetectorInfo& info) {
   if (info.details.masks == MaskKind::kNone || options.masks == MaskFormat::kNone) return 0;
@@ -92,10 +94,15 @@ ImageModel::ImageModel(std::string name, int64_t version, std::vector<DeviceHand
 
 std::string ImageModel::summary() const { return cat(" with ", info().labels.size(), " labels"); }
 
-size_t ImageModel::host_workspace_bytes(const Recipe& recipe, const Resources& resources,
-                                        const RequestOptions& options) const {
+// A GPU's memory is not in the budget, and a size that is hopeless already is not worth a plan.
+bool ImageModel::needs_plan(const Recipe& recipe, const Resources& resources) const {
+  return device().memory == 0 && input_bytes(recipe.padded) <= resources.memory;
+}
+
+size_t ImageModel::unplanned_bytes(const Recipe& recipe, const Resources& resources,
+                                   const RequestOptions& options) const {
   const Size padded = recipe.padded;
-  const size_t input = sizeof(float) * 3 * padded.height * padded.width;
+  const size_t input = input_bytes(padded);
   const int64_t masks = most_masks(options, info());
   const size_t for_masks = mask_bytes(recipe.original, padded, masks, resources.cores);
   if (device().memory > 0) {
@@ -103,16 +110,28 @@ size_t ImageModel::host_workspace_bytes(const Recipe& recipe, const Resources& r
     // Planning for a GPU is too slow for admission. Prototypes are smaller than the input.
     return masks > 0 ? for_masks + input : 0;
   }
-  // A size that is hopeless already is not worth a plan.
-  if (input > resources.memory) return recipe.scratch_bytes + input;
+  if (!needs_plan(recipe, resources)) return recipe.scratch_bytes + input;
+  return recipe.scratch_bytes + detector().other_bytes() + (masks > 0 ? for_masks : 0);
+}
+
+size_t ImageModel::planned_bytes(const Recipe& recipe, const Resources& resources,
+                                 const RequestOptions& options) const {
+  if (!needs_plan(recipe, resources)) return 0;
+  const bool with_masks = most_masks(options, info()) > 0;
   // Scratch grows with the threads, so this covers a run on fewer as well.
-  return recipe.scratch_bytes + detector().arena_bytes(1, padded, resources.cores, masks > 0) +
-         detector().other_bytes() +
-         (masks > 0 ? for_masks + detector().mask_source_bytes(padded, resources.cores) : 0);
+  return detector().arena_bytes(1, recipe.padded, resources.cores, with_masks) +
+         (with_masks ? detector().mask_source_bytes(recipe.padded, resources.cores) : 0);
 }
 
 JobSpec ImageModel::job_for(const Recipe& recipe, const Resources& resources,
                             const RequestOptions& options) const {
+  JobSpec spec = unplanned_job(recipe, resources, options);
+  spec.workspace += planned_bytes(recipe, resources, options);
+  return spec;
+}
+
+JobSpec ImageModel::unplanned_job(const Recipe& recipe, const Resources& resources,
+                                  const RequestOptions& options) const {
   const Size padded = recipe.padded;
   // A run with masks has another plan, and takes other time and memory.
   const uint64_t with_masks = most_masks(options, info()) > 0 ? 1 : 0;
@@ -120,7 +139,7 @@ JobSpec ImageModel::job_for(const Recipe& recipe, const Resources& resources,
           .shape = with_masks << 63U | static_cast<uint64_t>(padded.height) << 32U |
                    static_cast<uint32_t>(padded.width),
           .size = static_cast<double>(padded.height) * padded.width,
-          .workspace = host_workspace_bytes(recipe, resources, options),
+          .workspace = unplanned_bytes(recipe, resources, options),
           .batching = batching,
           .owner = name};
 }
@@ -133,9 +152,15 @@ JobSpec ImageModel::admit(Task& task, const PipelineOptions& limits,
   const ImageHeader header = read_header(request, *this, limits);
   task.recipe = recipe_for(header.size);
 
-  JobSpec spec = job_for(task.recipe, resources, request.options);
+  JobSpec spec = unplanned_job(task.recipe, resources, request.options);
   spec.bytes = request.image.size() + header.decode_bytes;
+  if (needs_plan(task.recipe, resources)) task.plan_name = std::to_string(spec.shape);
   return spec;
+}
+
+MemoryNeeds ImageModel::plan(const Task& task, const PipelineOptions& /*limits*/,
+                             const Resources& resources) const {
+  return {.workspace = planned_bytes(task.recipe, resources, task.request.options)};
 }
 
 void ImageModel::set_up_gpus(const Task& task, int largest_batch) const {

@@ -18,6 +18,8 @@ class ImageModel final : public Model {
 
   JobSpec admit(Task& task, const PipelineOptions& limits,
                 const Resources& resources) const override;
+  MemoryNeeds plan(const Task& task, const PipelineOptions& limits,
+                   const Resources& resources) const override;
   void set_up_gpus(const Task& task, int largest_batch) const override;
   void decode(Task& task) const override;
   void run(std::span<Task* const> tasks, const BatchContext& context) const override;
@@ -29,13 +31,19 @@ class ImageModel final : public Model {
 
   const Detector& detector(int worker = 0) const { return *detectors_[device_of(worker)]; }
   Recipe recipe_for(Size image) const { return recipes_.make(image); }
-  /// What running an image takes, apart from the image itself.
+  /// What running an image takes, apart from the image itself. It plans a new shape.
   JobSpec job_for(const Recipe& recipe, const Resources& resources,
                   const RequestOptions& options = {}) const;
 
  private:
-  size_t host_workspace_bytes(const Recipe& recipe, const Resources& resources,
-                              const RequestOptions& options) const;
+  bool needs_plan(const Recipe& recipe, const Resources& resources) const;
+  // The workspace in two parts: what is known without a plan, and what a plan adds.
+  size_t unplanned_bytes(const Recipe& recipe, const Resources& resources,
+                         const RequestOptions& options) const;
+  size_t planned_bytes(const Recipe& recipe, const Resources& resources,
+                       const RequestOptions& options) const;
+  JobSpec unplanned_job(const Recipe& recipe, const Resources& resources,
+                        const RequestOptions& options) const;
 
   std::vector<std::unique_ptr<const Detector>> detectors_;
   RecipeMaker recipes_;

@@ -29,6 +29,9 @@ struct Task {
   Recipe recipe;
   Image image;
   std::vector<Tensor> inputs;  ///< In place of those three, for plain tensors.
+  /// The same for all of the model's tasks that plan() would give the same answer. Empty if it has
+  /// nothing to add.
+  std::string plan_name;
 
   Reply reply;
 };
@@ -64,9 +67,13 @@ class Model {
 
   // A request's stages, in their order.
 
-  /// Checks the request, quickly enough for a network thread. Returns what the scheduler needs.
+  /// Checks the request, quickly enough for a network thread, and so plans nothing. Returns what
+  /// the scheduler needs, but for the memory that only a plan tells.
   virtual JobSpec admit(Task& task, const PipelineOptions& limits,
                         const Resources& resources) const = 0;
+  /// Plans the task's shape, and returns that memory. Fails if the model cannot take the shape.
+  virtual MemoryNeeds plan(const Task& task, const PipelineOptions& limits,
+                           const Resources& resources) const = 0;
   /// Plans the task's shape on each GPU, for batches of up to `largest_batch`. It is for the core
   /// that prepares the task, so that a new shape holds up neither the network nor a worker. Fails
   /// if the task could never fit.

@@ -26,8 +26,43 @@ struct ShapeUse {
 using ShapeUses = LruCache<std::pair<std::string, uint64_t>, std::shared_ptr<ShapeUse>>;
 constexpr size_t kMostShapeUses = 256;
 
+/// What Model::plan() said, once it has.
+class PlannedNeeds {
+ public:
+  std::optional<MemoryNeeds> get() const {
+    const std::lock_guard lock(mutex_);
+    return needs_;
+  }
+  void set(const MemoryNeeds& needs) {
+    const std::lock_guard lock(mutex_);
+    needs_ = needs;
+  }
+
+ private:
+  mutable std::mutex mutex_;
+  std::optional<MemoryNeeds> needs_;
+};
+/// By the model's key and the plan's name.
+using KnownNeeds = LruCache<std::pair<std::string, std::string>, std::shared_ptr<PlannedNeeds>>;
+constexpr size_t kMostKnownNeeds = 1024;
+
 /// A request as the scheduler sees it.
 struct RequestJob final : Job {
+  /// Completes `spec` if its shape has been planned before. If not, measure() will.
+  void recall_needs(KnownNeeds& known) {
+    if (task.plan_name.empty()) return;
+    planned = known.get({spec.model, task.plan_name}, std::make_shared<PlannedNeeds>);
+    const std::optional<MemoryNeeds> needs = planned->get();
+    spec.is_measured = needs.has_value();
+    if (needs) spec.add(*needs);
+  }
+
+  MemoryNeeds measure() override {
+    const MemoryNeeds needs = task.model->plan(task, *limits, *resources);
+    planned->set(needs);
+    return needs;
+  }
+
   void prepare() override {
     if (task.model->device().memory > 0) set_up_batches();
     task.model->decode(task);
@@ -37,8 +72,8 @@ struct RequestJob final : Job {
   /// that nothing runs would push the others out of their cache.
   void set_up_batches() {
     use = uses->get({spec.model, spec.shape}, std::make_shared<ShapeUse>);
-    const int largest =
-        std::min(++use->requests, spec.batching.max_batch_size.value_or(usual_batch));
+    const int largest = std::min(
+        ++use->requests, spec.batching.max_batch_size.value_or(limits->batching.max_batch_size));
     task.model->set_up_gpus(task, largest > use->largest_set_up ? largest : 1);
     use->largest_set_up = std::max<int>(use->largest_set_up, largest);
   }
@@ -64,7 +99,9 @@ struct RequestJob final : Job {
   const TimePoint arrival = steady_now();
   Task task;
   Pipeline::Callback done;
-  int usual_batch = 1;  ///< The largest, for a model that does not say.
+  const PipelineOptions* limits = nullptr;
+  const Resources* resources = nullptr;
+  std::shared_ptr<PlannedNeeds> planned;
   ShapeUses* uses = nullptr;
   std::shared_ptr<ShapeUse> use;
   const PipelineObserver* observer = nullptr;
@@ -97,6 +134,7 @@ struct Pipeline::State {
   PipelineOptions options;
   PipelineObserver observer;
   ShapeUses shape_uses{kMostShapeUses};
+  KnownNeeds known_needs{kMostKnownNeeds};
 
   mutable std::mutex mutex;
   Phase phase = Phase::kStarting;
@@ -119,12 +157,13 @@ Pipeline::Pipeline(const PipelineOptions& options, PipelineObserver observer)
 
 Pipeline::~Pipeline() { stop(); }
 
-// A request's way: admit, here; RequestJob::prepare decodes; State::run takes it from a batch to
-// boxes; RequestJob::finish replies.
+// A request's way: admit, here; RequestJob::measure plans a new shape; RequestJob::prepare decodes;
+// State::run takes it from a batch to boxes; RequestJob::finish replies.
 void Pipeline::submit(Request request, Callback done) {
   const auto job = std::make_shared<RequestJob>();
   job->done = std::move(done);
-  job->usual_batch = state_->options.batching.max_batch_size;
+  job->limits = &state_->options;
+  job->resources = &state_->resources;
   job->uses = &state_->shape_uses;
   job->observer = &state_->observer;
   Task& task = job->task;
@@ -138,6 +177,7 @@ void Pipeline::submit(Request request, Callback done) {
     task.reply.details = task.model->info().details;
     if (task.reply.details.masks != MaskKind::kNone) task.reply.masks = task.request.options.masks;
     job->spec = task.model->admit(task, state_->options, state_->resources);
+    job->recall_needs(state_->known_needs);
     job->spec.deadline = task.request.deadline;
     job->spec.priority = priority_level(task.request.options.priority);
     state_->scheduler->submit(job, std::exchange(task.request.cancelled, {}));

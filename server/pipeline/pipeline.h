@@ -43,9 +43,9 @@ class Pipeline {
 
   /// Checks the request and the image's header, and queues it; never waits and never throws.
   ///
-  /// `done` is called exactly once, with no lock held: before submit() returns if the request is
-  /// refused, and otherwise on one of the pipeline's threads, never from inside request_stop(). It
-  /// must be quick and must not throw. It may submit, but not call detect(), drain() or stop().
+  /// `done` is called exactly once, with no lock held: inside submit() if it is refused at once,
+  /// and otherwise on one of the pipeline's threads, never from inside request_stop(). It must be
+  /// quick and must not throw. It may submit, but not call detect(), drain() or stop().
   void submit(Request request, Callback done);
 
   /// The reply to a request that a protocol could not submit, which the observer sees too.

@@ -15,6 +15,12 @@ size_t bytes_of(const std::vector<Tensor>& tensors) {
   return bytes;
 }
 
+std::string shapes_of(const std::vector<Tensor>& tensors) {
+  std::string shapes;
+  for (const Tensor& tensor : tensors) shapes += to_string(tensor.shape()) + ';';
+  return shapes;
+}
+
 void check_size(const char* what, size_t bytes, const PipelineOptions& limits) {
   if (bytes <= limits.max_tensor_bytes) return;
   fail(Code::kTooLarge, "the request's ", what, " have ", format_bytes(bytes),
@@ -37,24 +43,31 @@ std::string TensorModel::summary() const {
              graph().batches() ? "" : "not ", "batched,");
 }
 
-JobSpec TensorModel::job_for(const std::vector<Tensor>& inputs, const Resources& resources) const {
+MemoryNeeds TensorModel::planned_needs(const std::vector<Tensor>& inputs,
+                                       const Resources& resources) const {
   const size_t room = device().memory;
   const TensorGraph::Needs needs = graph().needs(inputs, room > 0 ? 1 : resources.cores);
   if (room > 0 && needs.arena > room) {
     fail(Code::kTooLarge, "these inputs take ", format_bytes(needs.arena), ", and the GPU has ",
          format_bytes(room), "; send less at once");
   }
-  std::string shapes;
-  for (const Tensor& input : inputs) shapes += to_string(input.shape());
-  JobSpec spec{
-      .model = key,
-      .shape = std::hash<std::string>()(shapes),
-      .size = static_cast<double>(std::max<size_t>(bytes_of(inputs), 1)),
-      // The outputs are copied out of the arena, and again into the reply.
-      .bytes = bytes_of(inputs) + 2 * needs.outputs,
-      .workspace = room > 0 ? 0 : needs.arena + std::min(needs.other, resources.memory / 4),
-      .batching = batching,
-      .owner = name};
+  // The outputs are copied out of the arena, and again into the reply.
+  return {.bytes = 2 * needs.outputs, .workspace = room > 0 ? 0 : needs.arena};
+}
+
+void TensorModel::note_other_bytes(const std::vector<Tensor>& inputs, int threads) const {
+  if (device().memory == 0) other_bytes_ = graph().needs(inputs, threads).other;
+}
+
+JobSpec TensorModel::unplanned_job(const std::vector<Tensor>& inputs,
+                                   const Resources& resources) const {
+  JobSpec spec{.model = key,
+               .shape = std::hash<std::string>()(shapes_of(inputs)),
+               .size = static_cast<double>(std::max<size_t>(bytes_of(inputs), 1)),
+               .bytes = bytes_of(inputs),
+               .workspace = std::min<size_t>(other_bytes_, resources.memory / 4),
+               .batching = batching,
+               .owner = name};
   if (!graph().can_batch(inputs)) spec.batching.max_batch_size = 1;
   return spec;
 }
@@ -66,9 +79,15 @@ JobSpec TensorModel::admit(Task& task, const PipelineOptions& limits,
           ") and not images; call it through the Open Inference Protocol");
   task.inputs = graph().arrange(*std::exchange(task.request.tensors, {}));
   check_size("inputs", bytes_of(task.inputs), limits);
-  JobSpec spec = job_for(task.inputs, resources);
-  check_size("outputs", (spec.bytes - bytes_of(task.inputs)) / 2, limits);
-  return spec;
+  task.plan_name = cat('(', shapes_of(task.inputs), ')');
+  return unplanned_job(task.inputs, resources);
+}
+
+MemoryNeeds TensorModel::plan(const Task& task, const PipelineOptions& limits,
+                              const Resources& resources) const {
+  const MemoryNeeds needs = planned_needs(task.inputs, resources);
+  check_size("outputs", needs.bytes / 2, limits);
+  return needs;
 }
 
 void TensorModel::set_up_gpus(const Task& task, int /*largest_batch*/) const {
@@ -84,6 +103,7 @@ void TensorModel::run(std::span<Task* const> tasks, const BatchContext& context)
   const TimePoint start = steady_now();
   auto outputs = graph(context.worker).run(inputs, context.threads, context.arena);
   const Seconds inference = steady_now() - start;
+  note_other_bytes(inputs.front(), context.threads);
   for (size_t i = 0; i < tasks.size(); ++i) {
     // Again, since a shape may depend on data.
     check_size("outputs", bytes_of(outputs[i]), context.limits);
@@ -99,8 +119,13 @@ std::optional<Error> TensorModel::warm_up(Scheduler& scheduler, const Resources&
   const std::vector<Tensor> inputs = graph().example();
   const auto work = [&](Arena& arena, const Lease& lease) {
     graph(lease.worker).run({&inputs, 1}, lease.threads(), arena);
+    note_other_bytes(inputs, lease.threads());
   };
-  auto error = error_of([&] { do_chore(scheduler, job_for(inputs, resources), work); });
+  auto error = error_of([&] {
+    JobSpec spec = unplanned_job(inputs, resources);
+    spec.add(planned_needs(inputs, resources));
+    do_chore(scheduler, spec, work);
+  });
   if (!error || error->code() == Code::kUnavailable) return std::nullopt;
   if (error->code() == Code::kInvalidArgument) return error;
   fail(error->code(), "model ", quote(name), " cannot run: ", error->what());

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+
 #include "engine/models/onnx/tensor_graph.h"
 #include "server/pipeline/model.h"
 
@@ -18,6 +20,8 @@ class TensorModel final : public Model {
 
   JobSpec admit(Task& task, const PipelineOptions& limits,
                 const Resources& resources) const override;
+  MemoryNeeds plan(const Task& task, const PipelineOptions& limits,
+                   const Resources& resources) const override;
   void set_up_gpus(const Task& task, int largest_batch) const override;
   void decode(Task& /*task*/) const override {}
   void run(std::span<Task* const> tasks, const BatchContext& context) const override;
@@ -27,10 +31,14 @@ class TensorModel final : public Model {
 
  private:
   const TensorGraph& graph(int worker = 0) const { return *graphs_[device_of(worker)]; }
-  JobSpec job_for(const std::vector<Tensor>& inputs, const Resources& resources) const;
+  JobSpec unplanned_job(const std::vector<Tensor>& inputs, const Resources& resources) const;
+  MemoryNeeds planned_needs(const std::vector<Tensor>& inputs, const Resources& resources) const;
+  void note_other_bytes(const std::vector<Tensor>& inputs, int threads) const;
 
   std::vector<std::unique_ptr<const TensorGraph>> graphs_;
   ModelSignature signature_;
+  /// TensorGraph::Needs::other after the latest run, for admit() to read without a plan.
+  mutable std::atomic<size_t> other_bytes_ = 0;
 };
 
 }  // namespace boxcar

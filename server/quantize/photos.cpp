@@ -31,7 +31,8 @@ Task decode_task(const ModelHandle& model, Request request, const PipelineOption
   task.request.options.threshold =
       std::max(info.score_floor, std::min(info.score_threshold, kUsualThreshold));
   const size_t budget = limits.max_memory > 0 ? limits.max_memory : default_memory_budget();
-  const JobSpec spec = model->admit(task, limits, {threads, budget});
+  JobSpec spec = model->admit(task, limits, {threads, budget});
+  spec.add(model->plan(task, limits, {threads, budget}));
   if (spec.bytes + spec.workspace > budget) {
     fail(Code::kTooLarge, "it takes ", format_bytes(spec.bytes + spec.workspace), ", and there is ",
          format_bytes(budget), "; use a smaller photo, or raise --max-memory");

@@ -274,6 +274,8 @@ TEST(Planner, UnderAnyMixEveryJobEndsOnceAndNothingIsOverlent) {
           0.01 + below(100) * 0.02);
       job->damaged = below(10) == 0;
       job->prepare_seconds = below(20) * 0.01;
+      job->spec.is_measured = below(3) > 0;
+      job->more = {random() % 40, random() % 400};
       jobs.push_back(sim.submit(job));
       if (below(5) == 0) sim.cancel(jobs[jobs.size() - 1 - below(std::min(i + 1, 8))]);
       if (below(2) == 0) sim.run(below(30) * 0.01);

@@ -8,6 +8,7 @@
 #include <memory>
 #include <optional>
 #include <set>
+#include <utility>
 #include <vector>
 
 #include "engine/batching/planner.h"
@@ -26,6 +27,7 @@ class Simulation {
 
     double core_seconds = 1;
     double prepare_seconds = 0.001;
+    MemoryNeeds more;  ///< What measuring finds, in as long as preparing takes.
     bool damaged = false;
     std::function<void()> then;
 
@@ -108,6 +110,7 @@ class Simulation {
     for (const auto& dropped : plan.drop) {
       end(static_cast<Record&>(*dropped.job), dropped.reason.code());
     }
+    if (plan.measure) start_measuring(std::static_pointer_cast<Record>(plan.measure));
     for (const JobHandle& job : plan.prepare)
       start_preparing(std::static_pointer_cast<Record>(job));
     for (const Batch& batch : plan.run) start(batch);
@@ -120,7 +123,17 @@ class Simulation {
     EXPECT_LE(planner.gauges().memory_reserved, resources_.memory);
   }
 
+  void start_measuring(const Handle& record) {
+    EXPECT_FALSE(std::exchange(measuring_, true));
+    events_.emplace(after(now_, Seconds(record->prepare_seconds)), [this, record] {
+      measuring_ = false;
+      EXPECT_FALSE(record->ended);
+      planner.measured(record.get(), std::nullopt, record->more);
+    });
+  }
+
   void start_preparing(const Handle& record) {
+    EXPECT_TRUE(record->spec.is_measured);
     ++busy_cores_;
     events_.emplace(after(now_, Seconds(record->prepare_seconds)), [this, record] {
       --busy_cores_;
@@ -168,6 +181,7 @@ class Simulation {
   Resources resources_;
   std::vector<size_t> held_;
   int busy_cores_ = 0;
+  bool measuring_ = false;
   std::set<int> lent_;
   TimePoint now_;
   TimePoint review_ = kNoDeadline;

@@ -49,7 +49,8 @@ inline NamedTensors tiny_weights() {
   return weights;
 }
 
-inline ModelHandle tiny_model(std::string name = "tiny", Settings settings = {}) {
+inline ModelHandle tiny_model(std::string name = "tiny", Settings settings = {},
+                              std::shared_ptr<const Backend> backend = nullptr) {
   const auto set = [&](const char* key, Datum value) {
     settings.set(key, std::move(value), Source::kFound);
   };
@@ -60,9 +61,10 @@ inline ModelHandle tiny_model(std::string name = "tiny", Settings settings = {})
   set("box_score_thresh", Datum::number(0.2));
   set("labels", Datum::strings({"background", "cat", "dog", "bird"}));
   const auto device = open_devices()[0];
+  if (!backend) backend = device->backend;
   std::vector<std::unique_ptr<const Detector>> detectors;
   detectors.push_back(std::make_unique<const Detector>(tiny_weights(), std::move(settings),
-                                                       device->backend, Detector::Options()));
+                                                       std::move(backend), Detector::Options()));
   return std::make_shared<const ImageModel>(std::move(name), 1, std::vector{device},
                                             std::move(detectors));
 }
