@@ -84,7 +84,7 @@ def write(name: str, photos: list[Path], folder: Path) -> None:
     inputs = processor(images=[upright(photo) for photo in photos], return_tensors="pt")
     seed_weights(model, lambda model: model(**inputs), SMALL_MOVES, spare_layers=True)
     if name == "rf-detr":
-        # A near tie among the best cells swaps two queries' boxes, which is harmless if they are alike.
+        # A near tie among the best cells swaps two queries' boxes, which alike queries hide.
         model.model.reference_point_embed.weight.zero_()
         model.model.query_feat.weight[1:] = model.model.query_feat.weight[0]
 

@@ -76,6 +76,7 @@ Kernel make_coded_layer(const Site& site) {
   const auto coded = CodedWeights::find(site.input(kWeight).constant, *input);
   if (!coded) return {};
   if (expansion != nullptr) return make_coded_expansion(*expansion, site, *coded);
+  if (Kernel stem = conv != nullptr ? make_coded_stem(*conv, site, *coded) : Kernel()) return stem;
   if (winograd && !direct_is_faster(site.loops, *coded)) {
     if (Kernel kernel = make_coded_winograd(*conv, site, *coded)) return kernel;
     // Float32's Winograd beats the direct way in int16, unless that has an instruction of its own.

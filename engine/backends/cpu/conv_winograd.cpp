@@ -32,6 +32,37 @@ WinogradWeights transform_weights(const Tensor& weight, const simd::GemmLoops& g
   return weights;
 }
 
+WinogradWeights transform_strided_weights(const Tensor& weight, const simd::GemmLoops& gemm) {
+  constexpr auto& kFactors = simd::kStridedWinogradWeights;
+  constexpr auto kSize = std::ssize(kFactors);
+  const int64_t channels = weight.dim(1);
+  WinogradWeights weights(PackedMatrix(gemm, channels, weight.dim(0), channels), kSize * kSize);
+  const std::vector<WinogradPosition> positions = winograd_positions(kSize, 2);
+  parallel_for(std::ssize(positions), [&](int64_t index, int) {
+    const WinogradPosition& position = positions[index];
+    const int64_t depth = position.rows * position.columns * channels;
+    std::vector<float> matrix(depth * weight.dim(0));
+    for (int64_t own = 0; own < position.rows * position.columns; ++own) {
+      const auto& down = kFactors[position.first_term / kSize + own / position.columns];
+      const auto& across = kFactors[position.first_term % kSize + own % position.columns];
+      for (int tap = 0; tap < 9; ++tap) {
+        const float factor = down[tap / 3] * across[tap % 3];
+        for (int64_t k = 0; factor != 0 && k < weight.dim(0); ++k) {
+          const float* taps = weight.as<float>() + k * channels * 9 + tap;
+          float* sums = &matrix[k * depth + own * channels];
+          for (int64_t c = 0; c < channels; ++c) sums[c] += factor * flush_denormal(taps[9 * c]);
+        }
+      }
+    }
+    const PackedMatrix layout(gemm, depth, weight.dim(0), depth);
+    for (int64_t panel = 0; panel < layout.panels(); ++panel) {
+      layout.pack_panel(panel, weights.data.as<float>() + position.first_weights * weights.stride(),
+                        [&](int64_t row, int64_t k) { return matrix[k * depth + row]; });
+    }
+  });
+  return weights;
+}
+
 std::string name_for(int side) { return "winograd" + std::to_string(side) + "x3"; }
 
 class FloatWinograd : public Winograd {
@@ -41,6 +72,7 @@ class FloatWinograd : public Winograd {
       : Winograd(op.window, loops.side, site.loops.gemm, std::move(weights)),
         activation_(op.activation),
         adds_last_(op.adds_last),
+        step_(loops.side * op.window.stride),
         loops_(loops),
         bias_(site.input(kBias).constant),
         zeros_(Tensor::zeros({site.input(kWeight).type.shape[1]})) {}
@@ -51,8 +83,7 @@ class FloatWinograd : public Winograd {
     simd::WinogradPixels<const float> pixels{};
     for (int64_t t = 0; t < piece.tiles; ++t) {
       find_inputs<float>(piece.first_tile + t, io, zeros_.as<float>(), pixels);
-      loops_.transform_input(pixels, channels,
-                             loops_.side * row_stride(io.inputs[kInput], channels),
+      loops_.transform_input(pixels, channels, step_ * row_stride(io.inputs[kInput], channels),
                              inputs + t * channels, input_stride());
     }
   }
@@ -77,6 +108,7 @@ class FloatWinograd : public Winograd {
 
   Activation activation_;
   bool adds_last_;
+  int64_t step_;  ///< The input pixels from a tile to the next.
   simd::WinogradLoops loops_;
   Tensor bias_;
   Tensor zeros_;  ///< A pixel of padding.
@@ -99,6 +131,16 @@ Kernel make_winograd_conv(const Conv& op, const Site& site) {
       site.node.inputs[kWeight], name_for(side),
       [&](const Tensor& weight) { return transform_weights(weight, site.loops.gemm, loops); });
   return Winograd::kernel(site.loops.name(name_for(side)),
+                          std::make_shared<FloatWinograd>(op, site, loops, std::move(weights)));
+}
+
+Kernel make_strided_winograd_conv(const Conv& op, const Site& site) {
+  const std::string name = "winograd4x3_strided";
+  auto weights = site.weights.packed(site.node.inputs[kWeight], name, [&](const Tensor& weight) {
+    return transform_strided_weights(weight, site.loops.gemm);
+  });
+  const simd::WinogradLoops loops = simd::strided_winograd_loops(site.loops.set);
+  return Winograd::kernel(site.loops.name(name),
                           std::make_shared<FloatWinograd>(op, site, loops, std::move(weights)));
 }
 

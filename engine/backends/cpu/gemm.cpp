@@ -34,16 +34,6 @@ const Node* maker_of(const Graph& graph, ValueId id) {
   return nullptr;
 }
 
-/// Whether a ReLU, or whoever gives the graph its input, may have left zeros that are worth
-/// skipping.
-bool may_have_zeros(const Site& site) {
-  const Node* maker = maker_of(site.graph, site.node.inputs[kInput]);
-  if (maker == nullptr) return true;
-  const auto* alone = std::get_if<Activate>(&maker->op);
-  const Activation* last = alone != nullptr ? &alone->activation : fused_activation(maker->op);
-  return last != nullptr && *last == Activation::kRelu;
-}
-
 /// In a smaller layer, scaling the rows and ending the sums cost what pairing saves.
 bool gains_from_pairs(int64_t channels, int64_t depth, int64_t columns) {
   constexpr int64_t kLeastColumns = 64;
@@ -65,6 +55,14 @@ std::vector<int64_t> places_in_filter(const Tensor& weight) {
 bool can_pack(const Site& site) {
   return site.input(kWeight).constant.defined() && site.input(kBias).constant.defined() &&
          simd::has_activation(*fused_activation(site.node.op));
+}
+
+bool may_have_zeros(const Site& site) {
+  const Node* maker = maker_of(site.graph, site.node.inputs[kInput]);
+  if (maker == nullptr) return true;
+  const auto* alone = std::get_if<Activate>(&maker->op);
+  const Activation* last = alone != nullptr ? &alone->activation : fused_activation(maker->op);
+  return last != nullptr && *last == Activation::kRelu;
 }
 
 Gemm::Gemm(const Site& site, int64_t block_depth)

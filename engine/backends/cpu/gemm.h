@@ -91,6 +91,10 @@ std::vector<int64_t> places_in_filter(const Tensor& weight);
 /// Whether the node's weights are constant, and the loops have its activation.
 bool can_pack(const Site& site);
 
+/// Whether a ReLU, or whoever gives the graph its input, may have left zeros that are worth
+/// skipping.
+bool may_have_zeros(const Site& site);
+
 /// A Conv or a Linear as rows times packed weights.
 class Gemm {
  public:

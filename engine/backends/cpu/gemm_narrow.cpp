@@ -84,7 +84,7 @@ NarrowGemm::NarrowGemm(const Site& site, const CodedWeights& weights, const Grid
       amx_(amx_of(site, words_, block_words)),
       name_(site.loops.name(amx_ != nullptr ? "int8_amx" : int8_name(site.loops))),
       loops_(simd::narrow_gemm_loops(site.loops.set, words_)),
-      depth_(depth_of(site)),
+      depth_(weights.taps * weights.channels),
       ending_(layer_ending(site, weights.sums(site), output)),
       padding_(zero_pixels(weights.input, weights.channels, weights.taps)),
       wide_padding_(padding_.begin(), padding_.end()),

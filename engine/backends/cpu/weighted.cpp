@@ -14,6 +14,20 @@ bool is_wide_after_relu(const Site& site) {
   return before != nullptr && *before == Activation::kRelu;
 }
 
+/// It has nine times the weights, which only a large map repays. After a ReLU, skipping zeros saves
+/// about as much.
+bool suits_strided_winograd(const Conv& op, const Site& site) {
+  constexpr int64_t kLeastSide = 32;
+  constexpr int64_t kMostChannelPairs = int64_t{128} * 256;
+  const Shape& filter = site.input(kWeight).type.shape;
+  const Value& result = site.output();
+  return op.window.stride == 2 &&
+         suits_winograd(Conv{{1, op.window.pad, op.window.dilation}}, filter) &&
+         site.loops.factors != Precision::kBF16 && filter[0] * filter[1] <= kMostChannelPairs &&
+         result.typed && std::min(result.type.shape[2], result.type.shape[3]) >= kLeastSide &&
+         !may_have_zeros(site);
+}
+
 Kernel make_dense_layer(const Site& site) {
   // In a shallower layer, narrowing the rows costs more than it saves.
   constexpr int64_t kLeastDepth = 64;
@@ -26,6 +40,7 @@ Kernel make_dense_layer(const Site& site) {
 Kernel make_packed_conv(const Conv& op, const Site& site) {
   const Shape& filter = site.input(kWeight).type.shape;
   if (op.groups == 1) {
+    if (suits_strided_winograd(op, site)) return make_strided_winograd_conv(op, site);
     const bool winograd =
         suits_winograd(op, filter) && !is_wide_after_relu(site) && !site.node.live_cells;
     const bool on_amx = site.loops.amx != nullptr && site.loops.factors == Precision::kBF16;

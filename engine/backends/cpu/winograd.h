@@ -1,13 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <vector>
 
 #include "engine/backends/cpu/gemm_rows.h"
 #include "engine/backends/cpu/packed_matrix.h"
 
 // Winograd's F(4x4, 3x3) does 2.25 multiplies for an output, and F(6x6, 3x3) does 1.78, where the
 // direct way does 9. A thread transforms a group of tiles into its own scratch, multiplies each of
-// a tile's positions by weights transformed at load, and transforms back.
+// a tile's positions by weights transformed at load, and transforms back. At a stride of 2 it does
+// 5.06, and a position is the sum of up to four terms.
 
 namespace boxcar::cpu {
 
@@ -15,13 +17,25 @@ namespace boxcar::cpu {
 constexpr int64_t skewed(int64_t floats) { return floats + simd::kWidestLanes; }
 
 struct WinogradWeights {
-  WinogradWeights(const PackedMatrix& layout, int64_t positions)
-      : layout(layout), data(f32({positions, stride()})) {}
+  WinogradWeights(const PackedMatrix& layout, int64_t terms)
+      : layout(layout), data(f32({terms, stride()})) {}
   int64_t stride() const { return skewed(layout.size()); }
 
-  PackedMatrix layout;  ///< Of one position.
+  PackedMatrix layout;  ///< Of one term.
   Tensor data;
 };
+
+/// Some terms of a transformed tile, which are summed into one position.
+struct WinogradPosition {
+  int64_t first_term;  ///< Counted row by row.
+  int64_t rows;
+  int64_t columns;
+  /// Its weights are one matrix, in the room of as many terms from this one on.
+  int64_t first_weights;
+};
+
+/// Those of a tile of `size` terms a side.
+std::vector<WinogradPosition> winograd_positions(int64_t size, int stride);
 
 /// Deals out the tiles and multiplies them. The transforms are a subclass's.
 class Winograd {
@@ -46,9 +60,14 @@ class Winograd {
 
   Winograd(const Window& window, int64_t side, const simd::GemmLoops& gemm,
            std::shared_ptr<const WinogradWeights> weights)
-      : window_(window), side_(side), gemm_(gemm), weights_(std::move(weights)) {}
+      : window_(window),
+        side_(side),
+        size_((side - 1) * window.stride + 3),
+        positions_(winograd_positions(size_, window.stride)),
+        gemm_(gemm),
+        weights_(std::move(weights)) {}
 
-  /// Writes a row of the weights' depth for each tile, with its positions input_stride() apart.
+  /// Writes a row of the weights' depth for each tile, with its terms input_stride() apart.
   virtual void transform_inputs(const Piece& piece, const Operands& io, float* inputs) const = 0;
   /// Reads kChunkColumns for each tile, with its positions product_stride() apart.
   virtual void transform_outputs(const Piece& piece, const float* products,
@@ -65,7 +84,7 @@ class Winograd {
     const Corner corner(tile, MapShape(io.outputs[0].shape()), side_);
     const int64_t top = window_.source(corner.y, 0);
     const int64_t left = window_.source(corner.x, 0);
-    const int64_t size = side_ + 2;
+    const int64_t size = size_;
     const int64_t first = std::max<int64_t>(-left, 0);
     const int64_t end = std::min(size, in.width - left);
     if (top < 0 || top + size > in.height || end - first < size) pixels.fill(padding);
@@ -100,13 +119,17 @@ class Winograd {
     int64_t n, y, x;
   };
 
-  int64_t positions() const { return (side_ + 2) * (side_ + 2); }
-  ThreadScratch scratch() const { return {positions() * (input_stride() + product_stride())}; }
+  int64_t terms() const { return size_ * size_; }
+  ThreadScratch scratch() const {
+    return {terms() * input_stride() + std::ssize(positions_) * product_stride()};
+  }
   void run(const Operands& io) const;
   void multiply(const Piece& piece, const float* inputs, float* products) const;
 
   Window window_;
   int64_t side_;
+  int64_t size_;  ///< The side of the pixels that a tile reads.
+  std::vector<WinogradPosition> positions_;
   simd::GemmLoops gemm_;
   std::shared_ptr<const WinogradWeights> weights_;
 };

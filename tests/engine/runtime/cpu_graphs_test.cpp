@@ -79,6 +79,16 @@ TEST_F(CpuGraphs, DeepLayersOfEveryWidth) {
   EXPECT_EQ(kernels.find("paired") != std::string::npos, float_ways().back().pairs);
 }
 
+TEST_F(CpuGraphs, AStrideOfTwoOnALargeMapGoesThroughWinograd) {
+  // The example's size chooses the kernel. The run leaves parts of tiles, and has an odd side.
+  state_type(x, {2, 16, 64, 64});
+  ValueId y = silu(conv(x, 32, 1));
+  const ValueId halved = conv(channels(y, 16, 32), 80, 3, 2);
+  y = sum(silu(halved), silu(conv(y, 80, 3, 2)));
+  const std::string kernels = check(y, {2, 16, 21, 38});
+  EXPECT_NE(kernels.find("_strided"), kernels.rfind("_strided"));
+}
+
 TEST(PairedProducts, EachResultIsAsPreciseAsItsOwnRowAndColumnAllow) {
   if (!float_ways().back().pairs) GTEST_SKIP() << "paired products need AVX-512";
   constexpr int64_t kDepth = 208;

@@ -109,8 +109,9 @@ struct SparseLoops {
   void (*multiply)(const SparseBlock&);
 };
 
-/// Winograd's F(4x4, 3x3) takes 6x6 pixels to 4x4, and F(6x6, 3x3) takes 8x8 to 6x6.
-inline constexpr int kMostWinogradSide = 8;
+/// Winograd's F(4x4, 3x3) takes 6x6 pixels to 4x4, and F(6x6, 3x3) takes 8x8 to 6x6. At a stride
+/// of 2, it takes 9x9 to 4x4.
+inline constexpr int kMostWinogradSide = 9;
 /// Row by row, as many as the size takes.
 template <class Pixel>
 using WinogradPixels = std::array<Pixel*, kMostWinogradSide * kMostWinogradSide>;
@@ -137,6 +138,21 @@ struct WinogradLoops {
 
   int64_t positions() const { return (side + 2) * (side + 2); }
 };
+
+/// At a stride of 2, a line's even pixels meet the outer taps, which is F(4, 2), and its odd pixels
+/// meet the middle tap. That makes nine terms, where the direct way has twelve. They are summed two
+/// by two into five positions, the last alone. These are the factors of each term's weight.
+inline constexpr std::array<std::array<float, 3>, 9> kStridedWinogradWeights = {{
+    {0.5F, 0, 0},
+    {0, 1, 0},
+    {-0.5F, 0, -0.5F},
+    {0, 0.5F, 0},
+    {-1.0F / 6, 0, 1.0F / 6},
+    {0, 0.5F, 0},
+    {0, 0, 1},
+    {0, 1, 0},
+    {1.0F / 6, 0, 1.0F / 3},
+}};
 
 using Pixels = std::span<const float* const>;
 
@@ -235,6 +251,7 @@ GemmLoops gemm_loops(InstructionSet set);
 GemmLoops paired_gemm_loops();  ///< For AVX-512.
 SparseLoops sparse_loops(InstructionSet set);
 WinogradLoops winograd_loops(InstructionSet set, int side);
+WinogradLoops strided_winograd_loops(InstructionSet set);  ///< Without transform_weights.
 PixelLoops pixel_loops(InstructionSet set);
 RowLoops row_loops(InstructionSet set);
 BoxLoops box_loops(InstructionSet set);

@@ -114,6 +114,31 @@ HWY_INLINE void output_line(const V (&m)[8], V (&y)[6]) {
   y[5] = at_power(differences, 32) + m[7];
 }
 
+// A stride of 2: F(4, 2) at the points 0, 1, -1, infinity and 2. The odd pixels go through the
+// inverse of the first four points' output transform, so that they can share its sums.
+
+HWY_INLINE void input_line(const V (&d)[9], V (&v)[9]) {
+  const V step = d[6] - d[2];
+  v[0] = hn::MulAdd(all(2), d[0] - d[4], step);
+  v[1] = d[1] - d[5];
+  v[2] = step - (d[2] + d[4]);
+  v[3] = d[5] + d[3];
+  v[4] = hn::MulAdd(all(3), d[2] - d[4], step);
+  v[5] = d[5] - d[3];
+  v[6] = hn::NegMulAdd(all(2), step, d[8] - d[4]);
+  v[7] = d[7] - d[3];
+  v[8] = step;
+}
+
+HWY_INLINE void output_line(const V (&m)[5], V (&y)[4]) {
+  const V sum = m[1] + m[2];
+  const V difference = m[1] - m[2];
+  y[0] = m[0] + sum + m[4];
+  y[1] = hn::MulAdd(all(2), m[4], difference);
+  y[2] = hn::MulAdd(all(4), m[4], sum);
+  y[3] = hn::MulAdd(all(8), m[4], difference) + m[3];
+}
+
 /// Reads a kFrom x kFrom tile through `read(index)`, and hands `write(index, value)` the result.
 template <class Vector, int kFrom, int kTo, void (*kLine)(const Vector (&)[kFrom], Vector (&)[kTo]),
           class Read, class Write>
@@ -146,27 +171,27 @@ void transform_weights(const float* taps, int64_t count, float* tile, int64_t st
   }
 }
 
-template <int kSide>
+/// The next tile's first kShared columns are this one's last.
+template <int kSize, int kShared>
 void transform_input(const WinogradPixels<const float>& pixels, int64_t channels, int64_t ahead,
                      float* tile, int64_t stride) {
   for (int64_t c = 0; c < channels; c += kLanes) {
-    transform<V, kSide + 2, kSide + 2, input_line>(
+    transform<V, kSize, kSize, input_line>(
         [&](int i) BOXCAR_INLINE_LAMBDA {
-          // The next tile's first two columns are this one's last two.
-          if (i % (kSide + 2) >= 2) prefetch(pixels[i], c + ahead);
+          if (i % kSize >= kShared) prefetch(pixels[i], c + ahead);
           return load(pixels[i] + c);
         },
         [&](int i, V value) BOXCAR_INLINE_LAMBDA { store(value, tile + i * stride + c); });
   }
 }
 
-template <int kSide>
+template <int kSize, int kSide>
 void transform_output(const float* tile, int64_t stride, int64_t channels,
                       const WinogradOutput& output) {
   for (int64_t c = 0; c < channels; c += kLanes) {
     const V bias = load(output.bias + c);
     V sums[kSide * kSide];
-    transform<V, kSide + 2, kSide, output_line>(
+    transform<V, kSize, kSide, output_line>(
         [&](int i) BOXCAR_INLINE_LAMBDA { return load(tile + i * stride + c); },
         [&](int i, V value) BOXCAR_INLINE_LAMBDA { sums[i] = value + bias; });
     const bool has_residual = output.residual[0] != nullptr;
@@ -220,7 +245,11 @@ ShortWinogradLoops short_loops() { return {transform_codes, transform_sums}; }
 
 template <int kSide>
 WinogradLoops loops() {
-  return {kSide, transform_weights<kSide>, transform_input<kSide>, transform_output<kSide>};
+  return {kSide, transform_weights<kSide>, transform_input<kSide + 2, 2>,
+          transform_output<kSide + 2, kSide>};
+}
+WinogradLoops strided_loops() {
+  return {4, nullptr, transform_input<9, 1>, transform_output<5, 4>};
 }
 WinogradLoops small_loops() { return loops<4>(); }
 WinogradLoops large_loops() { return loops<6>(); }
@@ -233,6 +262,9 @@ HWY_AFTER_NAMESPACE();
 namespace boxcar::simd {
 WinogradLoops winograd_loops(InstructionSet set, int side) {
   return side == 4 ? BOXCAR_FOR_SET(set, small_loops) : BOXCAR_FOR_SET(set, large_loops);
+}
+WinogradLoops strided_winograd_loops(InstructionSet set) {
+  return BOXCAR_FOR_SET(set, strided_loops);
 }
 ShortWinogradLoops short_winograd_loops(InstructionSet set) {
   return BOXCAR_FOR_SET(set, short_loops);
