@@ -128,7 +128,7 @@ class Parts {
     if (plan_.places[id] != Place::kArena || plan_.places[whole] != Place::kArena || is_port ||
         type.elements() == 0 ||
         type != TensorType{outer.dtype, type.shape, outer.layout, outer.precision} ||
-        offset(whole, corner) % Part::kAlignment != 0) {
+        offset(whole, corner) % Part::kAlignment != 0 || !shares_grid(whole, id, corner)) {
       return false;
     }
     const TensorView view{type, nullptr, strides_in(whole, id)};
@@ -138,6 +138,21 @@ class Parts {
              (view.part_strides.empty() ||
               (step.takes_part && step.takes_part({use.is_output, use.index, view})));
     });
+  }
+
+  /// Whether codes mean the same in the value as they do at that place in the whole.
+  bool shares_grid(ValueId whole, ValueId id, const Corner& corner) const {
+    const SharedGrid& own = graph_.values[id].grid;
+    const SharedGrid& outer = graph_.values[whole].grid;
+    if (!own || !outer) return own == outer;
+    if (own->per_channel() && outer->per_channel() && own->axis != outer->axis) return false;
+    const Grid& finer = own->per_channel() ? *own : *outer;
+    const size_t axis = finer.per_channel() ? axis_in(finer.axis, corner.size()) : 0;
+    for (int64_t c = 0; c < plan_.types[id].shape[axis]; ++c) {
+      const int64_t there = corner[axis] + c;
+      if (own->scale(c) != outer->scale(there) || own->zero(c) != outer->zero(there)) return false;
+    }
+    return true;
   }
 
   size_t offset(ValueId whole, const Corner& corner) const {

@@ -6,7 +6,7 @@ import pytest
 import torch
 from onnxruntime.quantization import QuantFormat, QuantType
 from support.gpu import ON_GPU, emulated
-from support.onnx_files import export, refusal, run, session
+from support.onnx_files import export, graph, port, refusal, run, save, session
 from support.quantize import share_in_int8
 from support.quantized_onnx import as_written, by_onnx_runtime
 from support.seeded import seed_weights
@@ -77,3 +77,30 @@ def test_nncfs_files(in_float, sample_photos, monkeypatch, tmp_path):
 def test_wider_codes_are_refused_by_name(in_float, tmp_path):
     options = {"activation_type": QuantType.QUInt16}
     assert "UINT16" in refusal(by_onnx_runtime(in_float, tmp_path / "a.onnx", FEEDS, **options))
+
+
+@pytest.mark.parametrize(("shape", "axis"), [((1, 64, 16), 1), ((1, 64, 8, 8), 2)])
+def test_joins_and_splits_onto_another_grid_leave_their_inputs_alone(shape, axis, tmp_path):
+    def rounded(source, name, scale):
+        return [
+            onnx.helper.make_node("QuantizeLinear", [source, scale, "zero"], [f"{name}_codes"]),
+            onnx.helper.make_node("DequantizeLinear", [f"{name}_codes", scale, "zero"], [name]),
+        ]
+
+    nodes = [
+        *rounded("x", "a", "fine"),
+        *rounded("y", "b", "coarse"),
+        onnx.helper.make_node("Concat", ["a", "b"], ["joined"], axis=axis),
+        *rounded("joined", "c", "coarse"),
+        onnx.helper.make_node("Split", ["c"], ["first", "second"], axis=axis, num_outputs=2),
+        *rounded("first", "d", "fine"),
+        *rounded("second", "e", "fine"),
+        *(onnx.helper.make_node("Neg", [name], [f"minus_{name}"]) for name in "acde"),
+    ]
+    grids = {"fine": np.float32(0.031), "coarse": np.float32(0.1), "zero": np.uint8(128)}
+    outputs = [port(f"minus_{name}", None) for name in "acde"]
+    model = graph(nodes, [port("x", shape), port("y", shape)], outputs, **grids)
+    path = save(tmp_path / "joined.onnx", model)
+    feeds = dict(zip("xy", np.random.default_rng(0).standard_normal((2, *shape), "f"), strict=True))
+    for ours, theirs in zip(run(path, feeds), as_written(path).run(None, feeds), strict=True):
+        assert np.mean(np.abs(ours - theirs) > 1e-6) < 0.02  # A tie may round either way.
