@@ -9,26 +9,40 @@ namespace {
 // The larger tile has nearly twice the weights and wastes more at the edges, so it takes a map
 // with at least this side, at the graph's example input, to gain from it.
 constexpr int64_t kLargeMap = 64;
+constexpr int64_t kTaps = 9;
 
-WinogradWeights transform_weights(const Tensor& weight, const simd::GemmLoops& gemm,
-                                  const simd::WinogradLoops& winograd) {
+/// The filters as they are. Each panel's nine taps lie together.
+WinogradWeights pack_taps(const Tensor& weight, const simd::GemmLoops& gemm) {
   const int64_t channels = weight.dim(1);
   const PackedMatrix layout(gemm, channels, weight.dim(0), channels);
-  WinogradWeights weights(layout, winograd.positions());
+  WinogradWeights taps(layout, kTaps);
   parallel_for(layout.panels(), [&](int64_t index, int) {
     const int64_t first = index * layout.panel_width;
     const PackedMatrix panel(gemm, channels, std::min(layout.panel_width, layout.columns - first),
                              channels);
-    std::vector<float> taps(9 * panel.size());
-    for (int tap = 0; tap < 9; ++tap) {
-      panel.pack_panel(0, &taps[tap * panel.size()], [&](int64_t c, int64_t k) {
-        return flush_denormal(weight.as<float>()[((first + k) * channels + c) * 9 + tap]);
+    float* own = taps.data.as<float>() + kTaps * layout.offset(0, first);
+    for (int tap = 0; tap < kTaps; ++tap) {
+      panel.pack_panel(0, own + tap * panel.size(), [&](int64_t c, int64_t k) {
+        return flush_denormal(weight.as<float>()[((first + k) * channels + c) * kTaps + tap]);
       });
     }
-    winograd.transform_weights(taps.data(), panel.size(),
-                               weights.data.as<float>() + layout.offset(0, first),
-                               weights.stride());
   });
+  return taps;
+}
+
+void transform_taps(const WinogradWeights& taps, const simd::WinogradLoops& loops, float* terms) {
+  const PackedMatrix& layout = taps.layout;
+  parallel_for(layout.panels(), [&](int64_t panel, int) {
+    const int64_t begin = layout.offset(0, panel * layout.panel_width);
+    const int64_t end = std::min(layout.size(), begin + layout.panel_width * layout.depth);
+    loops.transform_weights(taps.data.as<float>() + kTaps * begin, end - begin, terms + begin,
+                            taps.stride());
+  });
+}
+
+WinogradWeights transform_weights(const WinogradWeights& taps, const simd::WinogradLoops& loops) {
+  WinogradWeights weights(taps.layout, loops.positions());
+  transform_taps(taps, loops, weights.data.as<float>());
   return weights;
 }
 
@@ -78,6 +92,18 @@ class FloatWinograd : public Winograd {
         zeros_(Tensor::zeros({site.input(kWeight).type.shape[1]})) {}
 
  private:
+  bool has_only_taps() const { return weights().data.dim(0) == kTaps; }
+
+  ThreadScratch room_for_weights() const override {
+    return {has_only_taps() ? loops_.positions() * weights().stride() : 0};
+  }
+
+  const float* transformed_weights(float* room) const override {
+    if (!has_only_taps()) return weights().data.as<float>();
+    transform_taps(weights(), loops_, room);
+    return room;
+  }
+
   void transform_inputs(const Piece& piece, const Operands& io, float* inputs) const override {
     const int64_t channels = zeros_.dim(0);
     simd::WinogradPixels<const float> pixels{};
@@ -114,6 +140,20 @@ class FloatWinograd : public Winograd {
   Tensor zeros_;  ///< A pixel of padding.
 };
 
+/// Transformed weights take four or seven times the memory. Where that is megabytes, and a run has
+/// tiles enough that making them again is a small share of its work, they are not kept. That
+/// costs a ResNet-50 with a pyramid 1% of its time, and saves a fifth of its memory. A YOLO's
+/// layers, which end in SiLU, run on smaller maps and would lose more than they save.
+bool transforms_in_each_run(const Conv& op, const Site& site, const simd::WinogradLoops& loops) {
+  constexpr int64_t kLeastFloats = 1 << 20;
+  constexpr int64_t kLeastTiles = 64;
+  if (!site.output().typed || op.activation == Activation::kSilu) return false;
+  const Shape& filter = site.input(kWeight).type.shape;
+  const MapShape out(site.output().type.shape);
+  return filter[0] * filter[1] * loops.positions() >= kLeastFloats &&
+         ceil_div(out.height, loops.side) * ceil_div(out.width, loops.side) >= kLeastTiles;
+}
+
 }  // namespace
 
 int winograd_side(const Site& site) {
@@ -127,9 +167,12 @@ int winograd_side(const Site& site) {
 Kernel make_winograd_conv(const Conv& op, const Site& site) {
   const int side = winograd_side(site);
   const simd::WinogradLoops loops = simd::winograd_loops(site.loops.set, side);
-  auto weights = site.weights.packed(
-      site.node.inputs[kWeight], name_for(side),
-      [&](const Tensor& weight) { return transform_weights(weight, site.loops.gemm, loops); });
+  auto weights =
+      site.weights.packed(site.node.inputs[kWeight], name_for(side), [&](const Tensor& weight) {
+        WinogradWeights taps = pack_taps(weight, site.loops.gemm);
+        if (transforms_in_each_run(op, site, loops)) return taps;
+        return transform_weights(taps, loops);
+      });
   return Winograd::kernel(site.loops.name(name_for(side)),
                           std::make_shared<FloatWinograd>(op, site, loops, std::move(weights)));
 }

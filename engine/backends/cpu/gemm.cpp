@@ -1,5 +1,6 @@
 #include "engine/backends/cpu/gemm.h"
 
+#include <numeric>
 #include <vector>
 
 #include "engine/base/text.h"
@@ -40,6 +41,24 @@ bool gains_from_pairs(int64_t channels, int64_t depth, int64_t columns) {
   constexpr int64_t kLeastWeights = 12 << 10;
   return channels % simd::kWidestLanes == 0 && columns >= kLeastColumns &&
          depth * columns >= kLeastWeights;
+}
+
+/// A paired sum's error follows the largest input of its row, whatever that is multiplied by. So a
+/// channel with far smaller weights than the rest, whose inputs may be as much larger, rules pairs
+/// out. So does a matrix that mostly picks inputs, whose results should be exact.
+bool are_even(const Tensor& weight) {
+  constexpr float kMostRatio = 32;
+  std::vector<float> sizes(weight.type.elements() / weight.dim(0));
+  const float* next = weight.as<float>();
+  int64_t zeros = 0;
+  for (int64_t column = 0; column < weight.dim(0); ++column) {
+    for (float& size : sizes) {
+      zeros += static_cast<int64_t>(*next == 0);
+      size += std::abs(*next++);
+    }
+  }
+  const float mean = std::reduce(sizes.begin(), sizes.end()) / static_cast<float>(sizes.size());
+  return 2 * zeros < weight.type.elements() && std::ranges::min(sizes) * kMostRatio >= mean;
 }
 
 }  // namespace
@@ -83,7 +102,7 @@ Gemm::Gemm(const Site& site, int64_t block_depth)
   const bool has_zeros =
       may_skip_zeros_ && may_have_zeros(site) && sparse_scratch(layout, loops_.sparse).floats > 0;
   if (loops_.paired.multiply != nullptr && !has_zeros && block_depth <= simd::kMostPairedDepth &&
-      gains_from_pairs(channels, depth, type.shape[0])) {
+      gains_from_pairs(channels, depth, type.shape[0]) && are_even(site.input(kWeight).constant)) {
     layout = layout_for(loops_.paired);
   }
   may_skip_zeros_ = may_skip_zeros_ && !layout.is_paired();

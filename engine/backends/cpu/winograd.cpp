@@ -21,7 +21,8 @@ std::vector<WinogradPosition> winograd_positions(int64_t size, int stride) {
 Kernel Winograd::kernel(std::string name, std::shared_ptr<const Winograd> winograd) {
   return [name = std::move(name), winograd = std::move(winograd)](const Signature& signature) {
     Step step{name, [&self = *winograd](const Operands& io) { self.run(io); },
-              winograd->scratch().bytes(signature.threads), kResidual};
+              winograd->room_for_weights().bytes(1) + winograd->scratch().bytes(signature.threads),
+              kResidual};
     step.takes_part = takes_channels;
     return step;
   };
@@ -47,13 +48,15 @@ void Winograd::run(const Operands& io) const {
     groups = std::min(bands, std::max(groups, round_up(groups * shares, threads) / shares));
   }
 
+  const float* weights = transformed_weights(room_for_weights().of(io.scratch, 0));
+  std::byte* for_threads = io.scratch + room_for_weights().bytes(1);
   parallel_for(groups * shares, [&](int64_t index, int thread) {
     const auto tile_of = [&](int64_t group) {
       return std::min(tiles, group * bands / groups * simd::kTileRows);
     };
     const int64_t first_tile = tile_of(index / shares);
     Piece piece{first_tile, tile_of(index / shares + 1) - first_tile, 0, 0};
-    float* inputs = scratch().of(io.scratch, thread);
+    float* inputs = scratch().of(for_threads, thread);
     float* products = inputs + terms() * input_stride();
     transform_inputs(piece, io, inputs);
     const int64_t depth = weights_->layout.depth;
@@ -64,18 +67,18 @@ void Winograd::run(const Operands& io) const {
     for (int64_t chunk = share * chunks / shares; chunk < (share + 1) * chunks / shares; ++chunk) {
       piece.first_column = chunk * kChunkColumns;
       piece.columns = std::min(kChunkColumns, out.channels - piece.first_column);
-      multiply(piece, inputs, products);
+      multiply(piece, inputs, weights, products);
       transform_outputs(piece, products, io);
     }
   });
 }
 
-void Winograd::multiply(const Piece& piece, const float* inputs, float* products) const {
+void Winograd::multiply(const Piece& piece, const float* inputs, const float* weights,
+                        float* products) const {
   const int64_t depth = weights_->layout.depth;
   const auto weights_of = [&](const WinogradPosition& position, int64_t column) {
     const int64_t floats = position.rows * position.columns * depth;
-    return std::span(weights_->data.as<const float>() +
-                         position.first_weights * weights_->stride() + column * floats,
+    return std::span(weights + position.first_weights * weights_->stride() + column * floats,
                      std::min(kChunkColumns, weights_->layout.columns - column) * floats);
   };
 

@@ -67,12 +67,19 @@ class Winograd {
         gemm_(gemm),
         weights_(std::move(weights)) {}
 
+  /// The scratch that transformed_weights() takes.
+  virtual ThreadScratch room_for_weights() const { return {0}; }
+  /// Called once in a run. Each term's weights lie WinogradWeights::stride() after the last's.
+  virtual const float* transformed_weights(float* /*room*/) const {
+    return weights_->data.as<float>();
+  }
   /// Writes a row of the weights' depth for each tile, with its terms input_stride() apart.
   virtual void transform_inputs(const Piece& piece, const Operands& io, float* inputs) const = 0;
   /// Reads kChunkColumns for each tile, with its positions product_stride() apart.
   virtual void transform_outputs(const Piece& piece, const float* products,
                                  const Operands& io) const = 0;
 
+  const WinogradWeights& weights() const { return *weights_; }
   int64_t input_stride() const { return skewed(kMostTiles * weights_->layout.depth); }
   static int64_t product_stride() { return skewed(kMostTiles * kChunkColumns); }
 
@@ -124,7 +131,8 @@ class Winograd {
     return {terms() * input_stride() + std::ssize(positions_) * product_stride()};
   }
   void run(const Operands& io) const;
-  void multiply(const Piece& piece, const float* inputs, float* products) const;
+  void multiply(const Piece& piece, const float* inputs, const float* weights,
+                float* products) const;
 
   Window window_;
   int64_t side_;

@@ -89,6 +89,13 @@ TEST_F(CpuGraphs, AStrideOfTwoOnALargeMapGoesThroughWinograd) {
   EXPECT_NE(kernels.find("_strided"), kernels.rfind("_strided"));
 }
 
+TEST_F(CpuGraphs, LargeWinogradFiltersAreTransformedInEachRun) {
+  // The example's size chooses that. The last panel of filters is a narrow one.
+  state_type(x, {1, 16, 96, 96});
+  const ValueId y = conv(silu(conv(x, 128, 1)), 144, 3);
+  EXPECT_NE(check(y, {2, 16, 7, 13}).find("winograd6x3"), std::string::npos);
+}
+
 TEST(PairedProducts, EachResultIsAsPreciseAsItsOwnRowAndColumnAllow) {
   if (!float_ways().back().pairs) GTEST_SKIP() << "paired products need AVX-512";
   constexpr int64_t kDepth = 208;
@@ -118,6 +125,25 @@ TEST(PairedProducts, EachResultIsAsPreciseAsItsOwnRowAndColumnAllow) {
   const Tensor spoilt = evaluate(*backend, Linear{}, plain)[0];
   EXPECT_EQ(std::ranges::count_if(spoilt.values<float>(), [](float x) { return std::isnan(x); }),
             kColumns);
+}
+
+TEST(PairedProducts, UnevenChannelsAndPickedInputsKeepTheirPrecision) {
+  constexpr int64_t kDepth = 256;
+  constexpr int64_t kColumns = 128;
+  Random random;
+  const Tensor rows = random.uniform({12, kDepth});
+  const Tensor uneven = random.weight({kColumns, kDepth});
+  for (int64_t i = 0; i < rows.type.elements(); i += 16) rows.as<float>()[i] *= 1e5F;
+  for (int64_t i = 0; i < uneven.type.elements(); i += 16) uneven.as<float>()[i] /= 1e5F;
+  const Tensor picking = Tensor::zeros({kDepth, kDepth});
+  for (int64_t i = 0; i < kDepth; ++i) picking.as<float>()[i * kDepth + i] = 1;
+
+  const auto backend = make_cpu_backend(float_ways().back());
+  const std::vector<Tensor> inputs = {rows, uneven, Tensor::zeros({kColumns})};
+  EXPECT_TRUE(are_close(evaluate(*backend, Linear{}, inputs)[0],
+                        evaluate(*make_reference_backend(), Linear{}, inputs)[0]));
+  EXPECT_TRUE(are_close(evaluate(*backend, Linear{}, {rows, picking, Tensor::zeros({kDepth})})[0],
+                        rows, 0));
 }
 
 TEST_F(CpuGraphs, CellsThatAreNotLiveAreSkippedAndTheRestKeepTheirBits) {

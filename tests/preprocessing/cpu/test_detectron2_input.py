@@ -17,12 +17,7 @@ DETECTRON2 = {
 
 
 def expected_input(pixels, size):
-    image = Image.fromarray(pixels)
-    # Where the height shrinks by over twice what the width does, Pillow's releases differ in which
-    # axis they take first.
-    if image.height - size[0] > 2 * (image.width - size[1]):
-        image = image.resize((size[1], image.height), Image.Resampling.BILINEAR)
-    resized = image.resize(size[::-1], Image.Resampling.BILINEAR)
+    resized = Image.fromarray(pixels).resize(size[::-1], Image.Resampling.BILINEAR)
     normalised = (np.float32(resized)[..., ::-1] - MEAN) / DEVIATION
     return np.pad(normalised, [(0, -size[0] % 32), (0, -size[1] % 32), (0, 0)]).transpose(2, 0, 1)
 
