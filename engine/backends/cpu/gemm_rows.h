@@ -51,7 +51,8 @@ class RowsOf {
   static constexpr int64_t kShortSpan = 32;
 
  private:
-  static constexpr int64_t kInWord = sizeof(float) / sizeof(Element);
+  static constexpr int64_t kWordBytes = sizeof(float);
+  static constexpr int64_t kInWord = kWordBytes / sizeof(Element);
 
   struct Place {
     int64_t n, y, x;

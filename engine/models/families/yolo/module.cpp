@@ -21,7 +21,7 @@ const std::string& name_in(const Datum& record) {
 }  // namespace
 
 std::string stock_name(std::string_view class_path) {
-  const std::string name(last_part(class_path));
+  std::string name(last_part(class_path));
   std::string_view home = class_path.substr(0, class_path.rfind('.'));
   // The yolov5 package has the repository's modules under its own name.
   if (home.starts_with("yolov5.")) home.remove_prefix(home.find('.') + 1);
