@@ -6,8 +6,10 @@
 namespace boxcar::cpu {
 namespace {
 
-// The products of a row of bins with so many columns stay in cache until they are pooled.
-constexpr int64_t kPieceColumns = 64;
+// The products of a row of bins with so many columns stay in cache until they are pooled. Pooling
+// needs that many vectors of sums to keep the processor busy.
+constexpr int64_t kLeastPieceColumns = 64;
+constexpr int64_t kLeastPieceVectors = 8;
 // Pooling a product waits on the cache, and costs as much as this many multiply-adds.
 constexpr int64_t kTapCost = 3;
 // Bounds a thread's scratch, which has room for the products of every cell.
@@ -20,7 +22,8 @@ class RoiLinearStep {
       : pool_(pool),
         product_(std::move(product)),
         loops_(loops),
-        cell_words_(layout().depth / pool.size / pool.size) {
+        cell_words_(layout().depth / pool.size / pool.size),
+        piece_columns_(std::max(kLeastPieceColumns, kLeastPieceVectors * loops.gemm.lanes)) {
     const Types inputs = RoiLinear::pool_inputs(signature.inputs);
     capacity_ = ceil_div(inputs[0].shape[0], std::max<int64_t>(inputs[1].shape[0], 1));
     first_cells_.push_back(0);
@@ -70,7 +73,7 @@ class RoiLinearStep {
 
   ThreadScratch own() const {
     const int64_t slots = pool_.size * first_cells_.back();
-    return {std::max(product_.scratch.floats, crowded(capacity_) ? slots * kPieceColumns : 0)};
+    return {std::max(product_.scratch.floats, crowded(capacity_) ? slots * piece_columns_ : 0)};
   }
 
   std::vector<BinRow> bin_rows_if_cheaper(const std::vector<TensorView>& inputs, int64_t first,
@@ -112,17 +115,17 @@ class RoiLinearStep {
   void multiply_first(const std::vector<BinRow>& rows, const std::vector<const float*>& cells,
                       float* sums, const Operands& io) const {
     const int64_t columns = layout().columns;
-    const int64_t across = ceil_div(columns, kPieceColumns);
+    const int64_t across = ceil_div(columns, piece_columns_);
     parallel_for(pool_.size * across, [&](int64_t index, int thread) {
       const int64_t y = index / across;
-      const int64_t column = index % across * kPieceColumns;
-      const int64_t width = std::min(kPieceColumns, columns - column);
+      const int64_t column = index % across * piece_columns_;
+      const int64_t width = std::min(piece_columns_, columns - column);
       const BinRow& row = rows[y];
       float* products = own().of(io.scratch, thread);
       for (int64_t x = 0, first = 0; x < pool_.size; first = row.bin_ends[x++]) {
         multiply_bin(y * pool_.size + x, cells,
                      std::span(row.cells).first(row.bin_ends[x]).subspan(first),
-                     {column, column + width}, products + first * kPieceColumns);
+                     {column, column + width}, products + first * piece_columns_);
       }
       io.count((std::ssize(row.cells) * io.inputs.back().dim(1) + std::ssize(row.slots)) * width);
 
@@ -131,7 +134,7 @@ class RoiLinearStep {
            tap = row.region_ends[region++]) {
         pixels.resize(row.region_ends[region] - tap);
         for (size_t i = 0; i < pixels.size(); ++i) {
-          pixels[i] = products + row.slots[tap + i] * kPieceColumns;
+          pixels[i] = products + row.slots[tap + i] * piece_columns_;
         }
         product_.pool_products(pixels, row.weights.data() + tap, width,
                                sums + (region * pool_.size + y) * columns + column);
@@ -148,7 +151,8 @@ class RoiLinearStep {
   void multiply_bin(int64_t bin, const std::vector<const float*>& cells,
                     std::span<const int32_t> wanted, Interval columns, float* products) const {
     // In a block of several bins, one's panels do not lie together.
-    const int64_t step = layout().block_depth == cell_words_ ? kPieceColumns : layout().panel_width;
+    const int64_t step =
+        layout().block_depth == cell_words_ ? piece_columns_ : layout().panel_width;
     const int64_t count = std::ssize(wanted);
     const bool last = (bin + 1) % pool_.size == 0;
     simd::GemmRows job{.depth = cell_words_, .a_ahead = simd::kTileRows * cell_words_};
@@ -164,7 +168,7 @@ class RoiLinearStep {
         for (int r = 0; r < simd::kTileRows; ++r) {
           const int64_t slot = std::min(tile + r, count - 1);
           job.a[r] = cells[wanted[slot]];
-          job.c[r] = products + slot * kPieceColumns + column - columns.first;
+          job.c[r] = products + slot * piece_columns_ + column - columns.first;
         }
         job.b_ahead = ahead.take();
         product_.gemm.multiply(job);
@@ -190,6 +194,7 @@ class RoiLinearStep {
   RoiProduct product_;
   Loops loops_;
   int64_t cell_words_;
+  int64_t piece_columns_;
   int64_t capacity_;                  ///< Regions for each image.
   std::vector<int64_t> first_cells_;  ///< For each level, and then their total.
 };
