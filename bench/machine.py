@@ -1,6 +1,5 @@
 """What the machine is, its peak rate, and capping every side to AVX2."""
 
-import functools
 import json
 import os
 import re
@@ -46,7 +45,6 @@ def peer_versions() -> str:
     return ", ".join(f"{name} {version(package)}" for name, package in PACKAGES.items())
 
 
-@functools.cache
 def peak_rate(instruction_set: str, threads: int) -> float:
     """Billions of multiply-adds a second, from registers: the best of five."""
     flags = [f"--benchmark_filter=^peak/{instruction_set}/", "--benchmark_repetitions=5"]
