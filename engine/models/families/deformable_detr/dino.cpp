@@ -46,8 +46,10 @@ void rename_neck(Weights& weights) {
     for (int level = 0; level < direct + extra && name.starts_with("neck."); ++level) {
       const std::string module =
           level < direct ? cat("neck.convs.", level) : cat("neck.extra_convs.", level - direct);
-      name = replaced(std::move(name), cat(module, ".conv."), cat("model.input_proj.", level, ".0."));
-      name = replaced(std::move(name), cat(module, ".norm."), cat("model.input_proj.", level, ".1."));
+      name =
+          replaced(std::move(name), cat(module, ".conv."), cat("model.input_proj.", level, ".0."));
+      name =
+          replaced(std::move(name), cat(module, ".norm."), cat("model.input_proj.", level, ".1."));
     }
     return name;
   });
