@@ -108,6 +108,12 @@ def test_a_config_of_ones_own(size, config, mixed_photos, tmp_path):
 )
 def test_a_stock_size_is_known_by_its_shapes(size, architecture, mixed_photos, tmp_path):
     model, photos = rf_detr.seeded(mixed_photos[0], size), mixed_photos[:2]
+    # Among this many cells, seeded scores tie to the last bits, and either order is right. Queries
+    # that are alike make the order not matter. The smaller models' queries all differ.
+    network = model.model.model
+    with torch.no_grad():
+        network.refpoint_embed.weight.zero_()
+        network.query_feat.weight[1:] = network.query_feat.weight[0]
     torch.save({"model": model.model.model.state_dict()}, tmp_path / "a.pth")
     found = detect(tmp_path, photos, "--strict", "--set", f"architecture={architecture}")
     assert_parity(found, rf_detr.predictions(model, photos), 0.5)
