@@ -25,6 +25,7 @@ Server::Server(const ServeOptions& options)
       inference_(pipeline_, repository_, statistics_, {version(), options.max_request_images}),
       services_{pipeline_,
                 inference_,
+                cameras_,
                 metrics_,
                 keys_,
                 certificates_,

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "server/cameras/camera_set.h"
 #include "server/grpc/grpc_server.h"
 #include "server/http/http_server.h"
 #include "server/loading/load_model.h"
@@ -67,6 +68,7 @@ class Server {
   Pipeline pipeline_;
   Repository repository_;
   InferenceService inference_;
+  CameraSet cameras_;
   const Services services_;
   const Router router_;
   GrpcServer grpc_;

@@ -1,3 +1,3 @@
 boxcar_library(boxcar_inference
-  USES boxcar_metrics boxcar_repository boxcar_security
+  USES boxcar_cameras boxcar_metrics boxcar_repository boxcar_security
   PUBLIC boxcar_inference_proto)

@@ -3,6 +3,7 @@
 #include <functional>
 #include <string>
 
+#include "server/cameras/cameras.h"
 #include "server/inference/inference_service.h"
 #include "server/metrics/metrics.h"
 #include "server/security/api_keys.h"
@@ -14,6 +15,7 @@ namespace boxcar {
 struct Services {
   Pipeline& pipeline;
   InferenceService& inference;
+  Cameras& cameras;
   Metrics& metrics;
   const ApiKeys& keys;
   const Certificates& certificates;

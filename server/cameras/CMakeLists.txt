@@ -1,0 +1,1 @@
+boxcar_library(boxcar_cameras USES boxcar_draw boxcar_pipeline boxcar_tracking boxcar_video)
