@@ -1,0 +1,1 @@
+boxcar_library(boxcar_tracking USES boxcar_models)
