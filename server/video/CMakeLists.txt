@@ -1,0 +1,1 @@
+boxcar_library(boxcar_video USES boxcar_batching boxcar_decode boxcar_server_base)
