@@ -1,5 +1,6 @@
 #include "server/grpc/call.h"
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -23,6 +24,7 @@ class UnaryCall final : public Call {
 
 std::shared_ptr<Call> make_call(CallEnvironment& environment, const Method& method) {
   if (method.kind == Method::Kind::kStream) return make_stream_call(environment, method);
+  if (method.kind == Method::Kind::kCameraWatch) return make_camera_call(environment, method);
   if (method.kind == Method::Kind::kHealthWatch) return make_watch_call(environment, method);
   return std::make_shared<UnaryCall>(environment, method);
 }
@@ -147,6 +149,15 @@ void Call::write(std::string message, std::function<void()> next) {
                 }));
 }
 
+void Call::write_headers(std::function<void()> next) {
+  start_sending();
+  stream_.SendInitialMetadata(then([this, next = std::move(next)](bool ok) {
+    sent_by_ = kNoDeadline;
+    finished_ = finished_ || !ok;
+    if (!finished_) next();
+  }));
+}
+
 void Call::finish_with(std::string message) {
   if (std::exchange(finished_, true)) return;
   start_sending();
@@ -174,8 +185,9 @@ void Call::expire_at(TimePoint time, grpc::Status status) {
 
 void Call::check_time(TimePoint now) {
   // No status can pass a message that the client has not taken.
-  if (now > sent_by_) return context_.TryCancel();
+  if (now > std::min(sent_by_, cut_off_)) return context_.TryCancel();
   if (now > expiry_ && sent_by_ == kNoDeadline) finish(on_expiry_);
+  on_tick();
 }
 
 Respond Call::on_loop(std::function<void(Answer)> next) {

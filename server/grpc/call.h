@@ -77,6 +77,8 @@ class Call : public std::enable_shared_from_this<Call> {
 
   /// gRPC is done with it.
   virtual void end() {}
+  /// A few times a second.
+  virtual void on_tick() {}
 
   /// `next` gets null at the end of the client's messages. It is not called after finish().
   void read(std::function<void(grpc::ByteBuffer*)> next);
@@ -84,6 +86,8 @@ class Call : public std::enable_shared_from_this<Call> {
   void read_request(std::function<void(grpc::ByteBuffer&)> next);
   /// `next` is not called if the client has gone.
   void write(std::string message, std::function<void()> next);
+  /// Likewise. Otherwise they go with the first message.
+  void write_headers(std::function<void()> next);
   void finish_with(std::string message);
   void finish(const grpc::Status& status);
   void finish(const Error& error);
@@ -91,6 +95,8 @@ class Call : public std::enable_shared_from_this<Call> {
 
   /// Finishes with `status` at that time, unless this is called again first.
   void expire_at(TimePoint time, grpc::Status status = {});
+  /// Cancels the call then, if its client has still not taken all of it.
+  void cut_off_at(TimePoint time) { cut_off_ = time; }
   /// Passes an answer from any thread to `next` on the loop, unless the call has ended by then.
   Respond on_loop(std::function<void(Answer)> next);
   /// An error if too much of earlier answers is still unsent to start on another.
@@ -117,11 +123,13 @@ class Call : public std::enable_shared_from_this<Call> {
   bool finished_ = false;
   size_t unsent_bytes_ = 0;
   TimePoint sent_by_ = kNoDeadline;
+  TimePoint cut_off_ = kNoDeadline;
   TimePoint expiry_ = kNoDeadline;
   grpc::Status on_expiry_;
 };
 
 std::shared_ptr<Call> make_stream_call(CallEnvironment& environment, const Method& method);
+std::shared_ptr<Call> make_camera_call(CallEnvironment& environment, const Method& method);
 std::shared_ptr<Call> make_watch_call(CallEnvironment& environment, const Method& method);
 
 }  // namespace boxcar

@@ -4,6 +4,8 @@
 #include <limits>
 
 #include "engine/base/error.h"
+#include "server/base/json.h"
+#include "server/grpc/wire.h"
 
 namespace boxcar {
 namespace {
@@ -36,6 +38,19 @@ class ProtoField {
   void set(Message& to, int64_t count) const {
     access_->SetUInt32(&to, field_, std::min<int64_t>(count, std::numeric_limits<uint32_t>::max()));
   }
+
+  // A request's is a count, and a track's id is an int64.
+  void get(const Message& from, std::optional<int64_t>& value) const {
+    if (!access_->HasField(from, field_)) return;
+    if (!is_int64()) return get(from, value.emplace());
+    value = access_->GetInt64(from, field_);
+  }
+  void set(Message& to, const std::optional<int64_t>& value) const {
+    if (value) is_int64() ? access_->SetInt64(&to, field_, *value) : set(to, *value);
+  }
+
+  void get(const Message& from, bool& on) const { on = access_->GetBool(from, field_); }
+  void set(Message& to, bool on) const { access_->SetBool(&to, field_, on); }
 
   void get(const Message& from, std::string& text) const {
     text = access_->GetString(from, field_);
@@ -112,6 +127,9 @@ class ProtoField {
   }
 
  private:
+  bool is_int64() const {
+    return field_->cpp_type() == google::protobuf::FieldDescriptor::CPPTYPE_INT64;
+  }
   template <class Item>
   const Item& item(const Message& from, int index) const {
     return static_cast<const Item&>(access_->GetRepeatedMessage(from, field_, index));
@@ -171,6 +189,7 @@ void read_detections(const v1::DetectResponse& message, Reply& reply) {
   if (reply.masks != MaskFormat::kPolygons) found.polygons.clear();
   if (reply.details.keypoints == 0) found.keypoints.clear();
   if (!reply.details.rotated_boxes) found.rotated_boxes.clear();
+  if (!message.tracked()) found.track_ids.clear();
 }
 
 void write_details(const DetailSpec& details, v1::Details& message) {
@@ -190,12 +209,34 @@ void write_detections(const Reply& reply, v1::DetectResponse& message) {
   if (reply.details.any()) write_details(reply.details, *message.mutable_details());
   if (reply.masks != MaskFormat::kNone) message.set_masks(to_string(reply.masks));
   const Detections& detections = reply.detections;
+  message.set_tracked(!detections.track_ids.empty());
   for (size_t i = 0; i < detections.size(); ++i) message.add_detections();
   Detections::for_each_column(detections, [&](ColumnName name, const auto& column) {
     const ProtoField field(v1::Detection::default_instance(), name.field);
     for (int i = 0; i < std::ssize(column); ++i)
       field.set(*message.mutable_detections(i), column[i]);
   });
+}
+
+void write_reply(const Reply& reply, v1::DetectResponse& message) {
+  if (reply.error) {
+    message.set_error(valid_utf8(reply.error->what()));
+    message.set_error_code(to_status(*reply.error).error_code());
+    message.set_dropped(reply.error->code() == Code::kDropped);
+    return;
+  }
+  message.set_model(reply.model);
+  message.set_model_version(reply.version);
+  message.set_width(reply.size.width);
+  message.set_height(reply.size.height);
+  write_detections(reply, message);
+  v1::Timings& timings = *message.mutable_timings();
+  timings.set_queue_ms(in_milliseconds(reply.timings.queue));
+  timings.set_decode_ms(in_milliseconds(reply.timings.decode));
+  timings.set_preprocess_ms(in_milliseconds(reply.timings.preprocess));
+  timings.set_inference_ms(in_milliseconds(reply.timings.inference));
+  timings.set_postprocess_ms(in_milliseconds(reply.timings.postprocess));
+  timings.set_total_ms(in_milliseconds(reply.timings.total));
 }
 
 }  // namespace boxcar

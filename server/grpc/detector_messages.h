@@ -15,6 +15,9 @@ void write_options(const RequestOptions& options, v1::DetectRequest& message);
 void read_detections(const v1::DetectResponse& message, Reply& reply);
 void write_detections(const Reply& reply, v1::DetectResponse& message);
 
+/// Its error, or else its model, size, detections and timings.
+void write_reply(const Reply& reply, v1::DetectResponse& message);
+
 void write_details(const DetailSpec& details, v1::Details& message);
 
 }  // namespace boxcar

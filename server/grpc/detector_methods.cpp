@@ -1,13 +1,17 @@
 // boxcar.v1.Detector.
 
+#include <cmath>
 #include <utility>
 
-#include "server/base/json.h"
 #include "server/grpc/detector_messages.h"
 #include "server/grpc/method.h"
+#include "server/grpc/stream_tracker.h"
 
 namespace boxcar {
 namespace {
+
+/// Past this are infinities, and today's date in milliseconds.
+constexpr double kFurthestSeconds = 1e12;
 
 PixelFormat to_pixel_format(v1::PixelFormat format) {
   switch (format) {
@@ -36,50 +40,74 @@ void read_request(v1::DetectRequest& parsed, Request& request) {
     request.image = std::move(*parsed.mutable_image());
   }
   request.options = read_options(parsed);
+  require(std::abs(parsed.time()) <= kFurthestSeconds, "time must be in seconds, within ",
+          kFurthestSeconds, " of 0, and is ", parsed.time());
 }
 
-void write_result(const Reply& reply, v1::DetectResponse& response) {
-  response.set_model(reply.model);
-  response.set_model_version(reply.version);
-  response.set_width(reply.size.width);
-  response.set_height(reply.size.height);
-  write_detections(reply, response);
-  v1::Timings& timings = *response.mutable_timings();
-  timings.set_queue_ms(in_milliseconds(reply.timings.queue));
-  timings.set_decode_ms(in_milliseconds(reply.timings.decode));
-  timings.set_preprocess_ms(in_milliseconds(reply.timings.preprocess));
-  timings.set_inference_ms(in_milliseconds(reply.timings.inference));
-  timings.set_postprocess_ms(in_milliseconds(reply.timings.postprocess));
-  timings.set_total_ms(in_milliseconds(reply.timings.total));
-}
-
-Answer to_answer(const Reply& reply) {
+Answer to_answer(const Reply& reply, bool tracked) {
   v1::DetectResponse response;
   response.set_id(reply.id);
   response.set_request_id(reply.call->request_id);
-  if (reply.error) {
-    response.set_error(reply.error->what());
-    response.set_error_code(to_status(*reply.error).error_code());
-    response.set_dropped(reply.error->code() == Code::kDropped);
-  } else {
-    write_result(reply, response);
-  }
+  write_reply(reply, response);
+  if (tracked && !reply.error) response.set_tracked(true);
   return {response.SerializeAsString(), reply.error};
 }
 
-void detect(Pipeline& pipeline, v1::DetectRequest& message, const Caller& caller,
-            const std::optional<Error>& refusal, const Respond& respond) {
+/// Where a stream's frame is tracked, if it asks to be. A lone request has no tracker.
+struct FrameContext {
+  std::shared_ptr<StreamTracker> tracker;
+  TimePoint arrival;
+};
+
+StreamTime time_of(const v1::DetectRequest& message, TimePoint arrival) {
+  if (!message.has_time()) return {Seconds(arrival.time_since_epoch()).count(), false};
+  return {message.time(), true};
+}
+
+void detect(Pipeline& pipeline, const FrameContext& frame, v1::DetectRequest& message,
+            const Caller& caller, const std::optional<Error>& refusal, const Respond& respond) {
   Request request;
   request.belongs_to(caller);
   const auto unread = error_of([&] { read_request(message, request); });
   if (!refusal && !unread) {
-    return pipeline.submit(std::move(request),
-                           [respond](const Reply& reply) { respond(to_answer(reply)); });
+    const bool tracked = request.options.track && frame.tracker;
+    const auto done = [respond, tracked](const Reply& reply) {
+      respond(to_answer(reply, tracked));
+    };
+    if (!tracked) return pipeline.submit(std::move(request), done);
+    return frame.tracker->submit(pipeline, std::move(request), time_of(message, frame.arrival),
+                                 done);
   }
   if (refusal && refusal->code() == Code::kDropped) {
     error_of([&] { request.pinned = pipeline.find_model(request.model); });
   }
-  respond(to_answer(pipeline.refuse(request, refusal ? *refusal : *unread)));
+  respond(to_answer(pipeline.refuse(request, refusal ? *refusal : *unread), false));
+}
+
+Reader detect_reader(Pipeline& pipeline, const FrameContext& frame = {}) {
+  return reader_of<v1::DetectRequest>(
+      std::bind_front(detect, std::ref(pipeline), frame),
+      [](const v1::DetectRequest& message) { return message.latest_only(); });
+}
+
+/// A `latest_only` frame may start long after it is read, so its arrival is noted here.
+Reader new_stream_reader(Pipeline& pipeline) {
+  return [&pipeline, tracker = std::make_shared<StreamTracker>()](grpc::ByteBuffer& bytes,
+                                                                  const Caller& caller) {
+    return detect_reader(pipeline, {tracker, steady_now()})(bytes, caller);
+  };
+}
+
+v1::ListCamerasResponse list_cameras(const Cameras& cameras) {
+  v1::ListCamerasResponse response;
+  for (const CameraStatus& camera : cameras.list()) {
+    v1::Camera& entry = *response.add_cameras();
+    entry.set_name(camera.name);
+    entry.set_model(camera.model);
+    entry.set_connected(camera.connected);
+    entry.set_error(valid_utf8(camera.error));
+  }
+  return response;
 }
 
 v1::ListModelsResponse list_models(const Pipeline& pipeline) {
@@ -93,6 +121,7 @@ v1::ListModelsResponse list_models(const Pipeline& pipeline) {
     entry.set_architecture(info.architecture);
     entry.mutable_labels()->Add(info.labels.begin(), info.labels.end());
     entry.set_threshold(info.score_threshold);
+    entry.set_least_threshold(info.score_floor);
     entry.set_max_detections(info.max_detections);
     entry.set_device(model->device_names());
     entry.set_precision(to_string(model->device().precision));
@@ -105,12 +134,14 @@ v1::ListModelsResponse list_models(const Pipeline& pipeline) {
 
 ServiceMethods detector_methods(const Services& services) {
   Pipeline& pipeline = services.pipeline;
-  const Reader frames = reader_of<v1::DetectRequest>(
-      std::bind_front(detect, std::ref(pipeline)),
-      [](const v1::DetectRequest& message) { return message.latest_only(); });
   return {"boxcar.v1.Detector",
-          {{"Detect", Right::kUse, frames},
-           {"DetectStream", Right::kUse, frames, Method::Kind::kStream},
+          {{"Detect", Right::kUse, detect_reader(pipeline)},
+           {"DetectStream", Right::kUse, nullptr, Method::Kind::kStream,
+            [&] { return new_stream_reader(pipeline); }},
+           {"Watch", Right::kUse, nullptr, Method::Kind::kCameraWatch},
+           {"ListCameras", Right::kUse, quick_reader<v1::ListCamerasRequest>([&](auto&) {
+              return list_cameras(services.cameras);
+            })},
            {"ListModels", Right::kUse,
             quick_reader<v1::ListModelsRequest>([&](auto&) { return list_models(pipeline); })}}};
 }

@@ -35,12 +35,14 @@ struct Work {
 using Reader = std::function<Work(grpc::ByteBuffer&, const Caller&)>;
 
 struct Method {
-  enum class Kind { kUnary, kStream, kHealthWatch };
+  enum class Kind { kUnary, kStream, kCameraWatch, kHealthWatch };
 
   std::string name;
   Right right;
   Reader read;
   Kind kind = Kind::kUnary;
+  /// In place of `read`, for a stream whose frames share something: makes each call its own.
+  std::function<Reader()> new_reader;
 };
 
 struct ServiceMethods {

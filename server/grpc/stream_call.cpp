@@ -17,6 +17,7 @@ class StreamCall final : public Call {
  public:
   StreamCall(CallEnvironment& environment, const Method& method)
       : Call(environment, method),
+        reader_(method.new_reader ? method.new_reader() : method.read),
         // A stream on its own should never find the queue full.
         session_(std::min(environment.options.max_stream_frames,
                           environment.services.pipeline.options().batching.max_queue)) {}
@@ -65,7 +66,7 @@ class StreamCall final : public Call {
         ending_ = to_status(*revoked);
       } else {
         frame_bytes_ = bytes->Length();
-        take(method_.read(*bytes, caller_));
+        take(reader_(*bytes, caller_));
       }
       advance();
     });
@@ -94,6 +95,7 @@ class StreamCall final : public Call {
     });
   }
 
+  const Reader reader_;
   StreamSession<Answer> session_;
   size_t frame_bytes_ = kFirstFrameBytes;  ///< The last frame's.
   bool errors_end_it_ = false;

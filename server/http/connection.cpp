@@ -14,6 +14,7 @@
 
 #include "engine/base/ascii.h"
 #include "server/base/parsing.h"
+#include "server/http/event_sender.h"
 #include "server/http/transport.h"
 
 namespace boxcar {
@@ -59,7 +60,9 @@ class BeastConnection final : public Connection,
   void abort(const HttpResponse& response) override {
     // A client of TLS could not read it before the handshake.
     const bool can_read = phase_ != Phase::kHandshake || !environment_.router.tls();
-    if (can_read && !writing_ && phase_ != Phase::kLingering && phase_ != Phase::kClosed) {
+    if (events_) {
+      events_->send_end(response);
+    } else if (can_read && !writing_ && phase_ != Phase::kLingering && phase_ != Phase::kClosed) {
       keep_alive_ = false;
       write(serialize(response), &BeastConnection::on_written);
     }
@@ -70,13 +73,14 @@ class BeastConnection final : public Connection,
     if (phase_ == Phase::kClosed) return;
     enter(Phase::kClosed, kNoDeadline);
     transport_->close();
+    if (events_) events_->stop();
     closed_.request_stop();
     share_.reset();
     on_close_(shared_from_this());
   }
 
   std::optional<TimePoint> idle_since() const override {
-    if (phase_ == Phase::kBody || owes_response()) return std::nullopt;
+    if (phase_ == Phase::kBody || phase_ == Phase::kEvents || owes_response()) return std::nullopt;
     return entered_;
   }
 
@@ -85,7 +89,7 @@ class BeastConnection final : public Connection,
   }
 
  private:
-  enum class Phase { kHandshake, kHead, kBody, kWaiting, kWriting, kLingering, kClosed };
+  enum class Phase { kHandshake, kHead, kBody, kWaiting, kWriting, kEvents, kLingering, kClosed };
   using Step = void (BeastConnection::*)(error_code, size_t);
 
   /// A handler that keeps the connection alive, and takes `step` unless it has closed.
@@ -144,7 +148,7 @@ class BeastConnection final : public Connection,
       if (phase_ != Phase::kWriting) close();
       return;
     }
-    if (phase_ == Phase::kLingering) return read();
+    if (phase_ == Phase::kLingering || phase_ == Phase::kEvents) return read();
     // In other phases, this is the start of the client's next request, and waits until then.
     buffer_.commit(bytes);
     if (phase_ == Phase::kHead || phase_ == Phase::kBody) parse();
@@ -176,6 +180,7 @@ class BeastConnection final : public Connection,
                                          head.header("traceparent"));
     Routed routed = environment_.router.route(head, call_);
     if (const auto* response = std::get_if<HttpResponse>(&routed)) return respond(*response);
+    if (const auto* streamed = std::get_if<Streamed>(&routed)) return send_events(*streamed);
 
     pending_ = std::get<Pending>(std::move(routed));
     share_ = std::make_shared<BufferShare>(environment_.buffered_bytes);
@@ -233,16 +238,44 @@ class BeastConnection final : public Connection,
     if (buffer_.size() == 0) read();
   }
 
-  std::string serialize(const HttpResponse& response) {
+  void send_events(const Streamed& route) {
+    const auto events = std::make_shared<EventSender>(environment_, transport_);
+    if (const auto error = error_of([&] { events->open(route); }))
+      return respond(error_response(*error));
+    keep_alive_ = false;
+    http::response_header<> head = header_of({.content_type = "text/event-stream"});
+    head.set(http::field::cache_control, "no-store");
+    head.set("X-Accel-Buffering", "no");  // Asks nginx to pass each event on at once.
+    const bool chunked = parser_->get().version() >= 11;
+    if (chunked) head.set(http::field::transfer_encoding, "chunked");
+    if (parser_->get().method() == http::verb::head) {
+      events->stop();
+      enter(Phase::kWriting, timeout_from(steady_now()));
+      return write(cat(head), &BeastConnection::on_written);
+    }
+    enter(Phase::kEvents, kNoDeadline);
+    events_ = events;
+    events_->start(cat(head), chunked, [weak = weak_from_this()] {
+      if (const auto self = weak.lock()) self->close();
+    });
+    read();  // Only a read tells that the client has gone.
+  }
+
+  http::response_header<> header_of(const HttpResponse& response) {
     if (!call_) call_ = std::make_shared<CallRecord>("http", peer_, "", "");
     http::response_header<> head;
     head.result(response.status);
     head.set(http::field::content_type, response.content_type);
-    head.set(http::field::content_length, std::to_string(response.body.size()));
     head.set(http::field::connection, keep_alive_ ? "keep-alive" : "close");
     head.set("X-Content-Type-Options", "nosniff");
     head.set("X-Request-Id", call_->request_id);
     for (const auto& [name, value] : response.headers) head.set(name, value);
+    return head;
+  }
+
+  std::string serialize(const HttpResponse& response) {
+    http::response_header<> head = header_of(response);
+    head.set(http::field::content_length, std::to_string(response.body.size()));
     const bool with_body = !parser_ || parser_->get().method() != http::verb::head;
     return cat(head).append(with_body ? std::string_view(response.body) : "");
   }
@@ -281,7 +314,7 @@ class BeastConnection final : public Connection,
 
   ConnectionEnvironment& environment_;
   OnClose on_close_;
-  std::unique_ptr<Transport> transport_;
+  std::shared_ptr<Transport> transport_;
   const std::string peer_;
   asio::steady_timer timer_;
   boost::beast::flat_buffer buffer_;
@@ -297,6 +330,7 @@ class BeastConnection final : public Connection,
   std::shared_ptr<CallRecord> call_;
   Pending pending_;
   std::shared_ptr<BufferShare> share_;
+  std::shared_ptr<EventSender> events_;
   std::string output_;
   bool keep_alive_ = false;
 };

@@ -19,6 +19,7 @@ struct ConnectionEnvironment {
   /// Of bodies that are on their way in or out. In between, they count against the pipeline's
   /// budget.
   std::shared_ptr<std::atomic<size_t>> buffered_bytes = std::make_shared<std::atomic<size_t>>();
+  int event_streams = 0;
   bool stopping = false;
 };
 

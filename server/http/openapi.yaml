@@ -20,6 +20,8 @@ paths:
         - {name: labels, in: query, description: Keeps only these classes; names or ids, explode: false, schema: {type: array, items: {type: string}}}
         - {name: max_detections, in: query, description: Keeps only the best few, schema: {type: integer, minimum: 0}}
         - {name: masks, in: query, description: For a model that has masks; none skips the work, schema: &masks {type: string, enum: [rle, polygons, none], default: rle}}
+        - {name: tile, in: query, description: Detects in tiles of this many pixels a side and merges them; 0 is no tiles. Replaces the model's, schema: &tile {type: integer, minimum: 0}}
+        - {name: tile_overlap, in: query, description: The share of a tile that the next one covers too. Replaces the model's, schema: &tile_overlap {type: number, minimum: 0, maximum: 0.9, default: 0.2}}
         - {name: id, in: query, description: Comes back as source, schema: {type: string}}
         - {name: timeout, in: query, description: In seconds, schema: {type: number}}
         - {name: priority, in: query, description: From 1 (first) to 9; 0 counts as 5, schema: {type: integer, minimum: 0}}
@@ -39,6 +41,28 @@ paths:
       responses:
         "200": {description: The models, content: {application/json: {schema: {$ref: "#/components/schemas/Models"}}}}
         default: *error
+  /v1/cameras:
+    get:
+      summary: The cameras that the operator named
+      responses:
+        "200": {description: The cameras, content: {application/json: {schema: {$ref: "#/components/schemas/Cameras"}}}}
+        default: *error
+  /v1/cameras/{camera}/events:
+    parameters: [{name: camera, in: path, required: true, schema: {type: string}}]
+    get:
+      summary: One camera's results, as they come
+      parameters: &watching
+        - {name: track, in: query, description: Asks for track_id, schema: {type: boolean, default: false}}
+        - {name: pictures, in: query, description: Asks for picture, schema: {type: boolean, default: false}}
+      responses: &events
+        "200":
+          description: >-
+            Server-sent events, each with one Frame as its data. A slow client loses old ones. If the
+            server ends the stream, a last event named "end" has {"error": "..."}.
+          content: {text/event-stream: {schema: {$ref: "#/components/schemas/Frame"}}}
+        default: *error
+  /v1/cameras/events:
+    get: {summary: Every camera's results in one stream, parameters: *watching, responses: *events}
   /v1/status:
     get:
       summary: The queue and the cores at this moment
@@ -175,7 +199,7 @@ components:
   responses:
     error:
       description: >-
-        400 a wrong request, 401 no key, 403 not allowed, 404 no such model, 413 too large, 415 not
+        400 a wrong request, 401 no key, 403 not allowed, 404 no such model or camera, 413 too large, 415 not
         supported, 429 full for now, 503 starting or stopping, 504 too late.
       content:
         application/json:
@@ -191,7 +215,7 @@ components:
         source: &string {type: string}
         width: &integer {type: integer}
         height: *integer
-        detections:
+        detections: &detections
           type: array
           items:
             type: object
@@ -227,12 +251,40 @@ components:
                 minItems: 5
                 maxItems: 5
                 items: *number
+              track_id: {type: integer, minimum: 1, description: In a camera's tracked frames. Absent until the track is confirmed.}
         model: *string
         timings:
           type: object
           properties: {queue_ms: *number, decode_ms: *number, preprocess_ms: *number, inference_ms: *number, postprocess_ms: *number, total_ms: *number}
         model_version: *integer
         request_id: *string
+    Frame:
+      description: It has width, height and detections, or else error.
+      type: object
+      required: [source, frame, time]
+      properties:
+        source: {type: string, description: The camera's name}
+        frame: {type: integer, description: From 0. Frames that were passed over leave gaps.}
+        time: {type: number, description: In seconds from the camera's first frame}
+        width: *integer
+        height: *integer
+        detections: *detections
+        error: {type: string, description: Why the camera is down or the frame failed}
+        picture: {type: string, format: byte, description: A JPEG of the frame. It may be smaller than width by height.}
+    Cameras:
+      type: object
+      required: [cameras]
+      properties:
+        cameras:
+          type: array
+          items:
+            type: object
+            required: [name, model, connected]
+            properties:
+              name: *string
+              model: *string
+              connected: {type: boolean, description: Whether frames are coming}
+              error: {type: string, description: Why they are not}
     Models:
       type: object
       required: [models]
@@ -315,6 +367,8 @@ components:
             labels: {type: string, description: With commas between them}
             max_detections: *integer
             masks: *masks
+            tile: *tile
+            tile_overlap: *tile_overlap
             pixel_format: {type: string, enum: [rgb, bgr]}
             priority: *integer
             timeout: {type: integer, description: In microseconds}

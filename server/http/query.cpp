@@ -18,6 +18,25 @@ std::string decode_value(std::string_view text) {
   return percent_decode(spaced);
 }
 
+struct QueryParameter {
+  std::string name;
+  std::string value;
+  std::string_view encoded;  ///< The value as it came.
+};
+
+std::vector<QueryParameter> split_query(std::string_view query) {
+  std::vector<QueryParameter> parameters;
+  for (const std::string_view text : split_all(query, '&')) {
+    if (text.empty()) continue;
+    const size_t equals = std::min(text.find('='), text.size());
+    QueryParameter& parameter = parameters.emplace_back();
+    parameter.name = decode_value(text.substr(0, equals));
+    parameter.encoded = text.substr(std::min(equals + 1, text.size()));
+    parameter.value = decode_value(parameter.encoded);
+  }
+  return parameters;
+}
+
 template <class Number>
 Number to_number(const std::string& name, const std::string& text) {
   Number number{};
@@ -54,15 +73,10 @@ Request parse_detect_query(std::string_view query) {
   std::optional<int64_t> width;
   std::optional<int64_t> height;
   std::optional<PixelFormat> format;
-  for (const std::string_view parameter : split_all(query, '&')) {
-    if (parameter.empty()) continue;
-    const size_t equals = std::min(parameter.find('='), parameter.size());
-    const std::string name = decode_value(parameter.substr(0, equals));
-    const std::string_view encoded = parameter.substr(std::min(equals + 1, parameter.size()));
-    const std::string value = decode_value(encoded);
-
+  for (const auto& [name, value, encoded] : split_query(query)) {
     if (const RequestOption* option = find_request_option(name)) {
-      with_context(name, [&] { option->parse(encoded, request.options, decode_value); });
+      const std::string_view text = encoded;
+      with_context(name, [&] { option->parse(text, request.options, decode_value); });
     } else if (name == "id") {
       request.id = value;
     } else if (name == "timeout") {
@@ -87,6 +101,18 @@ Request parse_detect_query(std::string_view query) {
     request.pixels = {*width, *height, *format};
   }
   return request;
+}
+
+WatchOptions parse_watch_query(std::string_view query) {
+  WatchOptions options;
+  for (const QueryParameter& parameter : split_query(query)) {
+    const std::string& name = parameter.name;
+    require(name == "track" || name == "pictures", "there is no parameter ", quote(name),
+            ". There are track and pictures");
+    bool& option = name == "track" ? options.track : options.pictures;
+    option = with_context(name, [&] { return parse_switch(parameter.value); });
+  }
+  return options;
 }
 
 }  // namespace boxcar

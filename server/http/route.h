@@ -48,7 +48,24 @@ struct Pending {
   };
 };
 
-using Routed = std::variant<HttpResponse, Pending>;
+/// What a response of server-sent events is made from.
+class EventSource {
+ public:
+  virtual ~EventSource() = default;
+  /// The next event's data, as one line, or "" if there is none yet. It never waits.
+  virtual std::string take() = 0;
+};
+
+/// A request whose answer is events, for as long as its client stays.
+struct Streamed {
+  /// The source calls `wake`, on any thread, when there may be more to take, and not once it is
+  /// destroyed. An Error that this throws becomes the response.
+  std::function<std::unique_ptr<EventSource>(const std::function<void()>& wake)> open;
+  /// Fails once the request's key no longer allows it. The router sets it.
+  std::function<void()> check_key;
+};
+
+using Routed = std::variant<HttpResponse, Pending, Streamed>;
 
 /// A request that has matched a route.
 struct Match {
@@ -73,6 +90,8 @@ struct Route {
 std::vector<Route> server_routes(const Services& services);
 /// /v1.
 std::vector<Route> detector_routes(const Services& services);
+/// /v1/cameras.
+std::vector<Route> camera_routes(const Services& services);
 /// /v2. Large JSON is read and written on `json_thread`.
 std::vector<Route> inference_routes(const Services& services, SideThread& json_thread);
 

@@ -41,8 +41,9 @@ void check_body_is_bare(const HttpHead& head) {
 
 Router::Router(const Services& services, bool on_loopback)
     : services_(services), on_loopback_(on_loopback) {
-  for (const std::vector<Route>& group : {detector_routes(services), server_routes(services),
-                                          inference_routes(services, json_thread_)}) {
+  for (const std::vector<Route>& group :
+       {detector_routes(services), camera_routes(services), server_routes(services),
+        inference_routes(services, json_thread_)}) {
     routes_.insert(routes_.end(), group.begin(), group.end());
   }
 }
@@ -75,15 +76,17 @@ Routed Router::route(const HttpHead& head, const std::shared_ptr<CallRecord>& ca
 Routed Router::follow(const Route& route, const Match& match, CallRecord& call) const {
   call.method = route.method + ' ' + route.pattern;
   const HttpHead& head = match.head;
-  const auto refusal = error_of([&] {
-    call.key_name = services_.keys.check(
-        key_in(head.header("authorization"), head.header("x-api-key")), route.right);
-  });
+  const auto check_key = [&keys = services_.keys, right = route.right,
+                          key = key_in(head.header("authorization"), head.header("x-api-key"))] {
+    return keys.check(key, right);
+  };
+  const auto refusal = error_of([&] { call.key_name = check_key(); });
   if (refusal)
     return error_response(*services_.pipeline.refuse({.call = match.call}, *refusal).error);
   Routed routed;
   if (const auto error = error_of([&] { routed = route.handle(match); }))
     return error_response(*error);
+  if (auto* streamed = std::get_if<Streamed>(&routed)) streamed->check_key = check_key;
   return routed;
 }
 

@@ -64,6 +64,8 @@ std::vector<Route> server_routes(const Services& services) {
           page_file("/page.css", "page.css", "text/css"),
           page_file("/page.js", "page.js", "text/javascript"),
           page_file("/details.js", "details.js", "text/javascript"),
+          page_file("/boxes.js", "boxes.js", "text/javascript"),
+          page_file("/cameras.js", "cameras.js", "text/javascript"),
           page_file("/calls.js", "calls.js", "text/javascript")};
 }
 

@@ -1,5 +1,8 @@
 #include "server/http/transport.h"
 
+#include <netinet/tcp.h>
+
+#include <algorithm>
 #include <optional>
 #include <tuple>
 #include <utility>
@@ -18,6 +21,7 @@ using asio::ip::tcp;
 using boost::system::error_code;
 
 constexpr char kTlsHandshakeRecord = 0x16;
+constexpr int kMostUnsentBytes = 16 << 10;
 
 class SocketTransport final : public Transport {
  public:
@@ -44,7 +48,14 @@ class SocketTransport final : public Transport {
     asio::async_write(socket_, buffer, std::move(handler));
   }
 
-  // Every response states its length, so TLS's own goodbye would tell a client nothing.
+  void keep_output_fresh(Seconds timeout) override {
+    const int milliseconds = static_cast<int>(std::clamp(timeout.count() * 1000, 1.0, 2e9));
+    const int socket = socket_.native_handle();
+    setsockopt(socket, IPPROTO_TCP, TCP_NOTSENT_LOWAT, &kMostUnsentBytes, sizeof(int));
+    setsockopt(socket, IPPROTO_TCP, TCP_USER_TIMEOUT, &milliseconds, sizeof(int));
+  }
+
+  // Every response marks its own end, so TLS's own goodbye would tell a client nothing.
   void end_output() override {
     error_code ignored;
     std::ignore = socket_.shutdown(tcp::socket::shutdown_send, ignored);

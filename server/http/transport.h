@@ -7,6 +7,7 @@
 #include <boost/asio/buffer.hpp>
 #include <boost/asio/io_context.hpp>
 
+#include "engine/batching/clock.h"
 #include "server/security/certificates.h"
 
 namespace boxcar {
@@ -28,6 +29,9 @@ class Transport {
   virtual void read_some(boost::asio::mutable_buffer buffer, Handler handler) = 0;
   /// What fits the socket's buffer is sent before this returns.
   virtual void write(boost::asio::const_buffer buffer, Handler handler) = 0;
+  /// For output that goes stale: the kernel queues little that the client has no room for, and
+  /// gives up on a client that takes nothing for `timeout`.
+  virtual void keep_output_fresh(Seconds timeout) = 0;
   virtual void end_output() = 0;
   virtual void close() = 0;
 

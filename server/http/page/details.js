@@ -3,6 +3,9 @@
 const LONGEST_SIDE = 1600;
 const MASK_OPACITY = 0.45;
 
+export const colour = (index) => `hsl(${(index * 137.5 + 25) % 360} 85% 62%)`;
+export const colourOf = (found) => colour(found.track_id ?? found.label_id);
+
 // COCO's compressed counts: five bits a letter, and from the fourth run on, as a difference.
 function runLengths(counts) {
   const runs = [];
@@ -47,7 +50,7 @@ function outline(pen, points) {
   pen.stroke();
 }
 
-function drawKeypoints(pen, keypoints, { skeleton, keypoint_threshold: least }, colour) {
+function drawKeypoints(pen, keypoints, { skeleton, keypoint_threshold: least }) {
   const shown = (point) => point?.[2] >= least;
   for (const ends of skeleton.map((limb) => limb.map((index) => keypoints[index]))) {
     if (ends.every(shown)) outline(pen, ends);
@@ -62,27 +65,27 @@ function drawKeypoints(pen, keypoints, { skeleton, keypoint_threshold: least }, 
 }
 
 // `detections` are worst first, and `details` are their model's.
-export function drawDetails(canvas, { width = 1, height = 1 }, detections, details, colour) {
+export function drawDetails(canvas, { width = 1, height = 1 }, detections, details, side = LONGEST_SIDE) {
   const any = detections.some((found) => found.mask || found.keypoints || found.rotated_box);
   canvas.hidden = !any || !details;
   if (canvas.hidden) return;
-  const scale = LONGEST_SIDE / Math.max(width, height);
+  const scale = side / Math.max(width, height);
   Object.assign(canvas, { width: Math.ceil(width * scale), height: Math.ceil(height * scale) });
   const pen = canvas.getContext("2d");
 
   // They fade together, so that a heap of masks hides no more of the photo than one does.
   for (const found of detections.filter(({ mask }) => mask)) {
-    pen.fillStyle = colour(found.label_id);
+    pen.fillStyle = colourOf(found);
     fillMask(pen, found.mask, scale);
   }
   Object.assign(pen, { globalCompositeOperation: "destination-in", fillStyle: `rgb(0 0 0 / ${MASK_OPACITY})` });
   pen.fillRect(0, 0, canvas.width, canvas.height);
 
   pen.scale(scale, scale);
-  Object.assign(pen, { globalCompositeOperation: "source-over", lineJoin: "round", lineWidth: 6 / scale });
+  Object.assign(pen, { globalCompositeOperation: "source-over", lineJoin: "round", lineWidth: (6 * side) / LONGEST_SIDE / scale });
   for (const found of detections) {
-    pen.strokeStyle = colour(found.label_id);
+    pen.strokeStyle = colourOf(found);
     if (found.rotated_box) outline(pen, corners(found.rotated_box));
-    if (found.keypoints) drawKeypoints(pen, found.keypoints, details, colour);
+    if (found.keypoints) drawKeypoints(pen, found.keypoints, details);
   }
 }

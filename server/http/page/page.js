@@ -1,11 +1,12 @@
 // Labels, names and errors come from files and the network, so they only ever become textContent.
 
+import { drawDetections, element } from "./boxes.js";
 import { CALLS, detectPath } from "./calls.js";
-import { corners, drawDetails } from "./details.js";
+import { CameraWall } from "./cameras.js";
+import { colour } from "./details.js";
 
 // A photo is asked about at this threshold or less, so that the slider seldom needs the server.
 const LOW_THRESHOLD = 0.05;
-const MOST_BOXES_DRAWN = 1000;
 const SECONDS_OF_HISTORY = 40;
 const STAGES = { queue: "Queue", decode: "Decode", preprocess: "Preprocess", inference: "Inference", postprocess: "Postprocess" };
 
@@ -25,16 +26,9 @@ const state = {
 
 const model = () => state.models.find((one) => one.name === byId("model").value);
 const threshold = () => Number(byId("threshold").value);
-const colour = (index) => `hsl(${(index * 137.5 + 25) % 360} 85% 62%)`;
+const tile = () => (byId("tile").value && byId("tile").validity.valid ? Number(byId("tile").value) : null);
 const milliseconds = (time) => `${time.toFixed(time < 100 ? 1 : 0)} ms`;
 const pause = (time) => new Promise((resolve) => setTimeout(resolve, time));
-
-function element(tag, style = {}, ...children) {
-  const made = document.createElement(tag);
-  for (const [name, value] of Object.entries(style)) made.style.setProperty(name, value);
-  made.append(...children);
-  return made;
-}
 
 const row = (tint, name, value) =>
   element("li", tint ? { "--colour": tint } : {}, element("span", {}, name), element("span", {}, value));
@@ -44,9 +38,12 @@ function say(message) {
   byId("message").textContent = message;
 }
 
-async function ask(path, options = {}) {
-  const headers = state.key ? { Authorization: `Bearer ${state.key}` } : {};
-  const response = await fetch(path, { ...options, headers });
+const send = (path, options) =>
+  fetch(path, { ...options, headers: state.key ? { Authorization: `Bearer ${state.key}` } : {} });
+const cameras = new CameraWall({ section: byId("cameras"), grid: byId("wall"), button: byId("pause") }, send);
+
+async function ask(path, options) {
+  const response = await send(path, options);
   const body = await response.json().catch(() => ({ error: `the answer was ${response.status}` }));
   if (response.ok) return body;
   throw Object.assign(new Error(body.error), { status: response.status });
@@ -55,22 +52,7 @@ async function ask(path, options = {}) {
 function showBoxes() {
   const { width, height, detections = [] } = state.answer ?? {};
   const kept = detections.filter((found) => found.score > threshold());
-  const percent = (pixels, side) => `${(100 * pixels) / side}%`;
-  const drawn = kept.slice(0, MOST_BOXES_DRAWN).reverse();
-  drawDetails(byId("details"), { width, height }, drawn, model()?.details, colour);
-  byId("boxes").replaceChildren(...drawn.map((found) => {
-    // A rotated box is on the canvas, and this only holds its label, at its highest corner.
-    const start = found.rotated_box ? corners(found.rotated_box).sort((a, b) => a[1] - b[1])[0] : found.box;
-    const [x1, y1] = start.map((corner) => Math.max(corner, 0));
-    const box = element("div", {
-      "--colour": colour(found.label_id),
-      left: percent(x1, width), width: percent(Math.min(found.box[2], width) - x1, width),
-      top: percent(y1, height), height: percent(Math.min(found.box[3], height) - y1, height),
-    }, element("span", {}, `${found.label} ${found.score.toFixed(2)}`));
-    box.className = y1 < 0.05 * height ? "box at-top" : "box";
-    box.classList.toggle("rotated", Boolean(found.rotated_box));
-    return box;
-  }));
+  drawDetections({ boxes: byId("boxes"), canvas: byId("details") }, { width, height, detections: kept }, model()?.details);
 
   const classes = new Map();
   for (const found of kept) {
@@ -94,7 +76,7 @@ function showTimings() {
 function showCall() {
   byId("threshold-value").textContent = threshold().toFixed(2);
   const code = CALLS[state.language]({
-    model: model()?.name ?? "NAME", threshold: threshold(), file: state.photo?.file.name || "photo.jpg",
+    model: model()?.name ?? "NAME", threshold: threshold(), tile: tile(), file: state.photo?.file.name || "photo.jpg",
     tls: state.server.tls, hasKey: Boolean(state.key), address: `${location.hostname}:${state.server.grpc_port}`,
   });
   if (byId("code").textContent !== code) byId("code").textContent = code; // A selection survives.
@@ -123,8 +105,9 @@ async function detect(body) {
   const request = (state.request = new AbortController());
   try {
     if (!model()) throw new Error("there is no detector to ask");
-    state.askedAt = Math.max(Math.min(threshold(), LOW_THRESHOLD), model().least_threshold);
-    const answer = await ask(detectPath(model().name, state.askedAt), { method: "POST", body, signal: request.signal });
+    // Merging tiles joins weak boxes to strong ones, so there the threshold has to be the real one.
+    state.askedAt = Math.max(Math.min(threshold(), tile() ? 1 : LOW_THRESHOLD), model().least_threshold);
+    const answer = await ask(detectPath(model().name, state.askedAt, tile()), { method: "POST", body, signal: request.signal });
     if (request.signal.aborted) return null;
     say("");
     return answer;
@@ -240,6 +223,7 @@ async function refresh() {
     showServer(await ask("v1/status"));
     byId("sign-in").hidden = true;
     showModels((await ask("v1/models")).models);
+    cameras.update((await ask("v1/cameras")).cameras, state.models);
   } catch (error) {
     label = error.status === 401 ? "Needs a key" : error.status === 503 ? "Not ready" : "No answer";
     if (error.status === 401) {
@@ -277,7 +261,12 @@ function listen() {
     showBoxes();
     showCall();
   };
-  byId("threshold").onchange = () => threshold() < state.askedAt && detectPhoto();
+  byId("threshold").onchange = () => (tile() || threshold() < state.askedAt) && detectPhoto();
+  byId("tile").onchange = () => {
+    if (!byId("tile").reportValidity()) return;
+    showCall();
+    detectPhoto();
+  };
   byId("copy").onclick = copy;
   byId("sign-in").onsubmit = (event) => {
     event.preventDefault();

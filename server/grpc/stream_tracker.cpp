@@ -1,0 +1,85 @@
+#include "server/grpc/stream_tracker.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace boxcar {
+
+void StreamTracker::submit(Pipeline& pipeline, Request request, StreamTime time,
+                           Pipeline::Callback done) {
+  Frame prepared;
+  if (const auto error = error_of([&] { prepared = prepare(pipeline, request, time); }))
+    return done(pipeline.refuse(request, *error));
+  prepared.done = std::move(done);
+
+  std::unique_lock lock(mutex_);
+  // A deque's elements stay in place as others come and go at its ends.
+  Frame* const frame = &frames_.emplace_back(std::move(prepared));
+  lock.unlock();
+  pipeline.submit(std::move(request), [self = shared_from_this(), frame](Reply reply) {
+    self->finish(*frame, std::move(reply));
+  });
+}
+
+StreamTracker::Frame StreamTracker::prepare(const Pipeline& pipeline, Request& request,
+                                            StreamTime time) {
+  request.pinned = pipeline.find_model(request.model);
+  const DetectorInfo& info = request.pinned->info();
+  RequestOptions& options = request.options;
+  Frame frame;
+  frame.seconds = time.seconds;
+  frame.threshold = options.threshold.value_or(info.score_threshold);
+  // The pipeline sees only the lowered one.
+  require(frame.threshold >= 0 && frame.threshold <= 1, "the threshold must be from 0 to 1, not ",
+          frame.threshold);
+  info.check_threshold(frame.threshold);
+  require(time_from_client_.value_or(time.from_client) == time.from_client,
+          "set time on every frame of a tracked stream or on none; the earlier frames had ",
+          time.from_client ? "none" : "one");
+  time_from_client_ = time.from_client;
+
+  options.track = false;
+  if (request.pinned->signature().takes_images)
+    options.threshold = Tracker::threshold_to_detect_at(frame.threshold, info.score_floor);
+  // The cut comes after the tracker, so that an object keeps its id while others outscore it.
+  frame.max_detections = std::exchange(options.max_detections, 0);
+  // Tracks outlast a change of model or version, unless label ids now mean something else.
+  frame.starts_afresh = labels_ != info.labels;
+  if (frame.starts_afresh) labels_ = info.labels;
+  return frame;
+}
+
+void StreamTracker::finish(Frame& frame, Reply reply) {
+  std::deque<Frame> finished;
+  {
+    const std::lock_guard lock(mutex_);
+    frame.reply = std::move(reply);
+    for (; !frames_.empty(); frames_.pop_front()) {
+      Frame& oldest = frames_.front();
+      if (!oldest.reply) break;
+      Reply& answer = *oldest.reply;
+      if (oldest.starts_afresh) {
+        tracker_ = Tracker();
+        earlier_ids_ = highest_id_;
+      }
+      // To the tracker, a frame that failed or was dropped is only a gap in time.
+      if (!answer.error) answer.error = error_of([&] { track(oldest, answer.detections); });
+      finished.push_back(std::move(oldest));
+    }
+  }
+  for (Frame& one : finished) {
+    if (one.reply) one.done(*std::move(one.reply));
+  }
+}
+
+void StreamTracker::track(const Frame& frame, Detections& found) {
+  tracker_.update(frame.seconds, frame.threshold, found);
+  for (TrackId& id : found.track_ids) {
+    if (!id) continue;
+    *id += earlier_ids_;
+    highest_id_ = std::max(highest_id_, *id);
+  }
+  if (frame.max_detections > 0) found.keep_best(frame.max_detections);
+}
+
+}  // namespace boxcar
