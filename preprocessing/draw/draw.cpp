@@ -17,15 +17,23 @@ constexpr double kMaskOpacity = 0.45;
 
 /// Hues a golden angle apart, so that neighbouring ids look unlike, and all light enough for black
 /// text.
-cv::Scalar color_of(int label_id) {
-  const double hue = label_id * 2.399963;
+cv::Scalar color_of(int64_t id) {
+  const double hue = static_cast<double>(id) * 2.399963;
   const auto channel = [&](int c) { return 170 + 85 * std::cos(hue - c * 2 * CV_PI / 3); };
   return {channel(0), channel(1), channel(2)};
 }
 
+TrackId track_of(const Detections& found, size_t i) {
+  return found.track_ids.empty() ? std::nullopt : found.track_ids[i];
+}
+
+cv::Scalar color_of(const Detections& found, size_t i) {
+  return color_of(track_of(found, i).value_or(found.label_ids[i]));
+}
+
 /// The font has only ASCII: any other character shows as one question mark.
-std::string caption_of(const std::string& label, float score) {
-  std::string text;
+std::string caption_of(const std::string& label, float score, TrackId track) {
+  std::string text = track ? cat('#', *track, label.empty() ? "" : " ") : "";
   for (const char32_t letter : from_utf8(valid_utf8(label)).substr(0, kLongestLabel)) {
     text += letter >= ' ' && letter <= '~' ? static_cast<char>(letter) : '?';
   }
@@ -68,7 +76,7 @@ void draw_masks(cv::Mat& canvas, const Detections& found) {
   if (regions.empty()) return;
   std::vector<cv::Vec3d> tints(regions.size());
   for (size_t i = 0; i < tints.size(); ++i) {
-    tints[i] = kMaskOpacity * cv::Vec3d(color_of(found.label_ids[i]).val);
+    tints[i] = kMaskOpacity * cv::Vec3d(color_of(found, i).val);
   }
   std::vector<size_t> next(regions.size());  // Each one's first span that is not behind us.
   std::vector<int> owners(canvas.rows);
@@ -106,7 +114,7 @@ std::vector<cv::Point> corners_of(const RotatedBox& box) {
   return corners;
 }
 
-/// Limbs have the label's colour, and each keypoint one of its own.
+/// Limbs have the box's colour, and each keypoint one of its own.
 void draw_keypoints(cv::Mat& canvas, const Keypoints& keypoints, const DetailSpec& details,
                     const cv::Scalar& color, int line) {
   const auto shows = [&](size_t k) {
@@ -134,8 +142,12 @@ cv::Point caption_place(const Detections& found, size_t i, Size size) {
 }  // namespace
 
 void draw_detections(Image& image, const Detections& found, const DetailSpec& details) {
-  const Size size = image.size();
-  cv::Mat canvas(size.height, size.width, CV_8UC3, image.data());
+  draw_detections(image.data(), image.size(), found, details);
+}
+
+void draw_detections(uint8_t* pixels, Size size, const Detections& found,
+                     const DetailSpec& details) {
+  cv::Mat canvas(size.height, size.width, CV_8UC3, pixels);
   // Lines and text keep their share of the picture, as it will be shrunk to fit a screen.
   const double zoom = std::clamp((size.height + size.width) / 1100.0, 0.8, 30.0);
   const int line = static_cast<int>(std::lround(2 * zoom));
@@ -145,7 +157,7 @@ void draw_detections(Image& image, const Detections& found, const DetailSpec& de
   draw_masks(canvas, found);
   // Every outline goes first, so that none crosses a caption.
   for (size_t i = found.size(); i-- > 0;) {
-    const cv::Scalar color = color_of(found.label_ids[i]);
+    const cv::Scalar color = color_of(found, i);
     if (found.rotated_boxes.empty()) {
       const auto [x1, y1, x2, y2] = found.boxes[i];
       cv::rectangle(canvas, pixel_at(x1, y1, size), pixel_at(x2, y2, size), color, line);
@@ -155,7 +167,7 @@ void draw_detections(Image& image, const Detections& found, const DetailSpec& de
     if (!found.keypoints.empty()) draw_keypoints(canvas, found.keypoints[i], details, color, line);
   }
   for (size_t i = found.size(); i-- > 0;) {
-    const std::string caption = caption_of(found.labels[i], found.scores[i]);
+    const std::string caption = caption_of(found.labels[i], found.scores[i], track_of(found, i));
     int descent = 0;
     const cv::Size text = cv::getTextSize(caption, kFont, font_scale, stroke, &descent);
     const cv::Size tag(text.width + 2 * line, text.height + descent + line);
@@ -163,7 +175,7 @@ void draw_detections(Image& image, const Detections& found, const DetailSpec& de
     cv::Point corner = caption_place(found, i, size);
     corner.x = std::max(std::min(corner.x - line / 2, size.width - tag.width), 0);
     if (corner.y >= tag.height) corner.y -= tag.height;
-    cv::rectangle(canvas, cv::Rect(corner, tag), color_of(found.label_ids[i]), cv::FILLED);
+    cv::rectangle(canvas, cv::Rect(corner, tag), color_of(found, i), cv::FILLED);
     cv::putText(canvas, caption, corner + cv::Point(line, text.height + line), kFont, font_scale,
                 cv::Scalar::all(0), stroke, cv::LINE_AA);
   }

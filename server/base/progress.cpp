@@ -43,6 +43,7 @@ Progress::Progress(std::string title, uint64_t total, Unit unit, uint64_t done)
 
 std::string Progress::describe(uint64_t done, Seconds elapsed) const {
   const auto amount = [&](uint64_t count) {
+    if (unit_ == Unit::kMilliseconds) return format_time(static_cast<double>(count) / 1000);
     return unit_ == Unit::kBytes ? format_bytes(count) : std::to_string(count);
   };
   if (total_ == 0) return amount(done);

@@ -17,7 +17,7 @@ bool stderr_is_terminal();
 /// line every ten seconds. Short work shows nothing. Not thread-safe.
 class Progress {
  public:
-  enum class Unit { kItems, kBytes };
+  enum class Unit { kItems, kBytes, kMilliseconds };
 
   /// `total` is 0 if it is unknown. Resumed work starts with some of it `done`.
   Progress(std::string title, uint64_t total, Unit unit = Unit::kItems, uint64_t done = 0);

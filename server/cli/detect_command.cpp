@@ -13,9 +13,11 @@
 #include "server/cli/pictures.h"
 #include "server/cli/remote_service.h"
 #include "server/cli/shared_flags.h"
+#include "server/cli/videos.h"
 #include "server/files/detect_files.h"
 #include "server/files/files.h"
 #include "server/pipeline/reply_json.h"
+#include "server/video/video_source.h"
 
 namespace boxcar {
 namespace {
@@ -24,16 +26,24 @@ constexpr const char* kDetails = R"(
 Prints one JSON line for each image, in the order given. An image that fails gets a line with
 "error", the others go on, and the exit status is 1.
 
+A video, a stream's URL or a camera such as /dev/video0 gets a line for each frame, with "frame"
+and "time". It needs FFmpeg. A folder is searched for images only.
+
 Examples:
   boxcar detect --model hf:facebook/detr-resnet-50 photo.jpg
   boxcar detect --model checkpoint.pth photos/ --threshold 0.5 --draw pictures/
+  boxcar detect --model yolo11n.pt street.mp4 --track --draw drawn/
   boxcar detect --server localhost:8001 photos/ --format coco > results.json)";
 
+/// As a shell reports Ctrl-C.
+constexpr int kExitInterrupted = 130;
+
 struct DetectOptions {
-  std::vector<std::string> images;
+  std::vector<std::string> sources;
   std::string model;
   RemoteOptions remote;
   RequestOptions request;
+  int64_t every = 1;
   std::string draw;
   std::string format = "jsonl";
   ModelOptions loading;
@@ -63,10 +73,46 @@ void check_flags(const DetectOptions& options) {
        options.pipeline.max_memory != limits.max_memory)) {
     throw UsageError("with --server the model runs there, so give its flags to 'boxcar serve'");
   }
-  if (options.format != "jsonl" && options.format != "coco") {
-    throw UsageError("--format: expected jsonl or coco, got " + quote(options.format));
+  if (options.format != "jsonl" && options.format != "coco" && options.format != "mot") {
+    throw UsageError("--format: expected jsonl or coco, or for a video mot, got " +
+                     quote(options.format));
   }
 }
+
+void check_video_flags(const DetectOptions& options, size_t videos) {
+  if (videos == 0 && (options.request.track || options.every != 1)) {
+    throw UsageError(cat(options.request.track ? "--track" : "--every",
+                         " needs a video, a stream or a camera; a folder gives only its images"));
+  }
+  if (options.format == "mot" && (videos != 1 || options.sources.size() != 1)) {
+    throw UsageError("--format mot takes one video and nothing else, since its rows name no file");
+  }
+  if (options.format == "coco" && videos > 0) {
+    throw UsageError("--format coco is for images; for a video, give jsonl or mot");
+  }
+}
+
+/// The arguments in their order, with each folder's images in its place.
+struct Inputs {
+  explicit Inputs(const DetectOptions& options) {
+    for (const std::string& source : options.sources) {
+      if (is_video(source)) {
+        videos.push_back(source);
+        images_before.push_back(images.size());
+        continue;
+      }
+      const std::vector<std::string> listed =
+          list_images({source}, [&](const std::filesystem::path& file) {
+            return !options.draw.empty() && Pictures::drew(options.draw, file);
+          });
+      images.insert(images.end(), listed.begin(), listed.end());
+    }
+  }
+
+  std::vector<std::string> images;
+  std::vector<std::string> videos;
+  std::vector<size_t> images_before;  ///< For each video.
+};
 
 /// COCO's files are named by their ids. Others are numbered from 1, in order.
 std::vector<int64_t> coco_image_ids(const std::vector<std::string>& files) {
@@ -112,41 +158,81 @@ class CocoPrinter {
   bool begun_ = false;
 };
 
-int detect(const DetectOptions& options) {
-  check_flags(options);
-  const std::vector<std::string> files =
-      list_images(options.images, [&](const std::filesystem::path& file) {
-        return !options.draw.empty() && Pictures::drew(options.draw, file);
-      });
-  const std::unique_ptr<ImageService> service =
-      options.remote.address.empty()
-          ? local_service(load_detector(resolve_model(options.model), options.loading),
-                          options.loading.threads, options.pipeline)
-          : remote_service(options.remote);
-
+/// Prints the replies for a run of the images, and returns how many failed.
+size_t detect_images(ImageService& service, const DetectOptions& options,
+                     const std::optional<Pictures>& pictures, const std::vector<std::string>& all,
+                     size_t begin, size_t end) {
+  if (begin == end) return 0;
+  const std::vector<std::string> files(all.data() + begin, all.data() + end);
   DetectFilesOptions sending{options.request, options.pipeline.max_image_bytes};
-  if (!options.draw.empty()) {
-    sending.also =
-        std::bind_front(&Pictures::write, Pictures(options.draw, files, service->decoding()));
+  sending.request.track = false;
+  if (pictures) {
+    sending.also = [&](size_t index, std::string_view bytes, const Reply& reply) {
+      pictures->write(begin + index, bytes, reply);
+    };
   }
   std::optional<CocoPrinter> coco;
-  if (options.format == "coco") coco.emplace(files, service->labels());
+  if (options.format == "coco") coco.emplace(files, service.labels());
 
   size_t failed = 0;
-  detect_files(*service, files, sending, [&](size_t index, const Reply& reply) {
+  detect_files(service, files, sending, [&](size_t index, const Reply& reply) {
     failed += reply.error ? 1 : 0;
     if (coco) return coco->add(index, reply);
     print(reply_json(files[index], reply) + '\n');
   });
   if (coco) coco->end();
-  if (failed > 0) log_error(cat(failed, " of ", files.size(), " images failed"));
-  return failed > 0 ? kExitFailure : 0;
+  return failed;
+}
+
+Videos::Options video_options(const DetectOptions& options) {
+  Videos::Options videos;
+  videos.detecting.request = options.request;
+  videos.detecting.reading.every = options.every;
+  videos.detecting.reading.max_frame_pixels = options.pipeline.max_image_pixels;
+  videos.mot = options.format == "mot";
+  videos.draw = options.draw;
+  return videos;
+}
+
+int detect(const DetectOptions& options) {
+  check_flags(options);
+  check_video_flags(options, std::ranges::count_if(options.sources, is_video));
+  const Inputs inputs(options);
+  Videos videos(video_options(options), inputs.videos);
+  const std::unique_ptr<ImageService> service =
+      options.remote.address.empty()
+          ? local_service(load_detector(resolve_model(options.model), options.loading),
+                          options.loading.threads, options.pipeline)
+          : remote_service(options.remote);
+  std::optional<Pictures> pictures;
+  if (!options.draw.empty()) pictures.emplace(options.draw, inputs.images, service->decoding());
+
+  size_t images_done = 0;
+  size_t images_failed = 0;
+  const auto detect_images_up_to = [&](size_t end) {
+    const size_t begin = std::exchange(images_done, end);
+    images_failed += detect_images(*service, options, pictures, inputs.images, begin, end);
+  };
+  bool video_failed = false;
+  for (size_t i = 0; i < inputs.videos.size(); ++i) {
+    detect_images_up_to(inputs.images_before[i]);
+    const Videos::Outcome outcome = videos.detect(*service, inputs.videos[i]);
+    video_failed |= outcome == Videos::Outcome::kFailed;
+    // That is how a live source is meant to end, so it is a fault only if it leaves work undone.
+    const bool is_last = i + 1 == inputs.videos.size() && images_done == inputs.images.size();
+    if (outcome == Videos::Outcome::kInterrupted && !(is_last && is_live(inputs.videos[i]))) {
+      return kExitInterrupted;
+    }
+  }
+  detect_images_up_to(inputs.images.size());
+  if (images_failed > 0) log_error(cat(images_failed, " of ", images_done, " images failed"));
+  return images_failed > 0 || video_failed ? kExitFailure : 0;
 }
 
 FlagGroup main_flags(DetectOptions& options) {
   std::vector<Flag> flags = {
-      required(
-          list_flag("IMAGE", "", options.images, "Image files, and folders to search for them")),
+      required(list_flag("IMAGE", "", options.sources,
+                         "Image files, folders to search for them, videos and streams' URLs")),
       text_flag("--model", "MODEL", options.model, "Load this model and run it here"),
       text_flag("--server", "HOST:PORT", options.remote.address,
                 "Or send the images to this server's gRPC port"),
@@ -155,10 +241,13 @@ FlagGroup main_flags(DetectOptions& options) {
   for (const RequestOption& option : request_options()) {
     if (option.flag_help != nullptr) flags.push_back(option_flag(option, options.request));
   }
+  flags.push_back(integer_flag("--every", options.every, 1, int64_t{1} << 30U,
+                               "Detect in one of every N frames of a video"));
+  flags.push_back(text_flag("--draw", "DIR", options.draw,
+                            "Write pictures and videos of what was found to this folder"));
   flags.push_back(
-      text_flag("--draw", "DIR", options.draw, "Write pictures of what was found to this folder"));
-  flags.push_back(text_flag("--format", "jsonl|coco", options.format,
-                            "A line for each image, or COCO's results format"));
+      text_flag("--format", "jsonl|coco|mot", options.format,
+                "A line for each image or frame, COCO's results, or MOTChallenge's rows"));
   return {"Options", std::move(flags)};
 }
 
@@ -178,7 +267,7 @@ FlagGroup connection_flags(RemoteOptions& options) {
 Command detect_command() {
   const auto options = std::make_shared<DetectOptions>();
   return {.name = "detect",
-          .summary = "Find objects in images, here or on a server",
+          .summary = "Find objects in images and videos, here or on a server",
           .details = cat(kModelHelp, kDetails),
           .groups = {main_flags(*options), connection_flags(options->remote),
                      model_flags(options->loading), limit_flags(options->pipeline)},

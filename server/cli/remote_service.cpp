@@ -107,6 +107,15 @@ std::shared_ptr<grpc::Channel> open_channel(const RemoteOptions& options) {
   return grpc::CreateCustomChannel(address, credentials_of(options), arguments);
 }
 
+void write_pixels(const PixelLayout& layout, std::string bytes, v1::Pixels& message) {
+  message.set_width(static_cast<uint32_t>(layout.width));
+  message.set_height(static_cast<uint32_t>(layout.height));
+  message.set_format(layout.format == PixelFormat::kRgb   ? v1::PIXEL_FORMAT_RGB
+                     : layout.format == PixelFormat::kBgr ? v1::PIXEL_FORMAT_BGR
+                                                          : v1::PIXEL_FORMAT_GRAY);
+  message.set_data(std::move(bytes));
+}
+
 Reply to_reply(const v1::DetectResponse& response) {
   Reply reply{.model = response.model(),
               .id = response.id(),
@@ -127,7 +136,11 @@ class RemoteService final : public ImageService {
   Reply detect(Request request) override {
     v1::DetectRequest message;
     message.set_model(model_);
-    message.set_image(std::move(request.image));
+    if (request.pixels) {
+      write_pixels(*request.pixels, std::move(request.image), *message.mutable_pixels());
+    } else {
+      message.set_image(std::move(request.image));
+    }
     write_options(request.options, message);
 
     grpc::ClientContext context;
@@ -142,6 +155,7 @@ class RemoteService final : public ImageService {
   int concurrency() const override { return 16; }
 
   const std::vector<std::string>& labels() const override { return labels_; }
+  Thresholds thresholds() const override { return thresholds_; }
   DecodeOptions decoding() const override { return {.fit_unknown_bits = true}; }
 
   size_t spare_memory() const override { return budget_; }
@@ -181,6 +195,7 @@ class RemoteService final : public ImageService {
     for (const v1::Model& model : response.models()) {
       if (model.name() == model_ || (model_.empty() && response.models_size() == 1)) {
         labels_.assign(model.labels().begin(), model.labels().end());
+        thresholds_ = {model.threshold(), model.least_threshold()};
         return;
       }
       names.push_back(quote(model.name()));
@@ -196,6 +211,7 @@ class RemoteService final : public ImageService {
   std::string model_;
   std::string key_;
   std::vector<std::string> labels_;
+  Thresholds thresholds_;
   size_t budget_ = default_memory_budget();
 };
 

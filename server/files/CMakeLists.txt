@@ -1,3 +1,3 @@
 find_package(ZLIB REQUIRED)
 
-boxcar_library(boxcar_files USES boxcar_pipeline PRIVATE ZLIB::ZLIB)
+boxcar_library(boxcar_files USES boxcar_pipeline boxcar_tracking boxcar_video PRIVATE ZLIB::ZLIB)

@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <filesystem>
 #include <utility>
 
+#include "preprocessing/decode/strips/strip_image.h"
 #include "server/files/image_service.h"
 #include "server/pipeline/decode_options.h"
 #include "server/pipeline/image_model.h"
@@ -21,6 +23,9 @@ class LocalService final : public ImageService {
   int concurrency() const override { return 4 * pipeline_.gauges().workers; }
 
   const std::vector<std::string>& labels() const override { return model_->info().labels; }
+  Thresholds thresholds() const override {
+    return {model_->info().score_threshold, model_->info().score_floor};
+  }
   DecodeOptions decoding() const override { return decoding_; }
 
   size_t spare_memory() const override {
@@ -38,6 +43,18 @@ class LocalService final : public ImageService {
     const Recipe recipe = model_->recipe_for(header.size);
     return image.size() + header.decode_bytes +
            model_->job_for(recipe, {gauges.cores, gauges.memory_budget}).workspace;
+  }
+
+  std::shared_ptr<StripImage> open_strips(const std::string& file,
+                                          const RequestOptions& options) const override {
+    std::error_code error;
+    const size_t bytes = std::filesystem::file_size(file, error);  // A pipe has none.
+    if (error || model_->tiling_for(options).side == 0) return nullptr;
+    const PipelineOptions& limits = pipeline_.options();
+    const Size size = read_image_size(file, decoding_);
+    const bool fits = bytes <= limits.max_image_bytes &&
+                      int64_t{size.width} * size.height <= limits.max_image_pixels;
+    return fits ? nullptr : std::make_shared<StripImage>(file, decoding_);
   }
 
  private:
