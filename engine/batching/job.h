@@ -54,6 +54,11 @@ struct JobSpec {
   std::string owner;
   /// The server's own work, which takes no place in the queue and no other job's memory.
   bool is_chore = false;
+  /// A later part of a request that has been accepted, and whose memory is reserved. It is neither
+  /// refused for lack of room nor displaced, and a scheduler that is closed still takes it.
+  bool is_sequel = false;
+  /// How many like it will follow as its sequels. They count against its deadline.
+  int64_t sequels = 0;
   /// If not, `bytes` and `workspace` are only the least that it needs, and Job::measure() tells the
   /// rest.
   bool is_measured = true;

@@ -63,7 +63,10 @@ void Planner::admit(const JobHandle& job, TimePoint now) {
 
   Entry entry{job, ++arrivals_, spec.is_measured ? Stage::kWaiting : Stage::kUnmeasured};
   if (spec.deadline != kNoDeadline) {
-    const Seconds latency = expected_latency(spec, now);
+    const int threads = shares_.fewest_threads();
+    const Seconds latency = expected_latency(spec, now) +
+                            times_.estimate(spec, threads).least *
+                                static_cast<double>(spec.sequels * threads) / shares_.cores();
     if (after(now, latency) > spec.deadline) {
       const bool idle = queue_.empty() && running_batches() == 0;
       entry.trial = idle && times_.due_for_trial(spec.model, now);
@@ -83,6 +86,17 @@ void Planner::admit(const JobHandle& job, TimePoint now) {
   memory_.add(spec);
   queue_.push_back(std::move(entry));
   put_in_order();
+}
+
+void Planner::reserve(const MemoryNeeds& needs) {
+  const JobSpec spec{.bytes = needs.bytes, .workspace = needs.workspace};
+  memory_.check_size(spec);
+  if (!memory_.has_room(spec)) refuse_for_memory();
+  memory_.add(spec);
+}
+
+void Planner::unreserve(const MemoryNeeds& needs) {
+  memory_.remove({.bytes = needs.bytes, .workspace = needs.workspace});
 }
 
 void Planner::measured(const Job* job, const std::optional<Error>& error, const MemoryNeeds& more) {

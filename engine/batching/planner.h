@@ -58,6 +58,9 @@ class Planner {
   /// The next plan frees every idle worker's workspace.
   void release_workspaces() { releasing_ = true; }
   void set_memory_budget(size_t bytes) { memory_.set_budget(bytes); }
+  /// Counts memory as a job's, for something that is no job. Fails as admit() does without room.
+  void reserve(const MemoryNeeds& needs);
+  void unreserve(const MemoryNeeds& needs);
 
   Decisions plan(TimePoint now);
 
@@ -86,6 +89,7 @@ class Planner {
     const JobSpec& spec() const { return job->spec; }
     /// Whether a thread is working on it, so that it cannot leave yet.
     bool is_in_hand() const { return stage == Stage::kMeasuring || stage == Stage::kPreparing; }
+    bool may_be_displaced() const { return !is_in_hand() && !spec().is_chore && !spec().is_sequel; }
     TimePoint last_start() const;
   };
   using Queue = std::list<Entry>;
@@ -111,6 +115,7 @@ class Planner {
   Seconds used_by(const std::string& model) const;
   void put_in_order();
   std::vector<const Entry*> ahead_of(const JobSpec& spec) const;
+  [[noreturn]] void refuse_for_memory() const;
   Members make_room(const JobSpec& spec);
   Members make_memory_room(const JobSpec& spec, Members leaving = {});
   Queue::iterator displaced_by(const JobSpec& spec, const std::set<const Entry*>& gone,

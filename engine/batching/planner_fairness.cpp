@@ -63,9 +63,14 @@ std::vector<const Planner::Entry*> Planner::ahead_of(const JobSpec& spec) const 
   return ahead;
 }
 
+void Planner::refuse_for_memory() const {
+  fail(Code::kResourceExhausted, "other requests hold too much of the memory budget of ",
+       format_bytes(memory_.budget()), "; retry later, or raise --max-memory");
+}
+
 /// The jobs that must leave for this one to fit. Fails if too few of them have to give way to it.
 Planner::Members Planner::make_room(const JobSpec& spec) {
-  if (spec.is_chore && memory_.has_room(spec)) return {};
+  if (spec.is_sequel || (spec.is_chore && memory_.has_room(spec))) return {};
   if (spec.is_chore) fail(Code::kResourceExhausted, "requests hold too much of the memory budget");
   Members leaving;
   std::set<const Entry*> gone;
@@ -78,7 +83,7 @@ Planner::Members Planner::make_room(const JobSpec& spec) {
   if (const auto most = spec.batching.max_queue;
       most && std::count_if(queue_.begin(), queue_.end(), is_own) >= *most) {
     const auto last = std::find_if(queue_.rbegin(), queue_.rend(), is_own);
-    if (last->spec().priority <= spec.priority || last->is_in_hand()) {
+    if (last->spec().priority <= spec.priority || !last->may_be_displaced()) {
       fail(Code::kResourceExhausted, "the model's queue is full, with ", *most,
            " waiting; retry later, or raise its max_queue");
     }
@@ -97,7 +102,7 @@ Planner::Members Planner::make_room(const JobSpec& spec) {
 
 /// Those that are `leaving` anyway, and any more that must for this job's memory. Fails likewise.
 Planner::Members Planner::make_memory_room(const JobSpec& spec, Members leaving) {
-  if (memory_.has_room(spec)) return leaving;
+  if (spec.is_sequel || memory_.has_room(spec)) return leaving;
   MemoryLedger memory = memory_;
   std::set<const Entry*> gone;
   const auto remove = [&](Queue::iterator entry) {
@@ -107,10 +112,7 @@ Planner::Members Planner::make_memory_room(const JobSpec& spec, Members leaving)
   for (const auto& entry : leaving) remove(entry);
   while (!memory.has_room(spec)) {
     const auto entry = displaced_by(spec, gone, true);
-    if (entry == queue_.end()) {
-      fail(Code::kResourceExhausted, "other requests hold too much of the memory budget of ",
-           format_bytes(memory_.budget()), "; retry later, or raise --max-memory");
-    }
+    if (entry == queue_.end()) refuse_for_memory();
     leaving.push_back(entry);
     remove(entry);
   }
@@ -132,7 +134,7 @@ Planner::Queue::iterator Planner::displaced_by(const JobSpec& spec,
     if (gone.contains(&*entry)) continue;
     Holding& holding = holdings[entry->spec().sharer()];
     holding.amount += amount_of(entry->spec());
-    if (!entry->is_in_hand() && !entry->spec().is_chore) holding.last = entry;
+    if (entry->may_be_displaced()) holding.last = entry;
   }
 
   const Holding own = holdings[spec.sharer()];

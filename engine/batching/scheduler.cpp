@@ -70,12 +70,25 @@ void Scheduler::submit(const JobHandle& job, const std::stop_token& cancelled) {
   }
 
   const Lock lock(mutex_);
-  if (closed_) fail(Code::kUnavailable, kStoppingMessage);
+  if (job->spec.is_sequel ? stopped_ : closed_) fail(Code::kUnavailable, kStoppingMessage);
   if (cancelled.stop_requested()) fail(Code::kCancelled, kCancelledMessage);
   planner_.admit(job, clock_());
   ++unfinished_;
   if (canceller) cancellers_[job.get()] = std::move(canceller);
   replan();
+}
+
+std::shared_ptr<void> Scheduler::reserve(const MemoryNeeds& needs) {
+  {
+    const Lock lock(mutex_);
+    planner_.reserve(needs);
+    replan();
+  }
+  return {this, [needs](Scheduler* self) {
+            const Lock lock(self->mutex_);
+            self->planner_.unreserve(needs);
+            self->replan();
+          }};
 }
 
 void Scheduler::replan() {
@@ -213,6 +226,7 @@ void Scheduler::stop() {
   {
     const Lock lock(mutex_);
     closed_ = true;
+    stopped_ = true;
     planner_.withdraw_all(Error(Code::kUnavailable, kStoppingMessage));
     replan();
   }

@@ -36,7 +36,11 @@ class Scheduler {
   /// it with kCancelled, unless its batch has started.
   void submit(const JobHandle& job, const std::stop_token& cancelled = {});
 
-  /// From now on submit() fails with kUnavailable.
+  /// Holds memory of the budget until the result is dropped, which must be before this is. Fails as
+  /// submit() does if there is no room.
+  std::shared_ptr<void> reserve(const MemoryNeeds& needs);
+
+  /// From now on submit() fails with kUnavailable, for all but sequels.
   void close();
   /// Waits until no job is left, or until `until` in real time. Returns whether none is.
   bool wait_until_idle(TimePoint until = kNoDeadline);
@@ -86,6 +90,7 @@ class Scheduler {
   TimePoint review_ = kNoDeadline;
   int unfinished_ = 0;
   bool closed_ = false;
+  bool stopped_ = false;
   bool ending_ = false;
   std::condition_variable wake_measurer_;
   std::condition_variable wake_preparer_;

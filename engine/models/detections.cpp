@@ -22,15 +22,6 @@ std::vector<Row> rows_of(const Tensor& tensor, int64_t first, int64_t count) {
   return rows;
 }
 
-Corners upright_around(const RotatedBox& box) {
-  const auto [x, y, width, height, angle] = box;
-  const float cos = std::abs(std::cos(angle));
-  const float sin = std::abs(std::sin(angle));
-  const float across = (std::abs(width) * cos + std::abs(height) * sin) / 2;
-  const float down = (std::abs(width) * sin + std::abs(height) * cos) / 2;
-  return {x - across, y - down, x + across, y + down};
-}
-
 /// A rotated box is not clipped.
 RotatedBox to_original(const RotatedBox& box, const WayBack& way_back) {
   const Affine& all = way_back.affine;
@@ -51,6 +42,15 @@ RotatedBox to_original(const RotatedBox& box, const WayBack& way_back) {
 }
 
 }  // namespace
+
+Corners upright_around(const RotatedBox& box) {
+  const auto [x, y, width, height, angle] = box;
+  const float cos = std::abs(std::cos(angle));
+  const float sin = std::abs(std::sin(angle));
+  const float across = (std::abs(width) * cos + std::abs(height) * sin) / 2;
+  const float down = (std::abs(width) * sin + std::abs(height) * cos) / 2;
+  return {x - across, y - down, x + across, y + down};
+}
 
 size_t Detections::count_outputs(const DetailSpec& details, bool with_masks) {
   const size_t masks = details.masks == MaskKind::kNone ? 0 : has_prototypes(details.masks) ? 2 : 1;
@@ -106,12 +106,17 @@ void Detections::make_masks(const WayBack& way_back, MaskFormat format, int64_t 
   masks = std::move(made.masks);
   polygons = std::move(made.polygons);
   if (source.kind != MaskKind::kUltralytics) return;
+  for (char& flag : made.is_empty) flag = flag == 0 ? 1 : 0;
+  keep_rows(made.is_empty);
+}
+
+void Detections::keep_rows(std::span<const char> kept) {
   for_each_column(*this, [&](ColumnName, auto& column) {
-    size_t kept = 0;
+    size_t count = 0;
     for (size_t row = 0; row < column.size(); ++row) {
-      if (made.is_empty[row] == 0) std::swap(column[kept++], column[row]);
+      if (kept[row] != 0) std::swap(column[count++], column[row]);
     }
-    column.resize(kept);
+    column.resize(count);
   });
 }
 

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,6 +18,11 @@ namespace boxcar {
 using Keypoints = std::vector<std::array<float, 3>>;
 /// The centre's x and y, the width, the height and radians.
 using RotatedBox = std::array<float, 5>;
+
+Corners upright_around(const RotatedBox& box);
+
+/// From 1. Empty until the track is confirmed.
+using TrackId = std::optional<int64_t>;
 
 struct ColumnName {
   const char* field;   ///< Of one detection, in JSON and in the proto.
@@ -36,6 +43,8 @@ struct Detections {
   bool empty() const { return scores.empty(); }
 
   void keep_best(size_t most);
+  /// Keeps the rows whose flag is not 0, in their order.
+  void keep_rows(std::span<const char> kept);
   /// Uses up `mask_source`, and fills `masks` or `polygons` at the original's size. It comes before
   /// move_to_original(). Memory has been `reserved` for so many masks. As in Ultralytics, one of
   /// its detections whose mask is empty is dropped.
@@ -56,6 +65,7 @@ struct Detections {
     visit(ColumnName{"polygons", "polygons"}, self.polygons);
     visit(ColumnName{"keypoints", "keypoints"}, self.keypoints);
     visit(ColumnName{"rotated_box", "rotated_boxes"}, self.rotated_boxes);
+    visit(ColumnName{"track_id", "track_ids"}, self.track_ids);
   }
 
   std::vector<Corners> boxes;
@@ -66,6 +76,7 @@ struct Detections {
   std::vector<Polygons> polygons;
   std::vector<Keypoints> keypoints;
   std::vector<RotatedBox> rotated_boxes;
+  std::vector<TrackId> track_ids;
 
   MaskSource mask_source;  ///< No column, and of no kind unless masks are yet to be made.
 };

@@ -5,9 +5,11 @@
 #include <set>
 
 #include "engine/base/ascii.h"
+#include "preprocessing/decode/strips/strip_image.h"
 #include "preprocessing/draw/draw.h"
 #include "preprocessing/draw/encode.h"
 #include "server/files/output_file.h"
+#include "server/tiling/reduce_detections.h"
 
 namespace boxcar {
 
@@ -59,9 +61,19 @@ void Pictures::write(size_t index, std::string_view bytes, const Reply& reply) c
   Image image = decode_image(bytes, options);
 
   draw_detections(image, reply.detections, reply.details);
+  save(index, image);
+}
 
+void Pictures::write_overview(size_t index, StripImage& strips, const Reply& reply) const {
+  Image image = strips.overview();
+  draw_detections(image, reduce_detections(reply.detections, strips.reduction()), reply.details);
+  save(index, image);
+}
+
+void Pictures::save(size_t index, const Image& image) const {
   fs::path path = paths_[index];
-  if (std::max(reply.size.width, reply.size.height) > kMaxJpegSide && path.extension() != ".png") {
+  if (std::max(image.size().width, image.size().height) > kMaxJpegSide &&
+      path.extension() != ".png") {
     path += ".png";
   }
   const auto encode = path.extension() == ".png" ? write_png : write_jpeg;

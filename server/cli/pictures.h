@@ -23,8 +23,12 @@ class Pictures {
 
   /// `bytes` are those of the source at `index`.
   void write(size_t index, std::string_view bytes, const Reply& reply) const;
+  /// For a source that was too large to decode whole: the picture is of its overview.
+  void write_overview(size_t index, StripImage& strips, const Reply& reply) const;
 
  private:
+  void save(size_t index, const Image& image) const;
+
   std::vector<std::filesystem::path> paths_;
   DecodeOptions decoding_;
 };

@@ -28,6 +28,8 @@ FlagGroup limit_flags(PipelineOptions& options) {
           {bytes_flag("--max-image-bytes", options.max_image_bytes, "The largest image file"),
            integer_flag("--max-image-pixels", options.max_image_pixels, 1, int64_t{1} << 40U,
                         "The most pixels in an image"),
+           integer_flag("--max-tiles", options.max_tiles, 1, int64_t{1} << 24U,
+                        "The most tiles of an image"),
            bytes_flag("--max-memory", options.max_memory,
                       "Memory for images and activations [from the container's limit]")}};
 }
@@ -49,6 +51,9 @@ FlagGroup batching_flags(BatchingOptions& options) {
 Flag option_flag(const RequestOption& option, RequestOptions& options) {
   std::string name = cat("--", option.name);
   std::ranges::replace(name, '_', '-');
+  if (const auto* on = std::get_if<RequestOption::Switch>(&option.member)) {
+    return switch_flag(std::move(name), options.*(*on), option.flag_help);
+  }
   return {std::move(name), option.flag_value, option.flag_help, "",
           [&option, &options](const std::string& text) { option.parse(text, options); }};
 }

@@ -33,11 +33,15 @@ class Sender {
   Reply send(size_t index, const std::string& file) {
     Reply reply;
     const std::optional<Error> error = error_of([&] {
+      if (service_.open_strips(file, options_.request)) {
+        reply = send_in_strips(index, file);
+        return;
+      }
       const MemoryGate::Pass read(files_, size_of(file));
       const std::string bytes = read_file(file, options_.max_image_bytes);
       // The pipeline forgets an image as it replies, and would give its room to the next one.
       const MemoryGate::Pass decoded(pixels_, options_.also ? memory_for(bytes) : 0);
-      reply = send_until_there_is_room(bytes);
+      reply = send_until_there_is_room([&] { return Request{.image = bytes}; });
       if (!reply.error && options_.also) options_.also(index, bytes, reply);
     });
     if (error) reply = {.error = error};
@@ -61,14 +65,26 @@ class Sender {
     return needed;
   }
 
-  Reply send_until_there_is_room(const std::string& bytes) {
+  /// One such image keeps every core busy, so they go one at a time.
+  Reply send_in_strips(size_t index, const std::string& file) {
+    const std::lock_guard lock(strips_mutex_);
+    std::shared_ptr<StripImage> strips;
+    Reply reply = send_until_there_is_room(
+        [&] { return Request{.strips = strips = service_.open_strips(file, options_.request)}; });
+    if (!reply.error && options_.also_in_strips) options_.also_in_strips(index, *strips, reply);
+    return reply;
+  }
+
+  Reply send_until_there_is_room(const std::function<Request()>& make_request) {
     for (int retries = 0;;) {
+      Request request = make_request();
+      request.options = options_.request;
+      request.cancelled = stop_.get_token();
       std::unique_lock lock(mutex_);
       const int64_t answered = answered_;
       ++in_flight_;
       lock.unlock();
-      Reply reply = service_.detect(
-          {.image = bytes, .options = options_.request, .cancelled = stop_.get_token()});
+      Reply reply = service_.detect(std::move(request));
       const bool no_room = reply.error && reply.error->code() == Code::kResourceExhausted;
       lock.lock();
       --in_flight_;
@@ -90,6 +106,7 @@ class Sender {
   MemoryGate files_;
   MemoryGate pixels_;
   std::stop_source stop_;
+  std::mutex strips_mutex_;
   std::mutex mutex_;
   std::condition_variable changed_;
   int in_flight_ = 0;

@@ -15,6 +15,8 @@ struct DetectFilesOptions {
   /// several threads at once, and may decode it within the memory budget. If it throws, the image
   /// has failed.
   std::function<void(size_t index, std::string_view bytes, const Reply&)> also;
+  /// In its place, for an image that was read in strips.
+  std::function<void(size_t index, StripImage&, const Reply&)> also_in_strips;
 };
 
 /// Detects in every file, several at a time, and shows progress. `take` gets the replies on this

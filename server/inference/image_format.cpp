@@ -119,7 +119,10 @@ bool implies_polygons(const inference::ModelInferRequest& message) {
 template <class Visit>
 void for_each_output(const Detections& detections, const Visit& visit) {
   Detections::for_each_column(
-      detections, [&](ColumnName name, const auto& column) { visit(name.output, column); });
+      detections, [&]<class Row>(ColumnName name, const std::vector<Row>& column) {
+        // This protocol's streams have no tracker.
+        if constexpr (!std::is_same_v<Row, TrackId>) visit(name.output, column);
+      });
   visit("counts", std::vector<int32_t>{static_cast<int32_t>(detections.size())});
 }
 

@@ -7,6 +7,7 @@
 #include "engine/base/arithmetic.h"
 #include "engine/masks/make_masks.h"
 #include "preprocessing/decode/decode.h"
+#include "preprocessing/decode/strips/strip_image.h"
 #include "server/pipeline/chore.h"
 #include "server/pipeline/decode_options.h"
 
@@ -28,9 +29,12 @@ void check_options(const RequestOptions& options, const DetectorInfo& info) {
     info.check_threshold(*threshold);
   }
   require(options.max_detections >= 0, "max_detections must not be negative");
+  require(!options.track, "track follows objects from frame to frame, so it needs a video, a ",
+          "camera or a DetectStream call; leave it out for a single image");
 }
 
 ImageHeader read_header(const Request& request, const Model& model, const PipelineOptions& limits) {
+  if (request.strips) return {.size = request.strips->size()};
   if (request.image.size() > limits.max_image_bytes) {
     fail(Code::kTooLarge, "the image has ", format_bytes(request.image.size()),
          ", and the limit is ", format_bytes(limits.max_image_bytes),
@@ -62,6 +66,18 @@ void check_fits_device(const Device& device, Size padded, size_t bytes) {
        "; use a smaller one, or lower max_size");
 }
 
+Tiling read_tiling(const Settings& settings) {
+  Tiling tiling;
+  if (const Datum* side = settings.find("tile"); side != nullptr && !side->is_null())
+    tiling.side = with_context("tile", [&] { return side->as_int(0, kMaxImageSide); });
+  if (const Datum* share = settings.find("tile_overlap"); share != nullptr && !share->is_null()) {
+    tiling.overlap =
+        static_cast<float>(with_context("tile_overlap", [&] { return share->as_number(0, 1); }));
+  }
+  tiling.check();
+  return tiling;
+}
+
 size_t input_bytes(Size padded) { return sizeof(float) * 3 * padded.height * padded.width; }
 
 /// The most masks that a request can get.
@@ -90,7 +106,17 @@ ImageModel::ImageModel(std::string name, int64_t version, std::vector<DeviceHand
                        std::vector<std::unique_ptr<const Detector>> detectors)
     : Model(std::move(name), version, std::move(devices), detectors.front()->info().settings),
       detectors_(std::move(detectors)),
-      recipes_(detector().info().input) {}
+      recipes_(detector().info().input),
+      tiling_(read_tiling(detector().info().settings)) {}
+
+Tiling ImageModel::tiling_for(const RequestOptions& options) const {
+  const Tiling tiling{options.tile.value_or(tiling_.side),
+                      options.tile_overlap.value_or(tiling_.overlap)};
+  tiling.check();
+  require(tiling.side > 0 || !options.tile_overlap || options.tile,
+          "tile_overlap needs tiles; give tile too, such as 640");
+  return tiling;
+}
 
 std::string ImageModel::summary() const { return cat(" with ", info().labels.size(), " labels"); }
 
@@ -144,17 +170,25 @@ JobSpec ImageModel::unplanned_job(const Recipe& recipe, const Resources& resourc
           .owner = name};
 }
 
-JobSpec ImageModel::admit(Task& task, const PipelineOptions& limits,
-                          const Resources& resources) const {
+ImageHeader ImageModel::check_request(Task& task, const PipelineOptions& limits) const {
   const Request& request = task.request;
   check_options(request.options, info());
   task.classes = ClassFilter(request.options.labels, info().labels);
-  const ImageHeader header = read_header(request, *this, limits);
-  task.recipe = recipe_for(header.size);
+  return read_header(request, *this, limits);
+}
 
-  JobSpec spec = unplanned_job(task.recipe, resources, request.options);
-  spec.bytes = request.image.size() + header.decode_bytes;
+JobSpec ImageModel::admit_pixels(Task& task, Size size, const Resources& resources) const {
+  task.recipe = recipe_for(size);
+  JobSpec spec = unplanned_job(task.recipe, resources, task.request.options);
   if (needs_plan(task.recipe, resources)) task.plan_name = std::to_string(spec.shape);
+  return spec;
+}
+
+JobSpec ImageModel::admit(Task& task, const PipelineOptions& limits,
+                          const Resources& resources) const {
+  const ImageHeader header = check_request(task, limits);
+  JobSpec spec = admit_pixels(task, header.size, resources);
+  spec.bytes = task.request.image.size() + header.decode_bytes;
   return spec;
 }
 
@@ -175,13 +209,18 @@ void ImageModel::set_up_gpus(const Task& task, int largest_batch) const {
   }
 }
 
+Image ImageModel::decode_request(Request& request, Size size) const {
+  Image image = request.pixels ? to_image(raw_pixels(request))
+                               : decode_image(request.image, decode_options(info()));
+  require(image.size() == size,
+          "the image is damaged: its pixels are not of the size that its header gives");
+  std::string().swap(request.image);
+  return image;
+}
+
 void ImageModel::decode(Task& task) const {
   const TimePoint start = steady_now();
-  task.image = task.request.pixels ? to_image(raw_pixels(task.request))
-                                   : decode_image(task.request.image, decode_options(info()));
-  require(task.image.size() == task.recipe.original,
-          "the image is damaged: its pixels are not of the size that its header gives");
-  std::string().swap(task.request.image);
+  task.image = decode_request(task.request, task.recipe.original);
   task.reply.timings.decode = steady_now() - start;
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include "preprocessing/decode/decode.h"
 #include "preprocessing/recipe/recipe_maker.h"
 #include "server/pipeline/model.h"
+#include "server/tiling/tile_grid.h"
 
 namespace boxcar {
 
@@ -29,6 +31,18 @@ class ImageModel final : public Model {
   /// it readies every worker.
   std::optional<Error> warm_up(Scheduler& scheduler, const Resources& resources) const override;
 
+  // admit() and decode() in parts, for a request that is run in several passes.
+
+  /// Checks the options and the image's header, and sets the task's class filter.
+  ImageHeader check_request(Task& task, const PipelineOptions& limits) const;
+  /// Readies the task to run on pixels of this size. The job has no bytes for them.
+  JobSpec admit_pixels(Task& task, Size size, const Resources& resources) const;
+  /// Fails unless it is of the `size` that its header gave. It frees the request's bytes.
+  Image decode_request(Request& request, Size size) const;
+
+  /// The model's own, with a request's options in their place. Fails on a wrong one.
+  Tiling tiling_for(const RequestOptions& options) const;
+
   const Detector& detector(int worker = 0) const { return *detectors_[device_of(worker)]; }
   Recipe recipe_for(Size image) const { return recipes_.make(image); }
   /// What running an image takes, apart from the image itself. It plans a new shape.
@@ -47,6 +61,7 @@ class ImageModel final : public Model {
 
   std::vector<std::unique_ptr<const Detector>> detectors_;
   RecipeMaker recipes_;
+  Tiling tiling_;
   ModelSignature signature_{.takes_images = true};
 };
 

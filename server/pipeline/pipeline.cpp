@@ -2,115 +2,38 @@
 
 #include <malloc.h>
 
-#include <atomic>
 #include <future>
 #include <mutex>
 #include <set>
 #include <utility>
 
-#include "engine/base/lru_cache.h"
 #include "engine/batching/scheduler.h"
 #include "server/pipeline/chore.h"
 #include "server/pipeline/machine.h"
+#include "server/pipeline/model_job.h"
 #include "server/pipeline/model_table.h"
+#include "server/pipeline/tiled_request.h"
 #include "server/pipeline/worker.h"
 
 namespace boxcar {
 namespace {
 
-/// The requests of one model and shape on a GPU.
-struct ShapeUse {
-  std::atomic<int> requests = 0;  ///< From their preparation to their answer.
-  std::atomic<int> largest_set_up = 0;
-};
-using ShapeUses = LruCache<std::pair<std::string, uint64_t>, std::shared_ptr<ShapeUse>>;
-constexpr size_t kMostShapeUses = 256;
-
-/// What Model::plan() said, once it has.
-class PlannedNeeds {
+/// A request that is one job.
+class RequestJob final : public ModelJob {
  public:
-  std::optional<MemoryNeeds> get() const {
-    const std::lock_guard lock(mutex_);
-    return needs_;
-  }
-  void set(const MemoryNeeds& needs) {
-    const std::lock_guard lock(mutex_);
-    needs_ = needs;
+  RequestJob(JobContext& context, Replier replier)
+      : ModelJob(context), replier_(std::move(replier)) {}
+
+  Replier& replier() { return replier_; }
+  void finish(std::optional<Error> error) noexcept override {
+    replier_.send(end(), std::move(error));
   }
 
  private:
-  mutable std::mutex mutex_;
-  std::optional<MemoryNeeds> needs_;
+  void load() override { task.model->decode(task); }
+
+  Replier replier_;
 };
-/// By the model's key and the plan's name.
-using KnownNeeds = LruCache<std::pair<std::string, std::string>, std::shared_ptr<PlannedNeeds>>;
-constexpr size_t kMostKnownNeeds = 1024;
-
-/// A request as the scheduler sees it.
-struct RequestJob final : Job {
-  /// Completes `spec` if its shape has been planned before. If not, measure() will.
-  void recall_needs(KnownNeeds& known) {
-    if (task.plan_name.empty()) return;
-    planned = known.get({spec.model, task.plan_name}, std::make_shared<PlannedNeeds>);
-    const std::optional<MemoryNeeds> needs = planned->get();
-    spec.is_measured = needs.has_value();
-    if (needs) spec.add(*needs);
-  }
-
-  MemoryNeeds measure() override {
-    const MemoryNeeds needs = task.model->plan(task, *limits, *resources);
-    planned->set(needs);
-    return needs;
-  }
-
-  void prepare() override {
-    if (task.model->device().memory > 0) set_up_batches();
-    task.model->decode(task);
-  }
-
-  /// The last of a batch's jobs to be prepared counts them all. Each size is set up once, or plans
-  /// that nothing runs would push the others out of their cache.
-  void set_up_batches() {
-    use = uses->get({spec.model, spec.shape}, std::make_shared<ShapeUse>);
-    const int largest = std::min(
-        ++use->requests, spec.batching.max_batch_size.value_or(limits->batching.max_batch_size));
-    task.model->set_up_gpus(task, largest > use->largest_set_up ? largest : 1);
-    use->largest_set_up = std::max<int>(use->largest_set_up, largest);
-  }
-
-  void finish(std::optional<Error> error) noexcept override {
-    if (use) --use->requests;
-    Reply reply = std::move(task.reply);
-    if (error) {
-      reply = {std::move(reply.model), std::move(reply.id), reply.version, std::move(reply.call),
-               std::move(error)};
-    }
-    task = {};  // The budget already counts its memory as free.
-    Timings& times = reply.timings;
-    times.total = steady_now() - arrival;
-    if (!reply.error) {
-      times.queue =
-          times.total - times.decode - times.preprocess - times.inference - times.postprocess;
-    }
-    if (observer->on_reply) observer->on_reply(reply);
-    std::exchange(done, nullptr)(std::move(reply));
-  }
-
-  const TimePoint arrival = steady_now();
-  Task task;
-  Pipeline::Callback done;
-  const PipelineOptions* limits = nullptr;
-  const Resources* resources = nullptr;
-  std::shared_ptr<PlannedNeeds> planned;
-  ShapeUses* uses = nullptr;
-  std::shared_ptr<ShapeUse> use;
-  const PipelineObserver* observer = nullptr;
-};
-
-int priority_level(int64_t priority) {
-  return priority <= 0 ? kUsualPriority
-                       : static_cast<int>(std::min<int64_t>(priority, kLowestPriority));
-}
 
 }  // namespace
 
@@ -133,8 +56,6 @@ struct Pipeline::State {
 
   PipelineOptions options;
   PipelineObserver observer;
-  ShapeUses shape_uses{kMostShapeUses};
-  KnownNeeds known_needs{kMostKnownNeeds};
 
   mutable std::mutex mutex;
   Phase phase = Phase::kStarting;
@@ -146,6 +67,7 @@ struct Pipeline::State {
   Resources resources;
   std::vector<int> cpus;
   std::vector<Worker> workers;
+  JobContext job_context{options, resources};
   std::unique_ptr<Scheduler> scheduler;  ///< Last, since its threads use the rest.
 };
 
@@ -157,15 +79,12 @@ Pipeline::Pipeline(const PipelineOptions& options, PipelineObserver observer)
 
 Pipeline::~Pipeline() { stop(); }
 
-// A request's way: admit, here; RequestJob::measure plans a new shape; RequestJob::prepare decodes;
-// State::run takes it from a batch to boxes; RequestJob::finish replies.
+// A request's way: admit, here; ModelJob::measure plans a new shape; ModelJob::prepare decodes;
+// State::run takes it from a batch to boxes; RequestJob::finish replies. One with tiles is a job
+// for each tile instead.
 void Pipeline::submit(Request request, Callback done) {
-  const auto job = std::make_shared<RequestJob>();
-  job->done = std::move(done);
-  job->limits = &state_->options;
-  job->resources = &state_->resources;
-  job->uses = &state_->shape_uses;
-  job->observer = &state_->observer;
+  const auto job =
+      std::make_shared<RequestJob>(state_->job_context, Replier(std::move(done), state_->observer));
   Task& task = job->task;
   task.reply.id = std::move(request.id);
   task.reply.call = std::move(request.call);
@@ -176,13 +95,17 @@ void Pipeline::submit(Request request, Callback done) {
     task.reply.version = task.model->version;
     task.reply.details = task.model->info().details;
     if (task.reply.details.masks != MaskKind::kNone) task.reply.masks = task.request.options.masks;
+    if (start_in_tiles(task, state_->job_context, job->replier())) return;
     job->spec = task.model->admit(task, state_->options, state_->resources);
-    job->recall_needs(state_->known_needs);
-    job->spec.deadline = task.request.deadline;
-    job->spec.priority = priority_level(task.request.options.priority);
-    state_->scheduler->submit(job, std::exchange(task.request.cancelled, {}));
+    ModelJob::submit(job);
   });
   if (refusal) job->finish(refusal);
+}
+
+std::shared_ptr<void> Pipeline::reserve(size_t bytes) {
+  Scheduler* scheduler = state_->started_scheduler();
+  if (scheduler == nullptr) fail(Code::kUnavailable, "the server is still loading its models");
+  return scheduler->reserve({.bytes = bytes});
 }
 
 void Pipeline::State::run(std::span<const JobHandle> jobs, const Lease& lease) {
@@ -194,7 +117,7 @@ void Pipeline::State::run(std::span<const JobHandle> jobs, const Lease& lease) {
   }
 
   std::vector<Task*> tasks;
-  for (const JobHandle& job : jobs) tasks.push_back(&static_cast<RequestJob&>(*job).task);
+  for (const JobHandle& job : jobs) tasks.push_back(&static_cast<ModelJob&>(*job).task);
   const Model& model = *tasks.front()->model;
   model.run(tasks, {worker.arena, options, lease.threads(), lease.worker, resources.memory});
   if (observer.on_batch) observer.on_batch(model.name, static_cast<int>(tasks.size()));
@@ -245,6 +168,7 @@ void Pipeline::prepare(const std::vector<DeviceHandle>& devices,
         .run = [&state](auto jobs, const Lease& lease) { state.run(jobs, lease); },
         .release = [&state](int worker) { state.workers[worker].arena.release(); }};
     state.scheduler = std::make_unique<Scheduler>(batching, state.resources, hooks);
+    state.job_context.scheduler = state.scheduler.get();
     if (!state.resources.offloads) state.cpus = cpus_to_lend(state.resources.cores);
     state.workers.resize(state.scheduler->shares().workers());
   }

@@ -51,6 +51,10 @@ class Pipeline {
   /// The reply to a request that a protocol could not submit, which the observer sees too.
   Reply refuse(const Request& request, const Error& error) const;
 
+  /// Holds so much of the memory budget until the result is dropped, which must be before the
+  /// pipeline is. Fails with kResourceExhausted or kTooLarge, or before prepare(), kUnavailable.
+  std::shared_ptr<void> reserve(size_t bytes);
+
   /// Submits and waits.
   Reply detect(Request request);
 

@@ -17,6 +17,7 @@ struct PipelineOptions {
 
   size_t max_image_bytes = size_t{64} << 20U;
   int64_t max_image_pixels = 128'000'000;
+  int64_t max_tiles = 4096;  ///< Of one image.
   /// Of one request's plain tensors together, and of its outputs.
   size_t max_tensor_bytes = size_t{64} << 20U;
   /// For requests and the workers' arenas, on top of the weights; 0 follows the container's limit.

@@ -13,6 +13,15 @@ Json object_with_room(size_t members) {
   return object;
 }
 
+template <class Value>
+void add_member(Json& row, const char* key, const Value& value) {
+  row.get_ref<Json::object_t&>().emplace_back(key, value);
+}
+
+void add_member(Json& row, const char* key, const TrackId& id) {
+  if (id) add_member(row, key, *id);
+}
+
 Json rows_of(const Detections& detections) {
   size_t columns = 0;
   Detections::for_each_column(
@@ -20,9 +29,7 @@ Json rows_of(const Detections& detections) {
   Json::array_t rows(detections.size());
   for (Json& row : rows) row = object_with_room(columns);
   Detections::for_each_column(detections, [&](ColumnName name, const auto& column) {
-    for (size_t i = 0; i < column.size(); ++i) {
-      rows[i].get_ref<Json::object_t&>().emplace_back(name.field, column[i]);
-    }
+    for (size_t i = 0; i < column.size(); ++i) add_member(rows[i], name.field, column[i]);
   });
   return rows;
 }

@@ -22,6 +22,7 @@ namespace boxcar {
 
 class Profiler;
 class Model;
+class StripImage;
 
 /// How to read bytes that are pixels already. The pipeline checks the numbers.
 struct PixelLayout {
@@ -37,6 +38,9 @@ struct Request {
   std::string id;     ///< Comes back in the reply.
   std::string image;  ///< An image file's bytes, or with `pixels`, raw pixels.
   std::optional<PixelLayout> pixels;
+  /// In place of `image`, for a command's own file that is too large to decode whole. It needs
+  /// tiles, and serves one request.
+  std::shared_ptr<StripImage> strips;
   std::optional<NamedTensors> tensors;  ///< In place of an image, for a graph of plain tensors.
   /// In place of `model`, so that the images of one call all meet the same version.
   std::shared_ptr<const Model> pinned;

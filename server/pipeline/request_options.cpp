@@ -21,6 +21,18 @@ constexpr std::array kOptions = {
                   .member = &RequestOptions::masks,
                   .flag_value = "rle|polygons|none",
                   .flag_help = "The form of the masks, if the model has any [rle]"},
+    RequestOption{.name = "tile",
+                  .member = &RequestOptions::tile,
+                  .flag_value = "N",
+                  .flag_help = "Detect in tiles of N pixels a side, for small objects in large "
+                               "images [the model's, or none]"},
+    RequestOption{.name = "tile_overlap",
+                  .member = &RequestOptions::tile_overlap,
+                  .flag_value = "F",
+                  .flag_help = "The share of a tile that the next one covers too [0.2]"},
+    RequestOption{.name = "track",
+                  .member = &RequestOptions::track,
+                  .flag_help = "Give each object of a video an id that lasts from frame to frame"},
     RequestOption{"priority", &RequestOptions::priority, RequestOption::Scope::kAnyModel},
 };
 
@@ -36,6 +48,10 @@ void set(int64_t& count, const std::string& text) {
           quote(text));
   count = parse_integer(text, 0, std::numeric_limits<int64_t>::max());
 }
+
+void set(std::optional<int64_t>& count, const std::string& text) { set(count.emplace(), text); }
+
+void set(bool& on, const std::string& text) { on = parse_switch(text); }
 
 void set(std::vector<std::string>& list, const std::string& item) {
   if (!item.empty()) list.push_back(item);

@@ -20,6 +20,11 @@ struct RequestOptions {
   std::vector<std::string> labels;
   int64_t priority = 0;  ///< From 1, which goes first. 0 is the usual one.
   MaskFormat masks = MaskFormat::kRle;
+  /// A tile's side in pixels, or 0 for no tiles. These two replace the model's.
+  std::optional<int64_t> tile;
+  std::optional<float> tile_overlap;
+  /// For whoever owns the stream's Tracker to act on and clear. The pipeline refuses it.
+  bool track = false;
 };
 
 /// One member of RequestOptions. Its name is that of the proto's field, the URL's parameter and the
@@ -27,6 +32,8 @@ struct RequestOptions {
 struct RequestOption {
   using Fraction = std::optional<float> RequestOptions::*;  ///< From 0 to 1.
   using Count = int64_t RequestOptions::*;
+  using OptionalCount = std::optional<int64_t> RequestOptions::*;
+  using Switch = bool RequestOptions::*;
   using List = std::vector<std::string> RequestOptions::*;
   using Masks = MaskFormat RequestOptions::*;
   using Unescape = std::string (*)(std::string_view);
@@ -37,9 +44,10 @@ struct RequestOption {
   void parse(std::string_view text, RequestOptions& options, Unescape unescape = nullptr) const;
 
   const char* name;
-  std::variant<Fraction, Count, List, Masks> member;
+  std::variant<Fraction, Count, OptionalCount, Switch, List, Masks> member;
   Scope scope = Scope::kImages;
-  /// With these it is a flag of `boxcar detect` too, which has '-' for the name's '_'.
+  /// With these it is a flag of `boxcar detect` too, which has '-' for the name's '_'. A
+  /// switch has no value.
   const char* flag_value = nullptr;
   const char* flag_help = nullptr;
 };

@@ -48,6 +48,8 @@ SettingKeys common_keys() {
           "box_score_thresh",
           "box_detections_per_img",
           "class_agnostic_nms_thresh",
+          "tile",
+          "tile_overlap",
           "batching"};
 }
 

@@ -173,5 +173,26 @@ TEST(Memory, WorkspacesAreFreedWhenAskedAndALowerBudgetHoldsForArrivals) {
   for (const auto& job : accepted) EXPECT_TRUE(job->answered_in_time());
 }
 
+TEST(Sequels, TheyPassAFullQueueAndNothingDisplacesThem) {
+  Planner planner({.max_queue = 1}, {.cores = 1});
+  const TimePoint now = steady_now();
+  planner.admit(Simulation::job({.model = "m", .priority = 9, .is_sequel = true}), now);
+  planner.admit(Simulation::job({.model = "m", .priority = 9, .is_sequel = true}), now);
+  EXPECT_THROW(planner.admit(Simulation::job({.model = "m", .priority = 1}), now), Error);
+  EXPECT_THROW(planner.admit(Simulation::job({.model = "other"}), now), Error);
+  EXPECT_EQ(planner.gauges().queued, 2);
+}
+
+TEST(Reservations, TheyKeepJobsOutUntilTheyAreGivenBack) {
+  Planner planner({}, {.cores = 1, .memory = 100});
+  const auto job = Simulation::job({.model = "m", .bytes = 30, .workspace = 20});
+  planner.reserve({.bytes = 60});
+  EXPECT_THROW(planner.reserve({.bytes = 50}), Error);
+  EXPECT_THROW(planner.admit(job, steady_now()), Error);
+  planner.unreserve({.bytes = 60});
+  planner.admit(job, steady_now());
+  EXPECT_EQ(planner.gauges().memory_reserved, 30);
+}
+
 }  // namespace
 }  // namespace boxcar

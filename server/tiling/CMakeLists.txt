@@ -1,0 +1,1 @@
+boxcar_library(boxcar_tiling USES boxcar_decode boxcar_models)

@@ -1,0 +1,1 @@
+boxcar_test(tiling_test LABELS server LINK boxcar_tiling)
