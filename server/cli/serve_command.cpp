@@ -8,10 +8,12 @@
 #include <memory>
 #include <utility>
 
+#include "server/cli/camera_flags.h"
 #include "server/cli/commands.h"
 #include "server/cli/server.h"
 #include "server/cli/shared_flags.h"
 #include "server/cli/stop_signals.h"
+#include "server/video/video_reader.h"
 
 namespace boxcar {
 namespace {
@@ -29,6 +31,7 @@ struct ServeFlags : ServeOptions {
   Seconds drain_timeout{25};
   std::string log_format = "text";
   std::string log_requests;
+  CameraFlags camera_flags;
 };
 
 /// A load or a batch cannot be interrupted, and destructors would wait for it.
@@ -52,6 +55,7 @@ int serve(const ServeFlags& options) {
   raise_descriptor_limit();
   give_large_blocks_back();
 
+  if (!options.cameras.cameras.empty()) check_ffmpeg();
   const std::vector<ModelSource> sources = resolve_models(options.models);
   Server server(options);
 
@@ -109,6 +113,7 @@ void complete(ServeFlags& options) {
   options.request_log = logged == "all"      ? RequestLog::kAll
                         : logged == "failed" ? RequestLog::kFailed
                                              : RequestLog::kNone;
+  read_cameras(options.camera_flags, options.models, options.cameras);
   if (json) use_json_logs();
   if (options.models.empty() && options.repository.root.empty()) options.models = {kDefaultModel};
   options.pipeline.threads = options.model.threads;
@@ -129,6 +134,28 @@ FlagGroup server_flags(ServeFlags& options) {
        text_flag("--log-format", "text|json", options.log_format, "The form of the log's lines"),
        text_flag("--log-requests", "WHICH", options.log_requests,
                  "Requests to log: all, failed or none [all with json, else none]")}};
+}
+
+/// Short for --set KEY=VALUE, where a request has an option of the same name.
+Flag setting_flag(const char* key, const char* help, ModelOptions& options) {
+  std::string name = cat("--", key);
+  std::ranges::replace(name, '_', '-');
+  const RequestOption* option = find_request_option(key);
+  return {std::move(name), option->flag_value, help, "",
+          [option, &options](const std::string& text) {
+            RequestOptions checked;
+            option->parse(text, checked);
+            options.overrides.push_back(cat(option->name, '=', text));
+          }};
+}
+
+FlagGroup serve_model_flags(ModelOptions& options) {
+  FlagGroup group = model_flags(options);
+  group.flags.push_back(setting_flag(
+      "tile", "Detect in tiles of N pixels a side, unless a request says otherwise", options));
+  group.flags.push_back(setting_flag(
+      "tile_overlap", "The share of a tile that the next one covers too [0.2]", options));
+  return group;
 }
 
 FlagGroup repository_flags(RepositoryOptions& options) {
@@ -189,12 +216,15 @@ Command serve_command() {
                      "is BOXCAR_MODEL.\n\nExamples:\n  boxcar serve\n",
                      "  boxcar serve checkpoint.pth --set 'labels=[background, cat, dog]'\n",
                      "  boxcar serve cells=cells.pth hf:facebook/detr-resnet-50\n",
+                     "  boxcar serve yolo11n.pt --camera door=rtsp://HOST/stream --track\n",
                      "  boxcar serve --repository models/ --host 0.0.0.0 --api-keys keys.txt"),
       .groups = {server_flags(*options), repository_flags(options->repository),
-                 security_flags(*options), model_flags(options->model),
-                 batching_flags(options->pipeline.batching), serve_limit_flags(*options)},
+                 camera_flags(options->camera_flags, options->cameras), security_flags(*options),
+                 serve_model_flags(options->model), batching_flags(options->pipeline.batching),
+                 serve_limit_flags(*options)},
       .reads_environment = true,
       .run = [options] {
+        hide_camera_urls();
         complete(*options);
         return serve(*options);
       }};

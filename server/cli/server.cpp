@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "server/cameras/live_camera.h"
 #include "server/cli/command_line.h"
 #include "server/devices/open_device.h"
 #include "server/pipeline/request_log.h"
@@ -23,6 +24,7 @@ Server::Server(const ServeOptions& options)
           {std::bind_front(&Server::load, this), std::bind_front(&Metrics::count_load, &metrics_),
            [this] { announce_readiness(); }}),
       inference_(pipeline_, repository_, statistics_, {version(), options.max_request_images}),
+      cameras_(options.cameras, pipeline_),
       services_{pipeline_,
                 inference_,
                 cameras_,
@@ -35,6 +37,7 @@ Server::Server(const ServeOptions& options)
       router_(services_, http_port_.is_loopback()),
       grpc_(grpc_port_, services_, options.grpc),
       http_(http_port_, router_, options.http) {
+  metrics_.follow_cameras([this] { return cameras_.counts(); });
   log_info(cat("gRPC is on ", grpc_port_.address()));
   log_info(cat("HTTP is on ", http_port_.address()));
   log_exposure();
@@ -45,6 +48,7 @@ PipelineObserver Server::observer() {
               [this](const Reply& reply) {
                 metrics_.count_reply(reply);
                 statistics_.count_reply(reply);
+                if (is_from_camera(reply)) return;  // A camera logs its own troubles, and seldom.
                 const bool failed = reply.error && reply.error->code() != Code::kDropped;
                 if (options_.request_log >= (failed ? RequestLog::kFailed : RequestLog::kAll))
                   log_request(reply);
@@ -77,10 +81,13 @@ void Server::run(const std::vector<ModelSource>& sources) {
   if (!models.empty()) log_info("Warming up");
   pipeline_.prepare(devices, models);
   repository_.scan(true);
+  if (stopping_) return;
+  cameras_.check_models(!options_.repository.root.empty());
   pipeline_.open();
   if (!pipeline_.ready()) return;
   announce_readiness();
   stop_waiting_for_log();
+  cameras_.start();
   repository_.run();
 }
 
@@ -107,6 +114,7 @@ void Server::leave(Seconds delay) {
 
 bool Server::stop(TimePoint until) {
   stopping_ = true;
+  cameras_.stop();
   const bool was_ready = pipeline_.ready();
   pipeline_.close();
   repository_.stop();
@@ -161,6 +169,10 @@ std::string Server::ready_message() const {
   const auto detector = std::ranges::find_if(
       models, [](const ModelHandle& model) { return model->signature().takes_images; });
   if (detector == models.end()) return cat(start, url, "/v2/models/", names[0]);
+  if (!options_.cameras.cameras.empty()) {
+    return cat(start, "-N ", url, "/v1/cameras/", options_.cameras.cameras[0].name, "/events\n  ",
+               url, "/ in a browser");
+  }
   const std::string& name = (*detector)->name;
   return cat(start, "--data-binary @photo.jpg ", url, "/v1/models/", name, "/detect\n",
              "  boxcar detect --server ", grpc_port_.local_address(), tls ? " --tls-ca ca.pem" : "",

@@ -25,6 +25,7 @@ struct ServeOptions {
   ModelOptions model;
   RepositoryOptions repository;
   PipelineOptions pipeline;
+  CameraSetOptions cameras;
   GrpcOptions grpc;
   HttpOptions http;
 };
@@ -33,10 +34,13 @@ struct ServeOptions {
 class Server {
  public:
   explicit Server(const ServeOptions& options);
-  ~Server() { pipeline_.stop(); }
+  ~Server() {
+    cameras_.stop();
+    pipeline_.stop();
+  }
 
-  /// Loads the models, becomes ready, and looks after the repository until another thread calls
-  /// stop().
+  /// Loads the models, becomes ready, opens the cameras, and looks after the repository until
+  /// another thread calls stop().
   void run(const std::vector<ModelSource>& sources);
 
   /// Fails readiness and goes on serving for `delay`, in which load balancers turn away from it.

@@ -61,6 +61,39 @@ void add_gpus(const std::vector<DeviceHandle>& devices,
       &GpuUsage::slow_plans);
 }
 
+/// The cameras keep theirs too.
+void add_cameras(const std::vector<CameraCounts>& cameras,
+                 std::vector<prometheus::MetricFamily>& families) {
+  if (cameras.empty()) return;
+  const auto add_series = [&](auto field, const char* status) {
+    for (const CameraCounts& camera : cameras) {
+      prometheus::ClientMetric& series = families.back().metric.emplace_back();
+      series.label.push_back({"camera", camera.name});
+      if (status != nullptr) series.label.push_back({"status", status});
+      series.counter.value = series.gauge.value = static_cast<double>(camera.*field);
+    }
+  };
+  const auto add = [&](const char* name, const char* help, prometheus::MetricType type, auto field,
+                       const char* status = nullptr) {
+    families.push_back({name, help, type});
+    add_series(field, status);
+  };
+  using enum prometheus::MetricType;
+  add("boxcar_camera_up", "1 while the camera's frames are coming.", Gauge,
+      &CameraCounts::connected);
+  add("boxcar_camera_frames_total", "Frames that were decoded, by what became of them.", Counter,
+      &CameraCounts::answered, "ok");
+  add_series(&CameraCounts::skipped, "skipped");
+  add_series(&CameraCounts::failed, "failed");
+  add("boxcar_camera_outages_total", "Times that it dropped, stalled or could not be opened.",
+      Counter, &CameraCounts::outages);
+  add("boxcar_camera_delay_seconds", "From the last answered frame's decoding to its result.",
+      Gauge, &CameraCounts::delay_seconds);
+  add("boxcar_camera_watchers", "Clients that are watching.", Gauge, &CameraCounts::watchers);
+  add("boxcar_camera_results_lost_total", "Results that a watcher was too slow for.", Counter,
+      &CameraCounts::lost_results);
+}
+
 }  // namespace
 
 struct Metrics::State {
@@ -105,9 +138,10 @@ struct Metrics::State {
       0.5,   0.75,   1,     1.5,  2.5,   3.5,  5,     10,  20,   60};
   const Histogram::BucketBoundaries size_buckets = {1, 2, 3, 4, 6, 8, 12, 16, 32, 64};
 
-  std::mutex mutex;  ///< For these two, and for removing series.
+  std::mutex mutex;  ///< For these three, and for removing series.
   std::vector<DeviceHandle> devices;
   std::map<std::string, Gauge*> infos;
+  std::function<std::vector<CameraCounts>()> cameras;
 
   prometheus::Registry registry;
   prometheus::Family<Counter>& requests =
@@ -178,6 +212,11 @@ void Metrics::add_model(const Model& model) {
   for (const auto& stage : kStages) state_->stage_of(model.name, stage.first);
 }
 
+void Metrics::follow_cameras(std::function<std::vector<CameraCounts>()> counts) {
+  const std::lock_guard lock(state_->mutex);
+  state_->cameras = std::move(counts);
+}
+
 void Metrics::count_reply(const Reply& reply) { state_->record(reply); }
 
 void Metrics::count_batch(const std::string& model, int size) {
@@ -201,6 +240,7 @@ std::string Metrics::scrape(const SchedulerGauges& scheduler, std::optional<doub
   state_->resident.Set(static_cast<double>(resident_bytes()));
   std::vector<prometheus::MetricFamily> families = state_->registry.Collect();
   add_gpus(state_->devices, families);
+  if (state_->cameras) add_cameras(state_->cameras(), families);
   return prometheus::TextSerializer().Serialize(families);
 }
 

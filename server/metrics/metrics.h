@@ -1,9 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
+#include "server/cameras/camera_counts.h"
 #include "server/pipeline/model.h"
 #include "server/pipeline/pipeline_options.h"
 
@@ -20,6 +23,9 @@ class Metrics {
   void add_model(const Model& model);
   /// Its counters stay.
   void remove_model(const std::string& name);
+
+  /// Each scrape asks `counts` for the cameras' figures.
+  void follow_cameras(std::function<std::vector<CameraCounts>()> counts);
 
   void count_reply(const Reply& reply);
   void count_batch(const std::string& model, int size);

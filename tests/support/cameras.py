@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 from support.command import run
 from support.paths import program
-from support.server import free_ports, wait_until
+from support.server import free_ports, pb, wait_until
 
 USER = "viewer"
 
@@ -176,3 +176,33 @@ class RtspCameras:
         self._running_log()
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+@contextlib.contextmanager
+def watching(server, camera="", timeout=120, stub=None, **fields):
+    """An iterator over a camera's responses, by gRPC."""
+    call = (stub or server.stub).Watch(pb.WatchRequest(camera=camera, **fields), timeout=timeout)
+    try:
+        call.initial_metadata()
+        yield call
+    finally:
+        call.cancel()
+
+
+def next_frames(watch, count=1):
+    """The next responses that are not errors."""
+    return list(itertools.islice((one for one in watch if not one.error), count))
+
+
+def next_error(watch):
+    return next(one for one in watch if one.error)
+
+
+def children_of(process):
+    """Their ids, zombies too."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with contextlib.suppress(OSError):
+            if int(stat.read_text().rpartition(")")[2].split()[1]) == process.pid:
+                found.append(int(stat.parent.name))
+    return found
