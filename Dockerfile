@@ -1,8 +1,10 @@
-# The targets are `cpu`, which is the default, and `cuda`. See docs/installing.md.
+# The targets are `cpu`, which is the default, `video` and `cuda`. See docs/installing.md.
 
 ARG BASE=docker.io/library/debian:13-slim
 ARG CUDA_IMAGE=docker.io/nvidia/cuda:13.0.1-cudnn-devel-ubuntu24.04
 ARG CUDNN_IMAGE=${CUDA_IMAGE}
+# The stage that `cuda` adds to. With `video`, it has FFmpeg too.
+ARG CUDA_ON=runtime
 
 FROM ${BASE} AS build
 WORKDIR /src
@@ -33,6 +35,14 @@ HEALTHCHECK --interval=10s --timeout=5s --start-period=10m CMD ["boxcar", "healt
 ENTRYPOINT ["boxcar"]
 CMD ["serve"]
 
+# For videos and cameras. FFmpeg's libraries are larger than all the rest.
+FROM runtime AS video
+USER root
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends ffmpeg \
+ && rm -rf /var/lib/apt/lists/*
+USER 10001:10001
+
 FROM ${CUDA_IMAGE} AS toolkit
 
 FROM ${CUDNN_IMAGE} AS cudnn
@@ -50,7 +60,7 @@ RUN --mount=type=cache,target=/root/.cache/ccache \
  && cmake --install build --prefix /out-cuda/usr --component cuda --strip \
  && deploy/container/gather-cuda /usr/local/cuda /cudnn /out-cuda
 
-FROM runtime AS cuda
+FROM ${CUDA_ON} AS cuda
 COPY --from=build-cuda /out-cuda/ /
 USER root
 RUN ldconfig

@@ -17,11 +17,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, test-arm64, image-test, package-test]
+        target: [test, test-arm64, image-test, image-test TARGET=video, package-test]
     name: make ${{ matrix.target }}
     runs-on: ubuntu-24.04
     timeout-minutes: 180
-    # Privileged, since the last two mount the systems that they make.
+    # Privileged, since the last three mount the systems that they make.
     container:
       # The linters are Debian 12's.
       image: debian:${{ matrix.target == 'test' && '12' || '13' }}

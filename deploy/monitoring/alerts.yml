@@ -62,3 +62,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The certificate of {{ $labels.instance }} has under a week left. Renew it."
+
+      - alert: BoxcarCameraDown
+        # An average, since a camera that keeps dropping is up now and then.
+        expr: avg_over_time(boxcar_camera_up[2m]) < 0.5
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Camera {{ $labels.camera }} gives few frames or none. The log says why."
+
+      - alert: BoxcarCameraFramesFailing
+        expr: >-
+          sum by (camera) (rate(boxcar_camera_frames_total{status="failed"}[5m]))
+          / sum by (camera) (rate(boxcar_camera_frames_total{status!="skipped"}[5m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the frames of {{ $labels.camera }} fail. The log says why."

@@ -98,3 +98,31 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: old}
             exp_annotations: {summary: The certificate of old has under a week left. Renew it.}
+
+  - interval: 15s
+    input_series:
+      - {series: 'boxcar_camera_up{camera="gone"}', values: 1x7 0x20}
+      - {series: 'boxcar_camera_up{camera="flapping"}', values: 0 0 0 1 0 0 0 1 0 0 0 1 0 0 0 1 0 0 0 1 0 0 0 1 0}
+      - {series: 'boxcar_camera_up{camera="rebooted"}', values: 1x15 0x4 1x7}
+    alert_rule_test:
+      - alertname: BoxcarCameraDown
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {severity: warning, camera: gone}
+            exp_annotations: {summary: Camera gone gives few frames or none. The log says why.}
+          - exp_labels: {severity: warning, camera: flapping}
+            exp_annotations: {summary: Camera flapping gives few frames or none. The log says why.}
+
+  - interval: 1m
+    input_series:
+      - {series: 'boxcar_camera_frames_total{camera="door", status="ok"}', values: 0+30x15}
+      - {series: 'boxcar_camera_frames_total{camera="door", status="failed"}', values: 0+30x15}
+      - {series: 'boxcar_camera_frames_total{camera="door", status="skipped"}', values: 0+1500x15}
+      - {series: 'boxcar_camera_frames_total{camera="yard", status="ok"}', values: 0+99x15}
+      - {series: 'boxcar_camera_frames_total{camera="yard", status="failed"}', values: 0+1x15}
+    alert_rule_test:
+      - alertname: BoxcarCameraFramesFailing
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {severity: warning, camera: door}
+            exp_annotations: {summary: 50% of the frames of door fail. The log says why.}

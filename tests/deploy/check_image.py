@@ -5,12 +5,14 @@ import os
 import shutil
 
 import pytest
+from support.cameras import MjpegCamera
 from support.command import run
 from support.paths import ROOT, shared
-from support.server import as_dicts, free_ports, running
+from support.server import as_dicts, free_ports, running, wait_until
 
 TARGET = os.environ.get("TARGET", "cpu")
 IMAGE = f"boxcar:{TARGET}"
+HAS_FFMPEG = TARGET.endswith("video")
 ENGINE = run(ROOT / "scripts/container-engine").stdout.strip()
 
 
@@ -93,13 +95,27 @@ def test_it_downloads_and_serves_the_default_model(image, sample_photos):
 def test_it_is_not_root_and_holds_no_tools(image):
     assert run(*image.command("id", "-u")).stdout.strip() not in ("0", "")
     assert "Read-only" in run(*image.command("touch", "/var/file"), status=1).stderr
-    names = "python python3* gcc* g++* cc cc1* clang* nvcc *_dri.so libLLVM* libgallium*"
+    names = "python python3* gcc* g++* cc cc1* clang* nvcc"
+    if not HAS_FFMPEG:  # Debian's depends on OpenGL's drivers.
+        names += " ffmpeg *_dri.so libLLVM* libgallium*"
     tests = [word for name in names.split() for word in ("-o", "-name", name)][1:]
     found = run(*image.command("find", "/usr", "-type", "f", "(", *tests, ")")).stdout
     assert found == ""
 
 
-@pytest.mark.skipif(TARGET != "cpu", reason="NVIDIA's libraries take over a gigabyte")
+def test_it_reads_a_camera_or_says_what_it_lacks(image, photo):
+    with MjpegCamera([photo]) as camera:
+        env = {"BOXCAR_HOST": "127.0.0.1", "BOXCAR_HTTP_PORT": 0, "BOXCAR_GRPC_PORT": 0}
+        env |= {"BOXCAR_DEVICE": "cpu", "BOXCAR_CAMERA": f"door={camera.url}"}
+        start = image.command("boxcar", "serve", "cells.pth", **env)
+        if not HAS_FFMPEG:
+            assert "ffmpeg" in run(*start, status=1).stderr
+            return
+        with running(*start) as server:
+            wait_until(lambda: server.metric("boxcar_camera_frames_total", status="ok"))
+
+
+@pytest.mark.skipif(TARGET != "cpu", reason="FFmpeg's and NVIDIA's libraries are large")
 def test_it_is_small(image):
     flags = ["-sx", "--block-size=1", "--apparent-size", "--exclude=/models", "/"]
     size = int(run(*image.command("du", *flags), status=None).stdout.split()[0])
@@ -107,7 +123,7 @@ def test_it_is_small(image):
     assert size < 250e6
 
 
-@pytest.mark.skipif(TARGET != "cuda", reason="it has no CUDA backend")
+@pytest.mark.skipif("cuda" not in TARGET, reason="it has no CUDA backend")
 def test_its_backend_loads_with_all_that_it_needs_but_the_driver(image):
     needs = run(*image.command("sh", "-c", "ldd /usr/lib/boxcar/*.so*")).stdout
     assert {line.split()[0] for line in needs.splitlines() if "not found" in line} <= {

@@ -50,6 +50,15 @@ def test_make_image_takes_the_first_engine_that_works(working, chosen, tmp_path)
     assert ("--format" in words) == (chosen != "docker")
 
 
+@pytest.mark.parametrize(("tag", "stage"), [("video", "video"), ("cuda-video", "cuda")])
+def test_make_image_has_tags_with_ffmpeg(tag, stage):
+    env = {"ENGINE": "echo", "BASE": "mine"}
+    words = run("scripts/image", tag, cwd=ROOT, env=env).stdout.split()
+    assert words[:5] == ["build", "--target", stage, "--tag", f"boxcar:{tag}"]
+    assert f" AS {stage}\n" in (ROOT / "Dockerfile").read_text()
+    assert ("CUDA_ON=video" in words) == (stage == "cuda")
+
+
 def test_the_service_first_makes_a_node_for_each_gpu_where_there_is_a_driver(tmp_path):
     unit = (ROOT / "deploy/debian/boxcar.service").read_text()
     assert "ExecStartPre=-+/usr/lib/boxcar/make-gpu-nodes\n" in unit

@@ -8,11 +8,12 @@ import boxcar
 import kubernetes_validate
 import pytest
 import yaml
+from support.cameras import MjpegCamera
 from support.certificates import Authority
 from support.command import run
 from support.gpu import emulated
 from support.paths import BOXCAR, ROOT, program
-from support.server import running
+from support.server import running, wait_until
 
 CHART = ROOT / "deploy/helm/boxcar"
 KEY = "0123456789abcdef0123"
@@ -22,6 +23,11 @@ CASES = {
     "plain": VOLUME | {"models": ["cells=/models/cells/1"], "args": ["--max-queue=32"]},
     "gpu": VOLUME | {"models": ["cells=/models/cells/1"], "gpu": {"enabled": True}},
     "tls": VOLUME | {"repository": "/models", "tls": {"secret": "server"}},
+    "cameras": VOLUME
+    | {
+        "repository": "/models",
+        "cameras": {"secret": "house", "settings": ["door.fps=2"], "track": True},
+    },
     "everything": VOLUME
     | {
         "repository": "/models",
@@ -58,7 +64,8 @@ def pod_of(objects):
 
 
 @pytest.mark.parametrize(
-    ("case", "version"), [("plain", "1.27"), ("gpu", "1.33"), ("everything", "1.35")]
+    ("case", "version"),
+    [("plain", "1.27"), ("gpu", "1.33"), ("cameras", "1.33"), ("everything", "1.35")],
 )
 def test_it_renders_what_kubernetes_accepts(case, version):
     helm("lint", "--strict", values=IMAGE | CASES[case])
@@ -93,6 +100,11 @@ def test_a_gpu_is_asked_for_beside_the_other_limits():
     assert container["resources"]["limits"] == {"cpu": 2, "memory": "4Gi", "nvidia.com/gpu": 1}
 
 
+def test_cameras_get_an_image_with_ffmpeg():
+    for more, tag in ({}, ":video"), (CASES["gpu"], ":cuda-video"):
+        assert pod_of(render(CASES["cameras"] | more))["containers"][0]["image"].endswith(tag)
+
+
 def test_the_autoscaler_owns_the_count_and_each_pod_is_scraped_once():
     objects = render(CASES["everything"])
     assert "replicas" not in only(objects, "Deployment")["spec"]
@@ -112,6 +124,7 @@ def test_the_autoscaler_owns_the_count_and_each_pod_is_scraped_once():
         (IMAGE | {"replica": 3}, "replica"),
         ({"image": {"repository": "boxcar", "tag": 1.10}}, "tag"),
         (IMAGE | {"tls": {"clientSecret": "c"}}, "needs tls.secret"),
+        (IMAGE | {"cameras": {"track": True}}, "need cameras.secret"),
         (IMAGE | {"apiKeys": {"secret": "k"}, "serviceMonitor": {"enabled": True}}, "apiKeySecret"),
     ],
 )
@@ -124,7 +137,13 @@ def test_the_chart_the_wheel_and_the_server_have_one_version():
     assert run(BOXCAR, "--version").stdout.split()[1] == chart["appVersion"] == boxcar.__version__
 
 
-def mount(pod, root, authority, model):
+@pytest.fixture
+def camera(photo):
+    with MjpegCamera([photo], fps=2, password="sesame") as running_camera:
+        yield running_camera
+
+
+def mount(pod, root, authority, model, camera):
     """Does under `root` what a kubelet does for the pod's volumes."""
     volumes = {volume["name"]: volume for volume in pod["volumes"]}
     for place in pod["containers"][0]["volumeMounts"]:
@@ -133,6 +152,8 @@ def mount(pod, root, authority, model):
         secret = volume.get("secret", {}).get("secretName")
         if secret == "keys":
             (folder / "keys").write_text(KEY)
+        elif secret == "house":
+            (folder / "cameras").write_text(f"door={camera.url}")
         elif secret:
             files = [*authority.issue(secret), authority.ca]
             for file, name in zip(files, ["tls.crt", "tls.key", "ca.crt"], strict=True):
@@ -142,11 +163,11 @@ def mount(pod, root, authority, model):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_its_flags_start_the_server_and_its_probes_pass(case, small_model, photo, tmp_path):
+def test_its_flags_start_the_server_and_its_probes_pass(case, small_model, photo, camera, tmp_path):
     pod = pod_of(render(CASES[case] | {"drain": {"delaySeconds": 0}}))
     (container,) = pod["containers"]
     authority = Authority(tmp_path)
-    mount(pod, tmp_path, authority, small_model)
+    mount(pod, tmp_path, authority, small_model, camera)
 
     def command(words):
         return [BOXCAR, *(word.replace("=/", f"={tmp_path}/") for word in words)]
@@ -166,3 +187,5 @@ def test_its_flags_start_the_server_and_its_probes_pass(case, small_model, photo
         with boxcar.Client(server.address, tls=tls, api_key=KEY) as client:
             assert len(client.detect(photo).boxes) > 0
             assert client.list_models()[0].device.startswith("cuda") == (case == "gpu")
+        if case == "cameras":
+            wait_until(lambda: server.metric("boxcar_camera_frames_total", status="ok"))

@@ -11,6 +11,7 @@ import urllib.request
 import boxcar
 import pytest
 import yaml
+from support.cameras import MjpegCamera
 from support.certificates import Authority
 from support.command import run
 from support.gpu import ON_GPU, emulated
@@ -55,13 +56,17 @@ def queries():
 
 
 @pytest.fixture
-def servers(small_model, tmp_path):
-    """Between them they have every metric: TLS, a repository and a GPU."""
+def servers(small_model, photo, tmp_path):
+    """Between them they have every metric: TLS, a repository, a camera and a GPU."""
     authority = Authority(tmp_path)
     cert, key = authority.issue("server")
     shutil.copytree(small_model, tmp_path / "models/cells/1")
     flags = ["--repository", tmp_path / "models", "--tls-cert", cert, "--tls-key", key]
-    with serve(small_model, *ON_GPU, env=emulated()) as gpu, serve(*flags) as cpu:
+    with (
+        MjpegCamera([photo], fps=2) as camera,
+        serve(small_model, *ON_GPU, env=emulated()) as gpu,
+        serve(*flags, f"--camera=door={camera.url}") as cpu,
+    ):
         yield authority, cpu, gpu
 
 

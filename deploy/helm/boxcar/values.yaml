@@ -1,7 +1,8 @@
 image:
   # Where you pushed what `make image` built. Required.
   repository: ""
-  # In quotes, if it is a number. The default is cpu, or with a GPU, cuda.
+  # In quotes, if it is a number. The default is cpu, or with a GPU, cuda. With cameras, it is video
+  # or cuda-video.
   tag: ""
   pullPolicy: IfNotPresent
   pullSecrets: []
@@ -18,6 +19,14 @@ cacheVolume: {}
 hub:
   # A Secret whose "token" opens private models.
   tokenSecret: ""
+
+cameras:
+  # A Secret whose "cameras" has a line of NAME=URL for each. Every replica reads them all, so set
+  # replicas to 1, and give more cameras a release of their own.
+  secret: ""
+  # Each is a --camera-set, such as fps=5 or door.labels=person.
+  settings: []
+  track: false
 
 # More flags for `boxcar serve`, such as [--max-queue=32].
 args: []

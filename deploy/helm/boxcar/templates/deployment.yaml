@@ -1,13 +1,20 @@
 {{- if and .Values.tls.clientSecret (not .Values.tls.secret) }}
 {{- fail "tls.clientSecret needs tls.secret, the server's own certificate" }}
 {{- end }}
+{{- if and (or .Values.cameras.settings .Values.cameras.track) (not .Values.cameras.secret) }}
+{{- fail "cameras.settings and cameras.track need cameras.secret, which names the cameras" }}
+{{- end }}
 {{- $repository := required "set image.repository to where you pushed the image" .Values.image.repository }}
-{{- $tag := .Values.image.tag | default (ternary "cuda" "cpu" .Values.gpu.enabled) }}
+{{- $usual := ternary "cuda" "cpu" .Values.gpu.enabled }}
+{{- if .Values.cameras.secret }}
+{{- $usual = ternary "cuda-video" "video" .Values.gpu.enabled }}
+{{- end }}
+{{- $tag := .Values.image.tag | default $usual }}
 {{- $resources := deepCopy (.Values.resources | default dict) }}
 {{- if .Values.gpu.enabled }}
 {{- $resources = merge $resources (dict "limits" (dict .Values.gpu.resource 1)) }}
 {{- end }}
-{{- $secrets := dict "tls" .Values.tls.secret "client" .Values.tls.clientSecret "api" .Values.apiKeys.secret }}
+{{- $secrets := dict "tls" .Values.tls.secret "client" .Values.tls.clientSecret "api" .Values.apiKeys.secret "cameras" .Values.cameras.secret }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -82,6 +89,15 @@ spec:
             {{- end }}
             {{- if $secrets.api }}
             - --api-keys=/secrets/api/keys
+            {{- end }}
+            {{- if $secrets.cameras }}
+            - --camera-file=/secrets/cameras/cameras
+            {{- end }}
+            {{- range .Values.cameras.settings }}
+            - {{ printf "--camera-set=%s" . | quote }}
+            {{- end }}
+            {{- if .Values.cameras.track }}
+            - --track
             {{- end }}
             {{- range .Values.args }}
             - {{ quote . }}
