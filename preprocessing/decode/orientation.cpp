@@ -62,9 +62,8 @@ Image make_upright(const Image& stored, int orientation) {
   const int64_t width = upright.size().width;
 
   // The stored pixel at the upright top left, and the steps from it to the right and down.
-  const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
-  const bool from_bottom =
-      orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  const bool from_right = starts_at_right(orientation);
+  const bool from_bottom = starts_at_bottom(orientation);
   const uint8_t* corner = stored.row(from_bottom ? stored.size().height - 1 : 0) +
                           (from_right ? stored.row_bytes() - 3 : 0);
   int64_t right = from_right ? -3 : 3;

@@ -13,6 +13,7 @@
 #include "preprocessing/cpu/prepare.h"
 #include "preprocessing/decode/decode.h"
 #include "preprocessing/decode/raw_pixels.h"
+#include "preprocessing/decode/strips/strip_image.h"
 #include "preprocessing/recipe/recipe_maker.h"
 #include "tests/support/image_files.h"
 
@@ -68,6 +69,23 @@ Tensor input_for(const Recipe& recipe, int images, Layout layout) {
   return Tensor({DType::kF32, {images, 3, recipe.padded.height, recipe.padded.width}, layout});
 }
 
+/// Takes every tile of a file, as `detect --tile` does, and then its overview.
+Json read_in_strips(const std::string& path, int tile, const DecodeOptions& options) {
+  StripImage strips(path, options);
+  const Size size = strips.size();
+  const int step = tile * 4 / 5;
+  std::vector<ImageRegion> regions;
+  for (int y = 0; y < size.height; y += step) {
+    for (int x = 0; x < size.width; x += step) {
+      regions.push_back({x, y, {std::min(tile, size.height - y), std::min(tile, size.width - x)}});
+    }
+  }
+  const size_t count = strips.plan(regions).size();
+  const size_t most_bytes = strips.most_bytes(1);
+  for (size_t i = 0; i < count; ++i) strips.take(i);
+  return {{"overview", to_json(strips.overview().size())}, {"most_bytes", most_bytes}};
+}
+
 /// The reply's fields go in `reply`, and its bytes are returned.
 std::string answer(const Json& request, const std::string& bytes, Json& reply) {
   const std::string command = request["command"];
@@ -90,6 +108,14 @@ std::string answer(const Json& request, const std::string& bytes, Json& reply) {
     const Image image = decode_image(bytes, options);
     reply["size"] = to_json(image.size());
     if (!request.value("pixels", true)) return {};
+    return {reinterpret_cast<const char*>(image.data()), Image::bytes_for(image.size())};
+  } else if (command == "strips") {
+    reply = read_in_strips(request["path"], request["tile"], options);
+  } else if (command == "overview") {
+    const std::string path = request["path"];
+    reply["size"] = to_json(read_image_size(path, options));
+    if (!request.value("pixels", true)) return {};
+    const Image image = StripImage(path, options).overview();
     return {reinterpret_cast<const char*>(image.data()), Image::bytes_for(image.size())};
   } else if (command == "encode") {
     return request["format"] == "PNG" ? encode_png(raw_image()) : encode_jpeg(raw_image());

@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <string_view>
 
 #include "engine/base/error.h"
+#include "preprocessing/decode/codecs/image_bytes.h"
 #include "preprocessing/decode/decode.h"
 
 namespace boxcar {
@@ -18,6 +20,8 @@ struct StoredImage {
   size_t work_bytes = 0;
 };
 
+class RowReader;
+
 /// The reader of one format.
 struct Codec {
   StoredImage (*read_header)(std::string_view bytes, const DecodeOptions& options);
@@ -26,6 +30,10 @@ struct Codec {
   /// Likewise, with four bytes to a pixel. Null if Boxcar reads no fourth channel in the format.
   void (*decode_four)(std::string_view bytes, const DecodeOptions& options, Size size,
                       uint8_t* pixels) = nullptr;
+  /// For a file that is not in memory. Both are null if the format is not read in strips.
+  StoredImage (*read_file_header)(const ImageBytes& bytes, const DecodeOptions& options) = nullptr;
+  std::unique_ptr<RowReader> (*open_rows)(const ImageBytes& bytes,
+                                          const DecodeOptions& options) = nullptr;
 };
 
 Codec avif_codec();

@@ -28,4 +28,14 @@ struct DeepSamples {
 void read_deep_samples(int declared_bits, const DecodeOptions& options,
                        const std::function<void(DeepSamples&)>& read);
 
+/// How many bits are in use in an image whose largest sample is `largest`. Fails if that is
+/// unknown.
+int bits_in_use(int declared_bits, const DecodeOptions& options, uint16_t largest);
+
+/// Whether no sample larger than `largest` could make bits_in_use() return another number.
+bool bits_are_settled(int declared_bits, const DecodeOptions& options, uint16_t largest);
+
+/// Fails if a sample is past the options' `image_bits`.
+void check_image_bits(const DecodeOptions& options, uint16_t largest);
+
 }  // namespace boxcar

@@ -3,7 +3,9 @@
 #include <csetjmp>
 #include <cstdio>
 #include <map>
+#include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 // jpeglib.h needs <cstdio> first, and jerror.h needs jpeglib.h's configuration.
@@ -18,6 +20,8 @@
 #include "engine/base/text.h"
 #include "preprocessing/decode/codecs/codec.h"
 #include "preprocessing/decode/codecs/jpeg_huffman.h"
+#include "preprocessing/decode/codecs/jpeg_source.h"
+#include "preprocessing/decode/codecs/row_reader.h"
 #include "preprocessing/decode/orientation.h"
 
 namespace boxcar {
@@ -28,7 +32,7 @@ constexpr int kMaxScans = 100;
 
 class JpegReader {
  public:
-  JpegReader() {
+  explicit JpegReader(const ImageBytes& bytes) : source_(bytes) {
     info_.err = jpeg_std_error(&errors_);
     info_.client_data = this;
     errors_.error_exit = [](j_common_ptr info) { std::longjmp(of(info).escape_, 1); };
@@ -43,10 +47,10 @@ class JpegReader {
   JpegReader(const JpegReader&) = delete;
   JpegReader& operator=(const JpegReader&) = delete;
 
-  StoredImage read_header(std::string_view bytes) {
+  StoredImage read_header(const DecodeOptions& options) {
     guarded([&] {
       jpeg_create_decompress(&info_);
-      jpeg_mem_src(&info_, unsigned_data(bytes), bytes.size());
+      info_.src = &source_;
       jpeg_set_marker_processor(&info_, JPEG_APP0 + 1, read_app1);
       jpeg_read_header(&info_, TRUE);
       many_scans_ = jpeg_has_multiple_scans(&info_) != 0;
@@ -61,14 +65,17 @@ class JpegReader {
       const jpeg_component_info& plane = info_.comp_info[c];
       work += sizeof(JBLOCK) * (plane.width_in_blocks + 4) * (plane.height_in_blocks + 4);
     }
-    return {stored_size(info_.image_width, info_.image_height), orientation_in(exif_, xmp_), work};
+    return {stored_size(info_.image_width, info_.image_height),
+            options.apply_exif_orientation ? orientation_in(exif_, xmp_) : 1, work};
   }
 
-  /// With `quickly`, it reads the coefficients with JpegScan where it can, and returns false if
-  /// that meets a flaw.
-  bool read_pixels(Image& image, bool prefer_grey, bool quickly) {
+  bool has_many_scans() const { return many_scans_; }
+  bool is_progressive() const { return info_.progressive_mode != 0; }
+
+  /// With `quickly`, which is for bytes in memory, it will read the coefficients with JpegScan
+  /// where it can.
+  void start(bool prefer_grey, bool quickly) {
     const bool inks = info_.num_components == 4;
-    std::vector<uint8_t> cmyk(inks ? size_t{4} * info_.image_width : 0);
     const bool luma = prefer_grey && !inks;
     info_.out_color_space = inks ? JCS_CMYK : luma ? JCS_GRAYSCALE : JCS_RGB;
     info_.progress = &progress_;
@@ -77,21 +84,32 @@ class JpegReader {
     needs_end_marker_ = many_scans_ || info_.arith_code != 0;
     guarded([&] { jpeg_start_decompress(&info_); });
     if (quickly) take_over_scan();
+  }
+
+  /// Reads the next rows as RGB. Returns false if JpegScan meets a flaw.
+  bool read_rows(int count, uint8_t* pixels) {
+    const bool inks = info_.out_color_space == JCS_CMYK;
+    std::vector<uint8_t> cmyk(inks ? size_t{4} * info_.image_width : 0);
+    const JDIMENSION top = info_.output_scanline;
+    const JDIMENSION end = top + count;
+    const auto row_at = [&](JDIMENSION y) {
+      return pixels + size_t{3} * info_.image_width * (y - top);
+    };
     guarded([&] {
-      while (!flawed_ && info_.output_scanline < info_.output_height) {
+      while (!flawed_ && info_.output_scanline < end) {
         const JDIMENSION y = info_.output_scanline;
         // Several rows a call spare the library a copy.
-        std::array<JSAMPROW, 4> rows{inks ? cmyk.data() : image.row(y)};
-        const JDIMENSION count = inks ? 1 : std::min<JDIMENSION>(4, info_.output_height - y);
-        for (JDIMENSION i = 1; i < count; ++i) rows[i] = image.row(y + i);
-        jpeg_read_scanlines(&info_, rows.data(), count);
-        if (inks) inks_to_rgb(cmyk, image.row(y));
+        std::array<JSAMPROW, 4> rows{inks ? cmyk.data() : row_at(y)};
+        const JDIMENSION together = inks ? 1 : std::min<JDIMENSION>(4, end - y);
+        for (JDIMENSION i = 1; i < together; ++i) rows[i] = row_at(y + i);
+        jpeg_read_scanlines(&info_, rows.data(), together);
+        if (inks) inks_to_rgb(cmyk, row_at(y));
       }
     });
     if (flawed_) return false;
-    for (int y = 0; luma && y < image.size().height; ++y) {
-      uint8_t* row = image.row(y);
-      for (int64_t x = image.size().width; x-- > 0;) std::fill_n(row + 3 * x, 3, uint8_t{row[x]});
+    for (JDIMENSION y = top; info_.out_color_space == JCS_GRAYSCALE && y < end; ++y) {
+      uint8_t* row = row_at(y);
+      for (int64_t x = info_.image_width; x-- > 0;) std::fill_n(row + 3 * x, 3, uint8_t{row[x]});
     }
     return true;
   }
@@ -130,12 +148,15 @@ class JpegReader {
 #endif
   }
 
-  /// Notes where EXIF and XMP lie. jpeg_save_markers() would copy every such segment, in time
+  /// Keeps EXIF and XMP. jpeg_save_markers() would keep every such segment, in time
   /// that grows with the square of their number.
   static boolean read_app1(j_decompress_ptr info) {
-    jpeg_source_mgr& source = *info->src;
+    JpegSource& source = of(info).source_;
+    source.gather(2);
     const JOCTET* start = source.next_input_byte;
     const size_t length = source.bytes_in_buffer < 2 ? 2 : std::max(start[0] * 256 + start[1], 2);
+    source.gather(length);
+    start = source.next_input_byte;
     if (length > source.bytes_in_buffer) ERREXIT(info, JERR_INPUT_EOF);
     const std::string_view body(reinterpret_cast<const char*>(start) + 2, length - 2);
     if (of(info).exif_.empty() && body.starts_with("Exif")) of(info).exif_ = body;
@@ -185,12 +206,13 @@ class JpegReader {
     fail_damaged(message.data());
   }
 
+  JpegSource source_;
   jpeg_decompress_struct info_{};
   jpeg_error_mgr errors_{};
   jpeg_progress_mgr progress_{};
   std::jmp_buf escape_{};
-  std::string_view exif_;
-  std::string_view xmp_;
+  std::string exif_;
+  std::string xmp_;
   std::map<const JHUFF_TBL*, JpegHuffmanTable> tables_;
   std::optional<JpegScan> scan_;
   bool flawed_ = false;
@@ -199,23 +221,56 @@ class JpegReader {
   bool ran_out_ = false;
 };
 
+/// libjpeg decodes alone here, since rows that were given out before a flaw cannot be read again.
+class JpegRows final : public RowReader {
+ public:
+  JpegRows(const ImageBytes& bytes, const DecodeOptions& options)
+      : reader_(bytes), stored_(reader_.read_header(options)), prefer_grey_(options.prefer_grey) {
+    if (reader_.has_many_scans()) {
+      fail_without_strips(reader_.is_progressive() ? "it is progressive" : "it has several scans",
+                          "jpegtran -copy all -outfile OUT.jpg IN");
+    }
+  }
+
+  RowLayout layout() const override { return {stored_}; }
+
+  void read(int rows, DeepSamples& /*deep*/, uint8_t* pixels) override {
+    if (!started_) reader_.start(prefer_grey_, false);
+    started_ = true;
+    reader_.read_rows(rows, pixels);
+  }
+
+ private:
+  JpegReader reader_;
+  StoredImage stored_;
+  bool prefer_grey_;
+  bool started_ = false;
+};
+
+StoredImage read_file_header(const ImageBytes& bytes, const DecodeOptions& options) {
+  return JpegReader(bytes).read_header(options);
+}
+
 StoredImage read_header(std::string_view bytes, const DecodeOptions& options) {
-  StoredImage stored = JpegReader().read_header(bytes);
-  if (!options.apply_exif_orientation) stored.orientation = 1;
-  return stored;
+  return read_file_header(ImageBytes(bytes), options);
 }
 
 void decode(std::string_view bytes, const DecodeOptions& options, Image& image) {
   // libjpeg alone judges a flawed file, since many flaws are harmless.
   for (const bool quickly : {true, false}) {
-    JpegReader reader;
-    reader.read_header(bytes);
-    if (reader.read_pixels(image, options.prefer_grey, quickly)) return;
+    JpegReader reader{ImageBytes(bytes)};
+    reader.read_header(options);
+    reader.start(options.prefer_grey, quickly);
+    if (reader.read_rows(image.size().height, image.data())) return;
   }
+}
+
+std::unique_ptr<RowReader> open_rows(const ImageBytes& bytes, const DecodeOptions& options) {
+  return std::make_unique<JpegRows>(bytes, options);
 }
 
 }  // namespace
 
-Codec jpeg_codec() { return {read_header, decode}; }
+Codec jpeg_codec() { return {read_header, decode, nullptr, read_file_header, open_rows}; }
 
 }  // namespace boxcar

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <map>
 #include <string>
 
 #include "preprocessing/decode/codecs/codec.h"
@@ -16,9 +17,19 @@ namespace {
 /// Pillow's limit too.
 constexpr size_t kMostTextBytes = size_t{1} << 20U;
 
+constexpr std::string_view kExifKey = "exif";
+constexpr std::string_view kRawExifKey = "Raw profile type exif";
+constexpr std::string_view kXmpKey = "XML:com.adobe.xmp";
+
 struct Chunk {
   std::string_view type;
   std::string_view body;
+
+  /// Of a text, in any of its three kinds of chunk. Other chunks have none.
+  std::string_view key() const {
+    const bool is_text = type == "tEXt" || type == "zTXt" || type == "iTXt";
+    return is_text ? body.substr(0, body.find('\0')) : std::string_view();
+  }
 };
 
 /// The last chunk that is `wanted`, or an empty one.
@@ -58,12 +69,10 @@ std::string inflated(std::string_view packed) {
   return text;
 }
 
-/// The start of the text under `key`, in any of the three kinds of chunk, or "".
+/// The start of the text under `key`, or "".
 std::string text_of(std::string_view file, std::string_view key) {
-  const auto [type, body] = find_chunk(file, [&](const Chunk& chunk) {
-    return (chunk.type == "tEXt" || chunk.type == "zTXt" || chunk.type == "iTXt") &&
-           chunk.body.substr(0, chunk.body.find('\0')) == key;
-  });
+  const auto [type, body] =
+      find_chunk(file, [&](const Chunk& chunk) { return chunk.key() == key; });
   std::string_view text = after(body, '\0');
   if (text.size() < 2) return {};
   if (type == "zTXt") return inflated(text.substr(1));
@@ -93,9 +102,9 @@ std::string raw_profile(std::string_view text) {
 
 int png_orientation(std::string_view file) {
   std::string exif(body_of(file, "eXIf").substr(0, kMostTextBytes));
-  if (exif.empty()) exif = text_of(file, "exif");
-  if (exif.empty()) exif = raw_profile(text_of(file, "Raw profile type exif"));
-  return orientation_in(exif, text_of(file, "XML:com.adobe.xmp"));
+  if (exif.empty()) exif = text_of(file, kExifKey);
+  if (exif.empty()) exif = raw_profile(text_of(file, kRawExifKey));
+  return orientation_in(exif, text_of(file, kXmpKey));
 }
 
 int png_declared_bits(std::string_view file) {
@@ -104,6 +113,40 @@ int png_declared_bits(std::string_view file) {
   int bits = 0;
   for (const unsigned char channel : channels) bits = std::max<int>(bits, channel);
   return bits <= 16 ? bits : 0;
+}
+
+std::string png_without_pixels(const ImageBytes& file) {
+  constexpr size_t kHeaderEnd = 33;
+  constexpr size_t kRoomForKey = 32;
+  struct Place {
+    std::string type;
+    uint64_t body = 0;
+    size_t length = 0;
+  };
+  std::map<std::string, Place> last;  // By type, or for a text by its key.
+  for (uint64_t at = 8; at + 12 <= file.size();) {
+    const std::string start = file.piece(at, 8 + kRoomForKey);
+    if (start.size() < 8) fail_cut_off();
+    const size_t length = big_endian(start, 0, 4);
+    const Chunk chunk{std::string_view(start).substr(4, 4),
+                      std::string_view(start).substr(8, length)};
+    // Zeros are no chunk, and may go on for gigabytes in a file that was never finished.
+    if (chunk.type == "IEND" || big_endian(start, 4, 4) == 0) break;
+    const std::string_view key = chunk.key();
+    if (chunk.type == "eXIf" || chunk.type == "sBIT" || key == kExifKey || key == kRawExifKey ||
+        key == kXmpKey) {
+      last[std::string(key.empty() ? chunk.type : key)] = {std::string(chunk.type), at + 8, length};
+    }
+    at += length + 12;
+  }
+
+  std::string kept = file.piece(0, kHeaderEnd);
+  for (const auto& [name, place] : last) {
+    const std::string body = file.piece(place.body, std::min(place.length, 2 * kMostTextBytes));
+    for (const unsigned shift : {24U, 16U, 8U, 0U}) kept += static_cast<char>(body.size() >> shift);
+    kept.append(place.type).append(body).append(4, '\0');  // Nothing here checks the checksum.
+  }
+  return kept;
 }
 
 }  // namespace boxcar

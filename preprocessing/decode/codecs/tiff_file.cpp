@@ -6,8 +6,15 @@
 #include "preprocessing/decode/codecs/codec.h"
 
 namespace boxcar {
+namespace {
 
-TiffFile::TiffFile(std::string_view bytes, tdir_t page) : bytes_(bytes) {
+/// libtiff loads every tag, and does without one that it cannot. Photoshop's layers are such a tag,
+/// and may be most of a large file.
+constexpr size_t kMostTagBytes = size_t{32} << 20U;
+
+}  // namespace
+
+TiffFile::TiffFile(ImageBytes bytes, tdir_t page) : bytes_(std::move(bytes)) {
   TIFFOpenOptions* options = TIFFOpenOptionsAlloc();
   TIFFOpenOptionsSetErrorHandlerExtR(options, on_error, this);
   TIFFOpenOptionsSetWarningHandlerExtR(options, on_warning, this);
@@ -22,6 +29,7 @@ TiffFile::TiffFile(std::string_view bytes, tdir_t page) : bytes_(bytes) {
     TIFFClose(std::exchange(tiff_, nullptr));
   if (tiff_ == nullptr) check(false);
   complaint_[0] = 0;  // About tags that libtiff could do without.
+  opening_ = false;
 }
 
 TiffFile::~TiffFile() { TIFFClose(tiff_); }
@@ -54,7 +62,11 @@ int TiffFile::on_warning(TIFF* /*tiff*/, void* self, const char* /*module*/, con
 tmsize_t TiffFile::on_read(thandle_t self, void* to, tmsize_t count) {
   TiffFile& file = *static_cast<TiffFile*>(self);
   if (count < 0 || file.position_ >= file.bytes_.size()) return 0;
-  const size_t given = file.bytes_.copy(static_cast<char*>(to), count, file.position_);
+  if (file.opening_ && !file.bytes_.in_memory()) {
+    if (static_cast<size_t>(count) > kMostTagBytes - file.bytes_read_to_open_) return 0;
+    file.bytes_read_to_open_ += count;
+  }
+  const size_t given = file.bytes_.copy(file.position_, count, to);
   file.position_ += given;
   return static_cast<tmsize_t>(given);
 }
@@ -68,7 +80,9 @@ toff_t TiffFile::on_seek(thandle_t self, toff_t offset, int whence) {
 
 // A file that is open for reading is never written through its mapping.
 int TiffFile::on_map(thandle_t self, void** start, toff_t* size) {
-  const std::string_view bytes = static_cast<TiffFile*>(self)->bytes_;
+  const ImageBytes& source = static_cast<TiffFile*>(self)->bytes_;
+  if (!source.in_memory()) return 0;
+  const std::string_view bytes = source.memory();
   *start = const_cast<char*>(bytes.data());
   *size = bytes.size();
   return 1;

@@ -5,19 +5,23 @@
 #include <array>
 #include <cstdarg>
 #include <cstdint>
-#include <string_view>
+
+#include "preprocessing/decode/codecs/image_bytes.h"
 
 namespace boxcar {
 
-/// libtiff on bytes in memory, open at one page. It prints nothing. For one thread.
+/// libtiff on an image's bytes, open at one page. It prints nothing. For one thread.
 class TiffFile {
  public:
-  TiffFile(std::string_view bytes, tdir_t page);
+  TiffFile(ImageBytes bytes, tdir_t page);
   ~TiffFile();
   TiffFile(const TiffFile&) = delete;
   TiffFile& operator=(const TiffFile&) = delete;
 
   TIFF* get() const { return tiff_; }
+  const ImageBytes& bytes() const { return bytes_; }
+  /// Mostly the values of tags, which libtiff keeps.
+  size_t bytes_read_to_open() const { return bytes_read_to_open_; }
 
   /// `T` must be the type that libtiff has for the tag.
   template <class T>
@@ -38,7 +42,9 @@ class TiffFile {
   static toff_t on_seek(thandle_t self, toff_t offset, int whence);
   static int on_map(thandle_t self, void** start, toff_t* size);
 
-  std::string_view bytes_;
+  ImageBytes bytes_;
+  bool opening_ = true;
+  size_t bytes_read_to_open_ = 0;
   uint64_t position_ = 0;
   std::array<char, 200> complaint_{};
   TIFF* tiff_ = nullptr;
