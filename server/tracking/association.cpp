@@ -11,17 +11,21 @@ namespace boxcar {
 namespace {
 
 /// The least overlap with where a track expects its box. A weak box is often no object at all.
-constexpr float kStrongOverlap = 0.2F;
+constexpr float kStrongOverlap = 0.35F;
 constexpr float kWeakOverlap = 0.4F;
+/// A track that has been unseen for this long has half the claim to a box.
+constexpr float kHalfClaimSeconds = 2;
 /// A box of another class must be the same box under another name: a car that is called a truck
 /// keeps its shape, and a rider has not the shape of the bicycle.
 constexpr float kRenamedOverlap = 0.5F;
 constexpr float kRenamedLikeness = 0.7F;
+/// The least overlap with a track's box in the frame before.
+constexpr float kLastOverlap = 0.3F;
 /// With too little overlap, a box of a like shape may be this many standard deviations from where
 /// it was expected, and at most this many of its sizes.
-constexpr float kDeviations = 3;
+constexpr float kDeviations = 2.5F;
 constexpr float kFarthest = 4;
-constexpr float kDistantLikeness = 0.5F;
+constexpr float kDistantLikeness = 0.55F;
 /// A box of another class that overlaps a track's box this much is that object again.
 constexpr float kDuplicateOverlap = 0.8F;
 /// A track weighs only its best few boxes, which bounds the memory for a heap of them.
@@ -36,7 +40,9 @@ std::span<Sighting> within(std::span<Sighting> sightings, float x, float reach) 
 
 /// A round that pairs by overlap.
 struct ByOverlap {
-  bool wants(const Track& track) const { return track.id.has_value() == confirmed; }
+  bool wants(const Track& track) const {
+    return track.id.has_value() == confirmed && (strong || track.takes_weak_boxes());
+  }
   /// A wider box that holds this one has its centre no farther off.
   float reach(const Track& track) const { return track.motion.expected().width / (2 * least()); }
   float least() const { return strong ? kStrongOverlap : kWeakOverlap; }
@@ -45,10 +51,12 @@ struct ByOverlap {
     const Outline& expected = track.motion.expected();
     const float overlap = overlap_of(expected, sighting.outline);
     if (overlap < least()) return 0;
-    if (track.answers_to(sighting.label)) return overlap;
+    const float claim =
+        overlap / (1 + static_cast<float>(track.unseen_seconds) / kHalfClaimSeconds);
+    if (track.answers_to(sighting.label)) return claim;
     const bool is_renamed =
         overlap >= kRenamedOverlap && likeness_of(expected, sighting.outline) >= kRenamedLikeness;
-    return is_renamed ? overlap / 2 : 0;
+    return is_renamed ? claim / 2 : 0;
   }
 
   bool confirmed;
@@ -71,6 +79,23 @@ struct ByDistance {
     if (nearness <= 0) return 0;
     const float likeness = likeness_of(expected, sighting.outline);
     return likeness >= kDistantLikeness ? nearness * likeness : 0;
+  }
+
+  bool strong = true;
+};
+
+/// A round for what has stopped short, or changes shape as it crosses the picture's edge.
+struct ByLastBox {
+  bool wants(const Track& track) const { return track.missed_frames == 0; }
+  float reach(const Track& track) const {
+    return std::abs(track.last.x - track.motion.expected().x) +
+           track.last.width / (2 * kLastOverlap);
+  }
+
+  float gain(const Track& track, const Sighting& sighting) const {
+    if (!track.answers_to(sighting.label)) return 0;
+    const float overlap = overlap_of(track.last, sighting.outline);
+    return overlap >= kLastOverlap ? overlap : 0;
   }
 
   bool strong = true;
@@ -136,6 +161,8 @@ void associate(std::span<Track> tracks, std::span<Sighting> sightings) {
   pair_up(tracks, sightings, ByOverlap{.confirmed = false, .strong = true});
   set_aside_duplicates(sightings);
   pair_up(tracks, sightings, ByDistance{});
+  pair_up(tracks, sightings, ByLastBox{});
+  pair_up(tracks, sightings, ByOverlap{.confirmed = false, .strong = false});
 }
 
 }  // namespace boxcar

@@ -11,6 +11,7 @@ struct MotionStep {
   float travel;  ///< The seconds for which a speed counts, as it fades.
   float fade;    ///< The share of a speed that is left.
   /// What the step adds to the uncertainty.
+  float drift_variance;  ///< The centre's, apart from what the speed brings.
   float place_variance;
   float covariance;
   float speed_variance;

@@ -13,13 +13,8 @@ namespace {
 
 /// Below this, boxes are mostly noise.
 constexpr float kWeakestScore = 0.1F;
-/// A track is confirmed when it has two boxes or more, and their scores sum to this.
-constexpr float kEvidence = 1.5F;
-/// Or when it has this many, whatever their scores.
-constexpr int64_t kSureHits = 6;
-/// A confirmed track is kept without a box for this long, or at a low rate for this many frames.
-constexpr double kMemorySeconds = 2;
-constexpr double kMemoryFrames = 3.5;
+/// What is seen within this time of the first frame was there from the start.
+constexpr double kStartSeconds = 0.5;
 /// At most so many are kept without a box.
 constexpr size_t kMostLost = 4096;
 
@@ -47,18 +42,16 @@ struct Tracker::State {
     const double step = clock.step_to(seconds);
     const MotionStep motion(step);
     for (Track& track : tracks) track.advance(motion, step);
-    const double memory = std::max(kMemorySeconds, kMemoryFrames * clock.usual_step());
-    std::erase_if(tracks, [&](const Track& track) {
-      return track.unseen_seconds > memory || (!track.id && track.missed_frames > 0);
-    });
+    const double usual_step = clock.usual_step();
+    std::erase_if(tracks, [&](const Track& track) { return track.is_gone(usual_step); });
+    elapsed += step;
   }
 
   /// The better box gets the lower id.
   void confirm() {
     std::vector<Track*> ready;
     for (Track& track : tracks) {
-      if (track.id || track.row < 0 || track.hits < 2) continue;
-      if (track.evidence >= kEvidence || track.hits >= kSureHits) ready.push_back(&track);
+      if (!track.id && track.deserves_id()) ready.push_back(&track);
     }
     std::ranges::sort(ready, {}, &Track::row);
     for (Track* track : ready) track->id = ++last_id;
@@ -75,6 +68,7 @@ struct Tracker::State {
 
   FrameClock clock;
   std::vector<Track> tracks;
+  double elapsed = 0;
   int64_t last_id = 0;
 };
 
@@ -106,8 +100,9 @@ void Tracker::update(double seconds, float threshold, Detections& found) {
   if (std::ranges::find(kept, 0) != kept.end()) found.keep_rows(kept);
 
   state_->forget_longest_lost();
+  const bool is_start = state_->elapsed <= kStartSeconds;
   for (const Sighting& sighting : sightings) {
-    if (sighting.is_strong && !sighting.is_taken) tracks.emplace_back(sighting);
+    if (sighting.is_strong && !sighting.is_taken) tracks.emplace_back(sighting, is_start);
   }
 }
 
