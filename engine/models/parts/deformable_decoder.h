@@ -91,6 +91,8 @@ struct QuerySelection {
   bool by_first_class = false;  ///< Only the first logit counts, as in Deformable DETR.
   bool outside_last = false;    ///< Cells that are outside rank last, as in RF-DETR.
   float epsilon = 1e-5F;        ///< Of the norm.
+  /// [S, 4], in place of the cells' exact boxes, for maps of one size. Zeros are a cell outside.
+  std::optional<Tensor> proposals;
 };
 
 /// The best cells, best first. A box head need only run on these.

@@ -69,6 +69,36 @@ ValueId rank(Layers& nn, GraphTail& tail, const QuerySelection& selection, Value
                    {logits, tail.list({2})});
 }
 
+// Each of these two gives the cells' proposals [S, 4], and which of those are inside [S].
+
+std::pair<ValueId, ValueId> exact_proposals(GraphTail& tail, const ValueIds& maps) {
+  ValueIds boxes(maps.size());
+  ValueIds flags(maps.size());
+  for (size_t level = 0; level < maps.size(); ++level) {
+    const Centres centres(tail, maps[level]);
+    const float side = std::ldexp(kFirstSide, static_cast<int>(level));
+    boxes[level] = centres.table(tail, {side, side});
+    flags[level] = centres.inside(tail, side);
+  }
+  const ValueId proposals = tail.node(Concat{}, boxes);
+  return {proposals, tail.node(Concat{}, flags)};
+}
+
+std::pair<ValueId, ValueId> given_proposals(GraphTail& tail, const Tensor& table, ValueId tokens) {
+  const std::span<const float> boxes = table.values<const float>();
+  std::vector<float> flags(table.dim(0));
+  for (size_t cell = 0; cell < flags.size(); ++cell) flags[cell] = boxes[4 * cell] > 0 ? 1 : 0;
+  // The graph is checked at a size that it never runs at, so the table has to stretch to any.
+  const ValueId last = tail.scalar(static_cast<float>(table.dim(0) - 1));
+  const ValueId places =
+      tail.node(Binary{Binary::Kind::kMin}, {places_along(tail, tokens, 1), last});
+  const ValueId rows =
+      tail.node(Reshape{}, {tail.node(Cast{DType::kI64}, {places}), tail.list({-1})});
+  const ValueId proposals = tail.node(
+      Gather{}, {tail.floats(table.shape(), std::vector(boxes.begin(), boxes.end())), rows});
+  return {proposals, tail.node(Gather{}, {tail.floats({table.dim(0)}, flags), rows})};
+}
+
 /// The cells' proposals [S, 4], moved to each padded image's own `centres`, and which of those
 /// are inside: [N, S, 4] and [N, S].
 std::pair<ValueId, ValueId> on_padded_images(GraphTail& tail, ValueId boxes, ValueId centres) {
@@ -100,16 +130,9 @@ ValueId cell_centres(Layers& nn, const std::string& name, const MapSequence& mem
 ChosenCells choose_cells(Layers& nn, const MapSequence& memory, const QuerySelection& selection) {
   GraphBuilder& graph = nn.graph;
   GraphTail tail(graph.graph(), selection.classifier + ".topk");
-  ValueIds boxes(memory.maps.size());
-  ValueIds flags(memory.maps.size());
-  for (size_t level = 0; level < memory.maps.size(); ++level) {
-    const Centres centres(tail, memory.maps[level]);
-    const float side = std::ldexp(kFirstSide, static_cast<int>(level));
-    boxes[level] = centres.table(tail, {side, side});
-    flags[level] = centres.inside(tail, side);
-  }
-  ValueId proposals = tail.node(Concat{}, boxes);
-  ValueId inside = tail.node(Concat{}, flags);
+  auto [proposals, inside] = selection.proposals
+                                 ? given_proposals(tail, *selection.proposals, memory.tokens)
+                                 : exact_proposals(tail, memory.maps);
   if (memory.padding)
     std::tie(proposals, inside) = on_padded_images(tail, proposals, memory.padding->centres);
 

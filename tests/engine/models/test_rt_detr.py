@@ -347,5 +347,13 @@ def test_ultralytics_checkpoints(config, side, head, photos, tmp_path):
     assert "query_pos_head.act" in error
 
 
+@pytest.mark.parametrize("trained_at", [160, 192])
+def test_anchors_that_a_checkpoint_keeps_count_only_at_their_size(trained_at, photos, tmp_path):
+    network = ultralytics_network("yolov8-rtdetr", photos, 160, NARROW_HEAD)
+    network.model[-1].anchors += 0.05  # Much more than half precision moves them.
+    path = save_checkpoint(network, tmp_path / "best.pt", trained_at)
+    assert_parity(detect(path, photos), ultralytics_detections(path, photos, loader="RTDETR"), 0.25)
+
+
 def test_bad_settings_are_refused(small):
     assert_bad_settings_are_refused(small[0])

@@ -5,6 +5,7 @@
 #include "engine/formats/text/datum_builder.h"
 #include "engine/formats/text/yaml.h"
 #include "engine/models/checkpoint/spare_weights.h"
+#include "engine/models/families/yolo/cached_anchors.h"
 #include "engine/models/families/yolo/module.h"
 #include "engine/models/families/yolo/yolo.h"
 
@@ -113,6 +114,11 @@ Datum describe_modules(const Pickled& model, TorchFile& file) {
       if (std::ranges::find(kAttributes, key) == kAttributes.end()) continue;
       add(key, with_context(quote(module.name + '.' + key),
                             [&] { return to_datum(attributes.value(i), file); }));
+    }
+    if (stock_name(module.object->class_path()) == "RTDETRDecoder") {
+      add("cached_anchors", with_context(quote(module.name), [&] {
+            return describe_cached_anchors(*module.object, file);
+          }));
     }
     // A layer of any class says what it reads, so that the refusal can be for its class.
     if (!is_stock) add("f", to_datum(module.object->attribute("f"), file));

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "engine/models/families/yolo/cached_anchors.h"
 #include "engine/models/families/yolo/heads.h"
 #include "engine/models/parts/query_detector.h"
 #include "engine/models/parts/refining_decoder.h"
@@ -93,14 +94,17 @@ void ignore_the_rest(Module& head, size_t steps) {
   }
 }
 
-/// On the maps of an image of that size.
-int64_t count_cells(const GraphBuilder& graph, const ValueIds& maps, ValueId images, Size size) {
-  int64_t cells = 0;
+/// For an image of that size.
+std::vector<Size> map_sizes(const GraphBuilder& graph, const ValueIds& maps, ValueId images,
+                            Size size) {
+  std::vector<Size> sizes;
+  sizes.reserve(maps.size());
   for (const ValueId map : maps) {
-    const int64_t stride = std::max<int64_t>(graph.shape(images)[2] / graph.shape(map)[2], 1);
-    cells += ((size.height + stride - 1) / stride) * ((size.width + stride - 1) / stride);
+    const auto stride =
+        static_cast<int>(std::max<int64_t>(graph.shape(images)[2] / graph.shape(map)[2], 1));
+    sizes.push_back({(size.height + stride - 1) / stride, (size.width + stride - 1) / stride});
   }
-  return cells;
+  return sizes;
 }
 
 }  // namespace
@@ -113,15 +117,21 @@ Network build_query_head(Module& head, const ValueIds& maps, const HeadContext& 
   for (size_t i = 0; i < maps.size(); ++i) levels[i] = head["input_proj"][cat(i)](maps[i]);
 
   const int queries = head.integer("num_queries", 1, kMostBoxes);
-  const Size size = settings.size("fixed_size").value_or(Size{});
+  const std::vector<Size> sizes =
+      map_sizes(nn.graph, levels, inputs.images, settings.size("fixed_size").value_or(Size{}));
+  int64_t cells = 0;
+  for (const Size size : sizes) cells += int64_t{size.height} * size.width;
   Module& norm = expect(head["enc_output"]["1"], "nn.LayerNorm");
   RefiningDecoder decoder;
   decoder.selection = {.projection = linear(head["enc_output"]["0"]),
                        .norm = norm.name(),
                        .classifier = linear(head["enc_score_head"]),
-                       .queries = static_cast<int>(std::min<int64_t>(
-                           queries, count_cells(nn.graph, levels, inputs.images, size))),
+                       .queries = static_cast<int>(std::min<int64_t>(queries, cells)),
                        .epsilon = norm.number("eps")};
+  // A user's own transforms may end at any size.
+  if (const Datum* anchors = head.find("cached_anchors");
+      anchors != nullptr && !settings.has("transforms"))
+    decoder.selection.proposals = cached_proposals(*anchors, sizes);
   decoder.first_box_head = perceptron(head["enc_bbox_head"]);
   decoder.position_head = perceptron(head["query_pos_head"]);
   if (head.flag("learnt_init_query"))
