@@ -80,7 +80,7 @@ class BoxGrid {
 
 class Matcher {
  public:
-  Matcher(std::span<const Sighting> sightings, Size image, int tile);
+  Matcher(std::span<const TileSighting> sightings, Size image, int tile);
 
   std::vector<SightedObject> objects() &&;
 
@@ -103,36 +103,36 @@ class Matcher {
     double agreement = 0;  ///< Under kAgreement, the sighting only lies within the group's.
   };
 
-  Extent extent_of(const Sighting& sighting, Size image) const;
+  Extent extent_of(const TileSighting& sighting, Size image) const;
   double agreement_of_pieces(int one, int other) const;
   std::optional<Match> compare(int index, int earlier) const;
   void place(int index);
   void join(int group, int other);
 
-  std::span<const Sighting> sightings_;
+  std::span<const TileSighting> sightings_;
   float margin_;
   std::vector<Extent> extents_;
   std::vector<Group> groups_;
   BoxGrid parts_;
 };
 
-Matcher::Matcher(std::span<const Sighting> sightings, Size image, int tile)
+Matcher::Matcher(std::span<const TileSighting> sightings, Size image, int tile)
     : sightings_(sightings),
       margin_(std::max(kSeamMargin * static_cast<float>(tile), 2.0F)),
       parts_(image, std::max(tile / kCellsAlongTile, 1), sightings.size()) {
   extents_.reserve(sightings.size());
-  for (const Sighting& sighting : sightings) extents_.push_back(extent_of(sighting, image));
+  for (const TileSighting& sighting : sightings) extents_.push_back(extent_of(sighting, image));
   std::vector<int> order(sightings.size());
   std::iota(order.begin(), order.end(), 0);
   // Ties go by place, so that the order in which the passes were read changes nothing.
   std::ranges::sort(order, {}, [&](int i) {
-    const Sighting& one = sightings[i];
+    const TileSighting& one = sightings[i];
     return std::tuple(extents_[i].is_piece, -one.score, one.view, one.row);
   });
   for (const int index : order) place(index);
 }
 
-Matcher::Extent Matcher::extent_of(const Sighting& sighting, Size image) const {
+Matcher::Extent Matcher::extent_of(const TileSighting& sighting, Size image) const {
   const Corners edges = {0, 0, static_cast<float>(image.width), static_cast<float>(image.height)};
   Extent extent{sighting.box};
   for (size_t side = 0; side < edges.size(); ++side) {
@@ -159,8 +159,8 @@ double Matcher::agreement_of_pieces(int one, int other) const {
 }
 
 std::optional<Matcher::Match> Matcher::compare(int index, int earlier) const {
-  const Sighting& one = sightings_[index];
-  const Sighting& other = sightings_[earlier];
+  const TileSighting& one = sightings_[index];
+  const TileSighting& other = sightings_[earlier];
   if (one.label_id != other.label_id || !meet(extents_[index].reach, extents_[earlier].reach))
     return std::nullopt;
   const int group = extents_[earlier].group;
@@ -244,11 +244,11 @@ std::vector<SightedObject> Matcher::objects() && {
 
 }  // namespace
 
-Footprint Sighting::footprint() const {
+Footprint TileSighting::footprint() const {
   return (rotated_box ? Footprint(*rotated_box) : Footprint(box)).within(Footprint(view));
 }
 
-std::vector<SightedObject> match_sightings(std::span<const Sighting> sightings, Size image,
+std::vector<SightedObject> match_sightings(std::span<const TileSighting> sightings, Size image,
                                            int tile) {
   return Matcher(sightings, image, tile).objects();
 }

@@ -9,7 +9,7 @@
 namespace boxcar {
 
 /// One pass's detection, in the whole image's pixels.
-struct Sighting {
+struct TileSighting {
   /// Of the part that lies in its pass's view.
   Footprint footprint() const;
 
@@ -31,7 +31,7 @@ struct SightedObject {
 
 /// Works out which sightings are of one object. The objects come best first. `tile` is the longer
 /// side of a tile.
-std::vector<SightedObject> match_sightings(std::span<const Sighting> sightings, Size image,
+std::vector<SightedObject> match_sightings(std::span<const TileSighting> sightings, Size image,
                                            int tile);
 
 }  // namespace boxcar

@@ -38,10 +38,10 @@ void move_to_image(TilePass& pass) {
   }
 }
 
-std::vector<Sighting> sightings_of(std::span<const TilePass> passes) {
+std::vector<TileSighting> sightings_of(std::span<const TilePass> passes) {
   size_t count = 0;
   for (const TilePass& pass : passes) count += pass.found.size();
-  std::vector<Sighting> sightings;
+  std::vector<TileSighting> sightings;
   sightings.reserve(count);
   for (int pass = 0; pass < std::ssize(passes); ++pass) {
     const ImageRegion& region = passes[pass].region;
@@ -49,7 +49,7 @@ std::vector<Sighting> sightings_of(std::span<const TilePass> passes) {
                           static_cast<float>(region.right()), static_cast<float>(region.bottom())};
     const Detections& found = passes[pass].found;
     for (int row = 0; row < std::ssize(found.scores); ++row) {
-      Sighting& sighting = sightings.emplace_back();
+      TileSighting& sighting = sightings.emplace_back();
       sighting = {pass, row, view, found.boxes[row], {}, found.scores[row], found.label_ids[row]};
       if (!found.rotated_boxes.empty()) sighting.rotated_box = found.rotated_boxes[row];
     }
@@ -93,12 +93,12 @@ void unite(std::vector<Strip>& strips) {
 /// Writes each object as one row, from its parts.
 class Assembler {
  public:
-  Assembler(std::span<const TilePass> passes, std::span<const Sighting> sightings,
+  Assembler(std::span<const TilePass> passes, std::span<const TileSighting> sightings,
             const MergeOptions& options)
       : passes_(passes), sightings_(sightings), options_(options) {}
 
   void add(const SightedObject& object) {
-    const Sighting& best = sightings_[object.parts.front()];
+    const TileSighting& best = sightings_[object.parts.front()];
     const Detections& found = passes_[best.pass].found;
     merged_.scores.push_back(object.score);
     merged_.label_ids.push_back(best.label_id);
@@ -134,7 +134,7 @@ class Assembler {
     for (const int part : object.parts) pieces.push_back(sightings_[part].footprint());
     RotatedBox smallest{};
     for (const int part : object.parts) {
-      const Sighting& piece = sightings_[part];
+      const TileSighting& piece = sightings_[part];
       const float angle = passes_[piece.pass].found.rotated_boxes[piece.row][4];
       const RotatedBox box = Footprint::box_around(pieces, angle);
       if (part == object.parts.front() || box[2] * box[3] < smallest[2] * smallest[3])
@@ -147,7 +147,7 @@ class Assembler {
   Keypoints best_keypoints(const SightedObject& object) const {
     Keypoints best;
     for (const int part : object.parts) {
-      const Sighting& piece = sightings_[part];
+      const TileSighting& piece = sightings_[part];
       const Keypoints& points = passes_[piece.pass].found.keypoints[piece.row];
       if (best.empty()) best = points;
       for (size_t i = 0; i < points.size(); ++i) {
@@ -178,7 +178,7 @@ class Assembler {
   }
 
   std::span<const TilePass> passes_;
-  std::span<const Sighting> sightings_;
+  std::span<const TileSighting> sightings_;
   const MergeOptions& options_;
   Detections merged_;
   size_t mask_bytes_ = 0;
@@ -192,7 +192,7 @@ Detections merge_passes(std::span<TilePass> passes, const MergeOptions& options)
     move_to_image(pass);
     tile = std::min(tile, std::max(pass.region.size.width, pass.region.size.height));
   }
-  const std::vector<Sighting> sightings = sightings_of(passes);
+  const std::vector<TileSighting> sightings = sightings_of(passes);
   std::vector<SightedObject> objects = match_sightings(sightings, options.image, tile);
   if (options.most_detections > 0 && options.most_detections < std::ssize(objects))
     objects.resize(options.most_detections);
