@@ -11,8 +11,8 @@
 
 #include "engine/base/error_of.h"
 #include "server/base/progress.h"
-#include "server/files/files.h"
 #include "server/tracking/tracker.h"
+#include "server/video/file_signs.h"
 #include "server/video/video_source.h"
 
 namespace boxcar {
@@ -23,20 +23,6 @@ constexpr int kRetries = 7;
 constexpr Seconds kFirstPause{0.04};
 /// Frames that wait their turn may take one part in this many of the memory budget.
 constexpr size_t kWaitingShare = 8;
-
-bool starts_as_video(const std::string& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return false;
-  const File file(std::fopen(path.c_str(), "rb"));
-  std::string start(12, '\0');
-  if (!file || std::fread(start.data(), start.size(), 1, file.get()) != 1) return false;
-  // HEIC and AVIF start as MP4 does, but with other brands.
-  for (const char* brand : {"ftypiso", "ftypmp4", "ftypqt", "ftyp3g", "ftypM4V", "ftypavc1"}) {
-    if (start.find(brand) == 4) return true;
-  }
-  return start.starts_with("\x1A\x45\xDF\xA3") || start.starts_with("FLV") ||
-         (start.starts_with("RIFF") && start.ends_with("AVI "));
-}
 
 struct Answered {
   VideoFrame frame;

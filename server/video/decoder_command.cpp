@@ -13,6 +13,7 @@
 
 #include "engine/base/error.h"
 #include "server/video/ffmpeg.h"
+#include "server/video/file_signs.h"
 #include "server/video/video_source.h"
 
 namespace boxcar {
@@ -30,14 +31,6 @@ constexpr const char* kContainers =
        "cannot open it: ", std::generic_category().message(number));
 }
 
-/// MPEG-TS marks a sound packet as corrupt wherever two recordings were joined.
-bool is_transport_stream(int file) {
-  constexpr size_t kPacket = 188;
-  std::array<char, 2 * kPacket + 1> start{};
-  return pread(file, start.data(), start.size(), 0) > 0 && start[0] == 'G' &&
-         start[kPacket] == 'G' && start[2 * kPacket] == 'G';
-}
-
 void read_file(const std::string& path, DecoderCommand& command) {
   command.input = OwnedFd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status {};
@@ -45,6 +38,7 @@ void read_file(const std::string& path, DecoderCommand& command) {
   command.is_regular_file = S_ISREG(status.st_mode);
   require(command.is_regular_file || S_ISFIFO(status.st_mode), "it is not a file or a camera");
   require(!command.is_regular_file || status.st_size > 0, "the file is empty");
+  // MPEG-TS marks a sound packet as corrupt wherever two recordings were joined.
   if (!is_transport_stream(command.input.get())) {
     append(command.arguments, {"-fflags", "+discardcorrupt"});
   }
@@ -69,6 +63,8 @@ void read_url(const StreamUrl& url, bool live, DecoderCommand& command) {
   if (rtsp) options = {{"rtsp_transport", "tcp"}, {"allowed_media_types", "video"}};
   // FFmpeg would study five seconds of the stream, and then hand them over late.
   if (live) options.insert(options.end(), {{"analyzeduration", "500000"}, {"fpsprobesize", "0"}});
+
+  if (!live) options.emplace_back("fflags", "+discardcorrupt");
 
   // Before 5.0 a script takes no options, so RTSP then tries UDP first.
   const bool script_has_options = Ffmpeg::installed().at_least_5_0();
@@ -109,7 +105,7 @@ DecoderCommand::DecoderCommand(const std::string& source, const VideoOptions& op
                "repeat+level+info", "-max_pixels",  cat(most_pixels)};
   // Each thread that has a frame of its own delays the frames by one.
   if (live) append(arguments, {"-thread_type", "slice"});
-  if (careful_from) append(arguments, {"-threads", "1"});
+  if (careful_from) append(arguments, {"-threads", "1", "-debug_ts"});
   if (careful_from > 0) append(arguments, {"-ss", std::to_string(careful_from.value_or(0))});
 
   if (is_url(source)) {
@@ -120,13 +116,14 @@ DecoderCommand::DecoderCommand(const std::string& source, const VideoOptions& op
     read_file(source, *this);
   }
 
-  // The log tells of every frame, and only those that are wanted are converted. Bicubic is
-  // OpenCV's choice too.
+  // The log tells of every frame, but not of its side data, and only those that are wanted are
+  // converted. Bicubic is OpenCV's choice too.
   const std::string select =
       options.every > 1 ? cat("select=not(mod(n\\,", options.every, ")),") : "";
   append(arguments, {"-map", "0:V:0", "-map_metadata", "-1", "-map_chapters", "-1", "-vf",
-                     cat("showinfo=checksum=0,", select, "scale=flags=bicubic,format=rgb24"),
-                     "-filter_threads", "1", "-autoscale", "0"});
+                     cat("sidedata=mode=delete,showinfo=checksum=0,", select,
+                         "scale=flags=bicubic,format=rgb24"),
+                     "-filter_threads", "1", "-noautoscale"});
   append(arguments, Ffmpeg::installed().keep_every_frame());
   append(arguments, {"-c:v", "rawvideo", "-threads", "1", "-f", "rawvideo", "-avioflags", "direct",
                      "-flush_packets", "1", "pipe:1"});

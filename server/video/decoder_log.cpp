@@ -32,6 +32,22 @@ bool take(std::string_view& text, std::string_view key, Number& number) {
   return error == std::errc();
 }
 
+/// Whether an error says nothing of the pixels, or nothing that another line will not say better.
+/// "NULL" is a parser, which runs ahead of the decoder.
+bool is_harmless(std::string_view speaker, std::string_view text) {
+  return speaker == "NULL" || speaker == "rawvideo" ||
+         has_any(text, {"SEI", "APP fields", "EOI missing", "mmco: unref short", "co located POCs",
+                        "number of reference frames", "monotonically", "missing picture in access",
+                        "Impossible to open"});
+}
+
+/// A recording may start between key frames, and the decoder complains until it has one.
+bool awaits_key_frame(std::string_view text) {
+  return has_any(text,
+                 {"non-existing PPS", "PPS id out of range", "decode_slice_header", "no frame!",
+                  "Could not find ref", "Invalid data found", "Invalid frame dimensions", "NALU"});
+}
+
 }  // namespace
 
 /// Such as "[h264 @ 0x55d0] [error] no frame!".
@@ -73,7 +89,12 @@ void DecoderLog::read_line(std::string_view text) {
         take(rest, "config in time_base:", above) && take(rest, "/", below) && below > 0) {
       time_base_ = static_cast<double>(above) / static_cast<double>(below);
     }
-    if (read_frame(text)) return;
+    int64_t ticks = 0;
+    if (std::string_view rest = text; take(rest, "decoder -> pts:", ticks)) {
+      had_frame_ = true;
+      if (decoder_fault.empty()) last_whole_ticks_ = ticks;
+    }
+    read_frame(text);
   }
   read_fault(line);
 }
@@ -97,28 +118,28 @@ void DecoderLog::read_preamble(const Line& line) {
   }
 }
 
-bool DecoderLog::read_frame(std::string_view text) {
+void DecoderLog::read_frame(std::string_view text) {
   const size_t times = text.find(" pts:");
   const size_t start = times == kNone ? kNone : text.rfind("n:", times);
-  if (start == kNone) return false;
+  if (start == kNone) return;
   text.remove_prefix(start);
   LoggedFrame frame;
-  if (!take(text, "n:", frame.number)) return false;
+  if (!take(text, "n:", frame.number)) return;
+  frame.after_decoder_fault = !decoder_fault.empty();
   if (int64_t ticks = 0; take(text, " pts:", ticks)) {
     frame.seconds = static_cast<double>(ticks) * time_base_;
+    if (ticks <= last_whole_ticks_) frame.after_decoder_fault = false;
   }
   int wide = 0;
   int high = 0;
   if (!take(text, " sar:", wide) || !take(text, "/", high) ||
       !take(text, " s:", frame.size.width) || !take(text, "x", frame.size.height)) {
-    return false;
+    return;
   }
   if (wide > 0 && high > 0) frame.pixel_aspect = static_cast<double>(wide) / high;
-  frame.after_decoder_fault = !decoder_fault.empty();
   frame.after_container_fault = !container_fault.empty();
   frames.push_back(frame);
   had_frame_ = true;
-  return true;
 }
 
 void DecoderLog::read_fault(const Line& line) {
@@ -126,35 +147,24 @@ void DecoderLog::read_fault(const Line& line) {
   const auto note = [&](std::string& first) {
     if (first.empty()) first = text;
   };
-  if (line.level == "warning" && text.starts_with("Packet corrupt") && container_ != "mpegts" &&
-      line.speaker != "mpegts") {
-    return note(container_fault);
-  }
-  if (decoding_ && !line.level.empty() &&
-      (text.starts_with("concealing ") || has_any(text, {"corrupt decoded frame"}))) {
+  // These signs count at any level, since some are warnings, and since a line that lands within
+  // another thread's has none. The input's description may have any words in it.
+  const bool is_complaint = decoding_ || line.is_error() || line.level == "warning";
+  const bool lacks_data =
+      is_complaint &&
+      has_any(text, {"partial file", "ended prematurely", "ends prematurely", "), dropping it",
+                     "Truncating packet", "invalid as first", "exceeds containing"});
+  if (lacks_data) note(container_fault);
+  if ((decoding_ && has_any(text, {"concealing ", "corrupt decoded frame"})) ||
+      (had_frame_ && has_any(text, {"undecodable NALU"}))) {
     return note(decoder_fault);
   }
-  // Many sound videos draw these complaints, which are about other things than the pixels.
-  if (!line.is_error() || line.speaker == "rawvideo" ||
-      has_any(text, {"SEI", "APP fields", "mmco: unref short", "monotonically", "EOI missing",
-                     "number of reference frames", "co located POCs",
-                     "missing picture in access unit"})) {
-    return;
-  }
+  if (line.level == "warning" && text.starts_with("HTTP error")) return note(first_error);
+  if (!line.is_error() || is_harmless(line.speaker, text)) return;
+
   note(first_error);
   if (text != "Conversion failed!") last_error = text;
-
-  if (has_any(text, {"partial file", "ended prematurely", "Truncating packet", "invalid as first",
-                     "exceeds containing"})) {
-    return note(container_fault);
-  }
-  // A recording may start between key frames, and the decoder complains until it has one.
-  if (!decoding_ ||
-      (!had_frame_ && has_any(text, {"non-existing PPS", "PPS id out of range",
-                                     "decode_slice_header", "no frame!", "Could not find ref",
-                                     "Invalid data found", "Invalid frame dimensions", "NALU"}))) {
-    return;
-  }
+  if (lacks_data || !decoding_ || (!had_frame_ && awaits_key_frame(text))) return;
   const bool from_container = line.speaker.starts_with("in#") || text.starts_with("file:") ||
                               text.starts_with("pipe:") ||
                               (line.speaker == container_ && container_ != codec) ||

@@ -41,7 +41,7 @@ class DecoderLog {
   struct Line;
   void read_line(std::string_view text);
   void read_preamble(const Line& line);
-  bool read_frame(std::string_view text);
+  void read_frame(std::string_view text);
   void read_fault(const Line& line);
 
   std::string unfinished_;
@@ -49,6 +49,8 @@ class DecoderLog {
   double time_base_ = 0;
   bool decoding_ = false;  ///< The input is open, and its own description is behind us.
   bool had_frame_ = false;
+  /// From FFmpeg 7 on, even a careful decoder runs ahead of the frames' lines, but says how far.
+  std::optional<int64_t> last_whole_ticks_;
 };
 
 }  // namespace boxcar

@@ -6,6 +6,7 @@
 #include "engine/base/error_of.h"
 #include "server/video/decoder.h"
 #include "server/video/ffmpeg.h"
+#include "server/video/file_signs.h"
 #include "server/video/video_source.h"
 
 namespace boxcar {
@@ -22,11 +23,10 @@ constexpr double kRunUp = 2;
 std::string_view cure_for(std::string_view reason) {
   constexpr std::pair<const char*, const char*> kCures[] = {
       {"moov atom not found", "the recording was cut off before its index was written"},
-      {"not on whitelist", "give a video itself, and not a playlist or another kind of file"},
       {"matches no streams", "it has no video in it"},
-      {"401", "check the user name and the password"},
-      {"403", "check the user name and the password"},
-      {"404", "check the URL's path"},
+      {" 401 ", "check the user name and the password"},
+      {" 403 ", "check the user name and the password"},
+      {" 404 ", "check the URL's path"},
       {"Connection refused", "check the host and the port, and that the camera is on"},
       {"Failed to resolve", "check the host's name"},
       {"resource busy", "another program is using the camera"},
@@ -51,6 +51,7 @@ struct VideoReader::State {
     require(options.every >= 1, "one frame in ", options.every, " cannot be read");
     const DecoderCommand command(source, options);
     may_look_again = command.is_regular_file;
+    cut_short = command.is_regular_file && is_shorter_than_it_says(command.input.get());
     decoder = std::make_unique<Decoder>(command, options.cancelled);
   }
 
@@ -134,12 +135,19 @@ struct VideoReader::State {
     const Code code = live || is_url(source) ? Code::kUnavailable : Code::kInvalidArgument;
     if (count == 0 && !log().first_error.empty()) {
       check_for_too_large();
+      require(log().first_error.find("Format not on whitelist") == std::string::npos &&
+                  !log().first_error.starts_with("Not detecting m3u8"),
+              "it is not a video, but a playlist or another kind of file; give the video itself");
       const std::string_view cure = cure_for(log().first_error);
       fail(code, "cannot read it as a video: ", quoted(log().first_error), cure.empty() ? "" : "; ",
            cure);
     }
     if (!live && !log().container_fault.empty()) fail_as_damaged(log().container_fault);
     if (!first_fault.empty()) fail_as_damaged(first_fault);
+    if (cut_short) {
+      fail(code, "the video is cut off or damaged", place(),
+           ": the file is shorter than its header says");
+    }
     if (ending.failed()) {
       fail(code, describe(ending), place(),
            log().last_error.empty() ? "" : ": " + quoted(log().last_error));
@@ -187,6 +195,7 @@ struct VideoReader::State {
   double longest_gap = 0;
   double origin = 0;  ///< A live source's own time at its first frame.
 
+  bool cut_short = false;
   bool may_look_again = false;
   std::optional<double> looked_again_from;
   std::string first_fault;

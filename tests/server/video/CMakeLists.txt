@@ -1,0 +1,2 @@
+add_executable(video_probe video_probe.cpp)
+target_link_libraries(video_probe PRIVATE boxcar_video)
