@@ -27,6 +27,7 @@ StreamTracker::Frame StreamTracker::prepare(const Pipeline& pipeline, Request& r
   const DetectorInfo& info = request.pinned->info();
   RequestOptions& options = request.options;
   Frame frame;
+  frame.model = request.pinned;
   frame.seconds = time.seconds;
   frame.threshold = options.threshold.value_or(info.score_threshold);
   // The pipeline sees only the lowered one.
@@ -43,9 +44,6 @@ StreamTracker::Frame StreamTracker::prepare(const Pipeline& pipeline, Request& r
     options.threshold = Tracker::threshold_to_detect_at(frame.threshold, info.score_floor);
   // The cut comes after the tracker, so that an object keeps its id while others outscore it.
   frame.max_detections = std::exchange(options.max_detections, 0);
-  // Tracks outlast a change of model or version, unless label ids now mean something else.
-  frame.starts_afresh = labels_ != info.labels;
-  if (frame.starts_afresh) labels_ = info.labels;
   return frame;
 }
 
@@ -58,10 +56,6 @@ void StreamTracker::finish(Frame& frame, Reply reply) {
       Frame& oldest = frames_.front();
       if (!oldest.reply) break;
       Reply& answer = *oldest.reply;
-      if (oldest.starts_afresh) {
-        tracker_ = Tracker();
-        earlier_ids_ = highest_id_;
-      }
       // To the tracker, a frame that failed or was dropped is only a gap in time.
       if (!answer.error) answer.error = error_of([&] { track(oldest, answer.detections); });
       finished.push_back(std::move(oldest));
@@ -73,6 +67,12 @@ void StreamTracker::finish(Frame& frame, Reply reply) {
 }
 
 void StreamTracker::track(const Frame& frame, Detections& found) {
+  // Tracks outlast a change of model or version, unless label ids now mean something else.
+  if (labels_ != frame.model->info().labels) {
+    tracker_ = Tracker();
+    labels_ = frame.model->info().labels;
+    earlier_ids_ = highest_id_;
+  }
   tracker_.update(frame.seconds, frame.threshold, found);
   for (TrackId& id : found.track_ids) {
     if (!id) continue;

@@ -31,7 +31,7 @@ class StreamTracker : public std::enable_shared_from_this<StreamTracker> {
     double seconds = 0;
     float threshold = 0;  ///< These two are the client's.
     int64_t max_detections = 0;
-    bool starts_afresh = false;
+    ModelHandle model;
     Pipeline::Callback done;
     std::optional<Reply> reply;
   };
@@ -40,13 +40,12 @@ class StreamTracker : public std::enable_shared_from_this<StreamTracker> {
   void finish(Frame& frame, Reply reply);
   void track(const Frame& frame, Detections& found);
 
-  // For submit()'s thread.
-  std::optional<bool> time_from_client_;
-  std::vector<std::string> labels_;  ///< Of the last frame's model.
+  std::optional<bool> time_from_client_;  ///< For submit()'s thread.
 
   std::mutex mutex_;
   std::deque<Frame> frames_;  ///< Oldest first.
   Tracker tracker_;
+  std::vector<std::string> labels_;  ///< Of the model whose boxes `tracker_` has.
   int64_t highest_id_ = 0;
   int64_t earlier_ids_ = 0;  ///< What `highest_id_` was when `tracker_` was made.
 };

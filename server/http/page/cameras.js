@@ -9,6 +9,7 @@ const LONGEST_SILENCE = 45000;
 const RATE_WINDOW = 3000;
 
 const part = (tag, className, ...children) => Object.assign(element(tag, {}, ...children), { className });
+const columnsFor = (count) => (count === 3 ? 3 : Math.min(Math.max(Math.ceil(Math.sqrt(count)), 2), 4));
 
 function jpegOf(base64) {
   const text = atob(base64);
@@ -33,6 +34,7 @@ async function* linesOf(response) {
 
 class CameraView {
   details = null; // Its model's.
+  paused = false;
   #problems = { server: "", camera: "", frame: "" };
   #waiting = null; // The newest result that is not yet drawn, as a browser can be slow too.
   #drawing = false;
@@ -56,7 +58,7 @@ class CameraView {
     const now = performance.now();
     const times = (this.#drawnAt = this.#drawnAt.filter((time) => now - time < RATE_WINDOW));
     const rate = times.length > 1 ? `${((1000 * (times.length - 1)) / (times.at(-1) - times[0])).toFixed(1)} frames a second` : "Live";
-    this.state.textContent = problem || (this.root.dataset.frame ? rate : "Waiting for a frame");
+    this.state.textContent = problem || (this.paused ? "Paused" : times.length ? rate : "Waiting for a frame");
     this.root.classList.toggle("down", Boolean(problem));
   }
 
@@ -113,12 +115,13 @@ export class CameraWall {
       this.#stop();
       this.#views = new Map(names.map((name) => [name, new CameraView(name)]));
       this.grid.replaceChildren(...[...this.#views.values()].map(({ root }) => root));
-      this.grid.style.setProperty("--columns", Math.min(Math.ceil(Math.sqrt(names.length + 1)), 4));
+      this.grid.style.setProperty("--columns", columnsFor(names.length));
       this.section.hidden = !names.length;
     }
     for (const { name, model, connected, error } of cameras) {
       const view = this.#views.get(name);
       view.details = models.find((one) => one.name === model)?.details;
+      view.paused = this.#paused;
       view.report({ camera: connected ? "" : error || "Connecting" });
     }
     if (performance.now() - this.#heardAt > LONGEST_SILENCE) this.#stop();

@@ -213,7 +213,13 @@ def test_reflection_describes_the_services(server):
     database = ProtoReflectionDescriptorDatabase(server.channel)
     assert {"boxcar.v1.Detector", "grpc.health.v1.Health"} <= set(database.get_services())
     (service,) = database.FindFileContainingSymbol("boxcar.v1.Detector").service
-    assert [method.name for method in service.method] == ["Detect", "DetectStream", "ListModels"]
+    assert [method.name for method in service.method] == [
+        "Detect",
+        "DetectStream",
+        "Watch",
+        "ListCameras",
+        "ListModels",
+    ]
 
 
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])

@@ -25,9 +25,10 @@ def test_each_operation_answers_as_it_says(server, document, cells):
         "data": [base64.b64encode(cells).decode()],
     }
     bodies = {"detect": cells, "infer": json.dumps({"inputs": [image]})}
-    refused = {"load": 403, "unload": 403, "register": 415}
+    # This server has no camera, so test_events.py checks the events.
+    refused = {"load": 403, "unload": 403, "register": 415, "events": 404}
     for path, item in document["paths"].items():
-        target = path.format(model="quick", version=1, region="region")
+        target = path.format(model="quick", version=1, region="region", camera="door")
         last = path.rpartition("/")[2]
         for method in "get", "post":
             reply = server.http(
@@ -49,7 +50,7 @@ def test_each_operation_answers_as_it_says(server, document, cells):
 
 def test_it_has_every_route_that_the_source_spells_out(document):
     source = "".join(path.read_text() for path in (ROOT / "server/http").glob("*_routes.cpp"))
-    page = {"/page.css", "/page.js", "/calls.js", "/details.js"}
+    page = {"/page.css", "/page.js", "/calls.js", "/details.js", "/boxes.js", "/cameras.js"}
     pieces = set(re.findall(r'"(/[\w/{}.]*)"', source)) - page
     assert len(pieces) > 25
     assert [piece for piece in pieces if not any(piece in path for path in document["paths"])] == []

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 from google.protobuf import json_format
 from PIL import Image
-from selenium import webdriver
 from selenium.webdriver.support.select import Select
+from support.page import Page
 from support.paths import ROOT
 from support.server import as_dicts, pb, serve, wait_until
 
@@ -29,73 +29,6 @@ def page_server(served_models, tmp_path_factory):
     (odd / "model.yaml").write_text((odd / "model.yaml").read_text().replace("red cell", MARKUP))
     with serve(served_models / "quick", odd) as running:
         yield running
-
-
-@pytest.fixture(scope="module")
-def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    # No name resolves, so the page passes only if it needs no network.
-    for flag in [
-        "headless",
-        "no-sandbox",
-        "disable-dev-shm-usage",
-        "disable-gpu",
-        "no-proxy-server",
-        "window-size=1280,900",
-        "disable-background-networking",
-        "host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-        "use-fake-device-for-media-stream",
-        "use-fake-ui-for-media-stream",
-    ]:
-        options.add_argument(f"--{flag}")
-    service = webdriver.ChromeService(shutil.which("chromedriver"))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("no_proxy", "localhost,127.0.0.1")
-        with webdriver.Chrome(options, service) as driver:
-            yield driver
-
-
-class Page:
-    def __init__(self, browser, url):
-        self.browser = browser
-        self.script = browser.execute_script
-        browser.get_log("browser")
-        browser.get(url)
-
-    def __getitem__(self, name):
-        return self.browser.find_element("id", name)
-
-    def wait_for(self, name, words):
-        wait_until(lambda: words in self[name].text)
-
-    def show(self, photo):
-        self["file"].send_keys(str(photo))
-        wait_until(lambda: self["count"].text)
-
-    def slide(self, value):
-        self.script(
-            "const [slider, value] = arguments; slider.value = value;"
-            "for (const name of ['input', 'change']) slider.dispatchEvent(new Event(name));",
-            self["threshold"],
-            value,
-        )
-
-    def boxes(self):
-        """Each one's label and corners as drawn, in pixels of the photo, best first."""
-        return self.script(
-            """const canvas = document.getElementById('canvas');
-            const all = canvas.getBoundingClientRect();
-            return [...document.querySelectorAll('.box')].reverse().map((box) => {
-              const {left, top, right, bottom} = box.getBoundingClientRect();
-              const corners = [left - all.left, top - all.top, right - all.left, bottom - all.top];
-              return [box.textContent, corners.map((at) => at * canvas.width / all.width)];
-            });"""
-        )
-
-    def code(self, language):
-        self.browser.find_element("xpath", f"//button[.='{language}']").click()
-        return self["code"].text
 
 
 @pytest.fixture
@@ -120,6 +53,22 @@ def test_a_photo_gets_the_servers_boxes_at_each_threshold(page, page_server, vga
     assert "ms" in page["total"].text and "Inference" in page["timings"].text
     page.wait_for("queue", "0 waiting, 0 running")
     assert page.browser.get_log("browser") == []
+
+
+def test_a_tile_size_goes_into_the_request_and_the_copied_calls(page, page_server, vga_photos):
+    def count(**tile):
+        return len(
+            page_server.detect(vga_photos[0], model="quick", threshold=0.5, **tile).detections
+        )
+
+    page.show(vga_photos[0])
+    whole, tiled = count(), count(tile=480)
+    assert int(page["count"].text) == whole != tiled
+    assert not page["cameras"].is_displayed() and "tile" not in page.code("Python")
+    page["tile"].send_keys("480\t")
+    wait_until(lambda: page["count"].text == str(tiled))
+    assert "&tile=480'" in page.code("curl") and '"tile": 480,' in page.code("grpcurl")
+    assert ", tile=480)" in page.code("Python")
 
 
 def test_a_dropped_file_that_is_no_image_shows_the_servers_error(page):
