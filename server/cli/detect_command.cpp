@@ -92,6 +92,18 @@ void check_video_flags(const DetectOptions& options, size_t videos) {
   }
 }
 
+/// A phone's folder has a clip beside many a photo, so a folder's videos are not taken unasked.
+void tell_of_videos_in(const std::filesystem::path& folder) {
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (!has_video_extension(entry->path().native())) continue;
+    return log_info(
+        cat("a folder gives only its images, so name any video that is wanted, such as ",
+            quote(entry->path().native())));
+  }
+}
+
 /// The arguments in their order, with each folder's images in its place.
 struct Inputs {
   explicit Inputs(const DetectOptions& options) {
@@ -101,6 +113,7 @@ struct Inputs {
         images_before.push_back(images.size());
         continue;
       }
+      tell_of_videos_in(source);
       const std::vector<std::string> listed =
           list_images({source}, [&](const std::filesystem::path& file) {
             return !options.draw.empty() && Pictures::drew(options.draw, file);

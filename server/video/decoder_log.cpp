@@ -33,12 +33,12 @@ bool take(std::string_view& text, std::string_view key, Number& number) {
 }
 
 /// Whether an error says nothing of the pixels, or nothing that another line will not say better.
-/// "NULL" is a parser, which runs ahead of the decoder.
+/// A parser, which may have no name, finds some faults well ahead of the decoder.
 bool is_harmless(std::string_view speaker, std::string_view text) {
   return speaker == "NULL" || speaker == "rawvideo" ||
          has_any(text, {"SEI", "APP fields", "EOI missing", "mmco: unref short", "co located POCs",
                         "number of reference frames", "monotonically", "missing picture in access",
-                        "Impossible to open"});
+                        "Invalid NAL unit size", "Impossible to open"});
 }
 
 /// A recording may start between key frames, and the decoder complains until it has one.

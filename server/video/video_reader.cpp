@@ -18,6 +18,8 @@ constexpr double kUsualGap = 0.04;
 constexpr double kSameTime = 0.0015;
 /// How long before a fault the second look starts, in seconds.
 constexpr double kRunUp = 2;
+/// How many frames may be stored before one that is shown earlier.
+constexpr int kMostReordered = 4;
 
 /// What to do about FFmpeg's reason for giving no frame at all, or "".
 std::string_view cure_for(std::string_view reason) {
@@ -71,9 +73,9 @@ struct VideoReader::State {
       VideoFrame frame{count, time_of(*logged), logged->size, {}, logged->pixel_aspect};
       const bool is_new = !looked_again_from || count == 0 || frame.seconds > seconds + kSameTime;
       // A container reads ahead of the decoder, so its fault lies where the frames break off.
-      if (!live && logged->after_container_fault && is_new && count > 1 &&
-          frame.seconds - seconds > 1.5 * longest_gap) {
-        fail_as_damaged(log().container_fault);
+      if (!live && count > 1 && frame.seconds - seconds > 1.5 * longest_gap) {
+        if (logged->after_container_fault) fail_as_damaged(log().container_fault);
+        if (cut_short && is_among_the_last(frame.seconds)) fail_as_cut_short();
       }
       const bool has_pixels = looked_again_from || logged->number % options.every == 0;
       if (has_pixels) {
@@ -129,6 +131,21 @@ struct VideoReader::State {
     return true;
   }
 
+  /// Tells a gap that a cut has left from one in the recording itself.
+  bool is_among_the_last(double time) const {
+    VideoOptions all = options;
+    all.every = 1;
+    Decoder ahead(DecoderCommand(source, all, time), options.cancelled);
+    std::string pixels;
+    for (int seen = 0; seen <= kMostReordered; ++seen) {
+      const std::optional<LoggedFrame> frame = ahead.next_logged(kNoDeadline);
+      if (!frame) return true;
+      pixels.resize(checked_bytes(frame->size));
+      ahead.read_pixels(pixels, kNoDeadline);
+    }
+    return false;
+  }
+
   void check_ending() const {
     const ChildProcess::Ending ending = decoder->ending();
     if (ending.signal != 0) fail(Code::kUnavailable, describe(ending), place());
@@ -144,10 +161,7 @@ struct VideoReader::State {
     }
     if (!live && !log().container_fault.empty()) fail_as_damaged(log().container_fault);
     if (!first_fault.empty()) fail_as_damaged(first_fault);
-    if (cut_short) {
-      fail(code, "the video is cut off or damaged", place(),
-           ": the file is shorter than its header says");
-    }
+    if (cut_short) fail_as_cut_short();
     if (ending.failed()) {
       fail(code, describe(ending), place(),
            log().last_error.empty() ? "" : ": " + quoted(log().last_error));
@@ -170,6 +184,11 @@ struct VideoReader::State {
     check_for_too_large();
     fail(Code::kInvalidArgument, "the video is cut off or damaged", place(), ": FFmpeg says ",
          quoted(first_fault.empty() ? sign : first_fault));
+  }
+
+  [[noreturn]] void fail_as_cut_short() const {
+    fail(Code::kInvalidArgument, "the video is cut off or damaged", place(),
+         ": the file is shorter than its header says");
   }
 
   std::string place() const {

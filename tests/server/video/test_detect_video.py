@@ -265,6 +265,11 @@ def test_flags_that_do_not_suit_the_inputs_are_refused(flags, cause):
     assert cause in boxcar("detect", "--model", "m", *flags.split(), status=2).stderr
 
 
+def test_a_folder_gives_no_videos_and_says_so(model, video):
+    result = boxcar("detect", "--model", model, video.parent, status=1)
+    assert f"name any video that is wanted, such as '{video}'" in result.stderr
+
+
 def test_a_fault_in_every_frame_is_told_once(model, video):
     (line,) = lines("--model", model, video, "--max-memory", "1MiB", status=1)
     assert line["error"].startswith("frame 0: ")

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support.command import run
 from support.paths import program
-from support.videos import H264, H265, opencv_frames, pattern, read, whole
+from support.videos import H264, H265, opencv_frames, pattern, read, uneven, whole
 
 FAST = ["-movflags", "+faststart"]
 KINDS = {
@@ -57,6 +57,14 @@ def test_damage_in_the_middle_ends_the_video_before_any_spoilt_frame(name, tmp_p
     first_spoilt = min(number for _, _, number in spoilt)
     # A decoder holds two frames back, to put them in order.
     assert_stops(damaged, video, first_spoilt - 2, first_spoilt)
+
+
+def test_a_pause_in_a_cut_off_recording_is_not_taken_for_the_cut(tmp_path):
+    video = pattern(tmp_path / "a.mp4", *uneven(), *H264, "-bf", 0, *FAST)
+    video.write_bytes(video.read_bytes()[: packets(video)[25][0]])
+    frames, error = read(video)
+    assert len(frames) == 25
+    assert "damaged after frame 24, at 1.728 s" in error
 
 
 def test_every_keeps_its_step_up_to_the_damage(tmp_path):
