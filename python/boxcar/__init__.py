@@ -6,13 +6,14 @@ from boxcar._client.details import Details
 from boxcar._client.errors import RequestError
 from boxcar._client.images import ImageLike
 from boxcar._client.options import Options
-from boxcar._client.results import Detections, ModelInfo
+from boxcar._client.results import CameraInfo, Detections, ModelInfo
 from boxcar._client.tls import Tls
 from boxcar._save import save
 from boxcar._verify import Report, verify
 
 __all__ = [
     "AsyncClient",
+    "CameraInfo",
     "Client",
     "Details",
     "Detections",

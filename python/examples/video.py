@@ -1,12 +1,14 @@
-"""Streams a video file or a camera through a Boxcar server, and draws what it finds.
+"""Streams a video file, a URL or a camera through a Boxcar server, and draws what it finds.
 
-pip install './python[draw]' opencv-python
+pip install './python[draw,video]' opencv-python
 python python/examples/video.py 0                           # the first camera, in a window
-python python/examples/video.py street.mp4 --output boxes.mp4
+python python/examples/video.py street.mp4 --track --output boxes.mp4
 """
 
 import argparse
 import contextlib
+import itertools
+import statistics
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -22,6 +24,7 @@ Picture = NDArray[Any]
 
 # Writing repeats drops more frames, so without a limit a slow disk would fall ever further behind.
 MOST_REPEATS = 60
+FASTEST_RATE = 240
 
 
 def read(capture: cv2.VideoCapture) -> Iterator[Picture]:
@@ -35,6 +38,16 @@ def read(capture: cv2.VideoCapture) -> Iterator[Picture]:
 def draw(found: boxcar.Detections) -> Picture:
     picture: Picture = cv2.cvtColor(np.asarray(found.draw()), cv2.COLOR_RGB2BGR)
     return picture
+
+
+def rate_of(results: list[boxcar.Detections]) -> float:
+    """The frames a second that were taken, whether or not they were dropped."""
+    steps = [
+        ((after.time or 0) - (before.time or 0)) / (after.dropped + 1)
+        for before, after in itertools.pairwise(results)
+    ]
+    step = statistics.median(steps) if steps else 0
+    return round(min(1 / step, FASTEST_RATE), 2) if step > 0 else 25
 
 
 def at_full_rate(results: Iterable[boxcar.Detections]) -> Iterator[Picture]:
@@ -67,10 +80,12 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("source", help="a video file, or a camera's number")
+    parser.add_argument("source", help="a video file, a URL, or a camera's number")
     parser.add_argument("--server", default="localhost:8001", help="the gRPC address")
     parser.add_argument("--model", help="the model's name, if the server has several")
     parser.add_argument("--threshold", type=float, help="the score to beat")
+    parser.add_argument("--track", action="store_true", help="give each object an id")
+    parser.add_argument("--every", type=int, default=1, help="take every Nth frame of a video")
     parser.add_argument("--output", type=Path, help="a video to write, in place of a window")
     arguments = parser.parse_args()
     if arguments.output and arguments.output.resolve() == Path(arguments.source).resolve():
@@ -80,26 +95,24 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    live = arguments.source.isdigit()
-    capture = cv2.VideoCapture(int(arguments.source) if live else arguments.source)
-    if not capture.isOpened():
-        sys.exit(f"cannot open {arguments.source}")
-    rate = capture.get(cv2.CAP_PROP_FPS)
+    source, track = arguments.source, arguments.track
+    options = boxcar.Options(model=arguments.model, threshold=arguments.threshold, keep_image=True)
 
     with contextlib.ExitStack() as stack:
-        stack.callback(capture.release)
         client = stack.enter_context(boxcar.Client(arguments.server))
-        results = client.stream(
-            read(capture),
-            model=arguments.model,
-            threshold=arguments.threshold,
-            bgr=True,
-            keep_image=True,
-            latest_only=live,
-        )
+        if source.isdigit():
+            capture = cv2.VideoCapture(int(source))
+            stack.callback(capture.release)
+            if not capture.isOpened():
+                sys.exit(f"cannot open camera {source}")
+            options["bgr"] = True
+            results = client.stream(read(capture), track=track, latest_only=True, **options)
+        else:
+            results = client.video(source, track=track, every=arguments.every, **options)
         stack.callback(results.close)
         if arguments.output:
-            write(at_full_rate(results), arguments.output, rate if rate > 0 else 25)
+            first = list(itertools.islice(results, 10))
+            write(at_full_rate(itertools.chain(first, results)), arguments.output, rate_of(first))
         else:
             show(map(draw, results))
 
@@ -107,7 +120,7 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except boxcar.RequestError as error:
+    except (boxcar.RequestError, ImportError, OSError, ValueError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         pass

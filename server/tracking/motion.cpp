@@ -24,7 +24,7 @@ constexpr double kSideDrift = 0.25;
 constexpr float kAgility = 4;
 /// A speed that is not seen again falls to 1/e in this time.
 constexpr double kFadeSeconds = 20;
-/// After this, nothing more is forgotten.
+/// A longer step counts as this one, by which any speed has all but faded.
 constexpr double kLongestStep = 60;
 
 }  // namespace

@@ -4,6 +4,7 @@ import threading
 
 import boxcar
 import pytest
+from support.scripted import scripted
 from support.server import serve
 
 
@@ -28,18 +29,25 @@ class ThroughAsyncio:
     def list_models(self):
         return self._run(self._client.list_models())
 
+    def cameras(self):
+        return self._run(self._client.cameras())
+
     def stream(self, *arguments, **options):
-        results = self._client.stream(*arguments, **options)
+        return self._blocking(self._client.stream(*arguments, **options))
 
-        def blocking():
-            try:
-                while (result := self._run(anext(results, None))) is not None:
-                    yield result
-            finally:
-                if self._loop.is_running():
-                    self._run(results.aclose())
+    def video(self, *arguments, **options):
+        return self._blocking(self._client.video(*arguments, **options))
 
-        return blocking()
+    def watch(self, *arguments, **options):
+        return self._blocking(self._client.watch(*arguments, **options))
+
+    def _blocking(self, results):
+        try:
+            while (result := self._run(anext(results, None))) is not None:
+                yield result
+        finally:
+            if self._loop.is_running():
+                self._run(results.aclose())
 
     def close(self):
         self._run(self._client.close())
@@ -76,3 +84,9 @@ def cells_server(cells_model):
 @pytest.fixture
 def client(connect, cells_server):
     return connect(cells_server.address)
+
+
+@pytest.fixture
+def script():
+    with scripted() as running:
+        yield running

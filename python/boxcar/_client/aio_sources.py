@@ -9,11 +9,12 @@ from concurrent.futures import Future
 
 from boxcar._client.frames import Frame, FrameMaker
 from boxcar._client.images import ImageLike
+from boxcar._client.timing import Shot
 from boxcar._client.window import SOURCE_GRACE
 
 
 def frames_of(
-    images: Iterable[ImageLike] | AsyncIterable[ImageLike], maker: FrameMaker, live: bool
+    images: Iterable[ImageLike | Shot] | AsyncIterable[ImageLike], maker: FrameMaker, live: bool
 ) -> AsyncGenerator[Frame | Exception, None]:
     if isinstance(images, AsyncIterable):
         return _from_async(images, maker)

@@ -83,4 +83,6 @@ class Connection:
         unary, stream = self.channel.unary_unary, self.channel.stream_stream
         self.detect = method(unary, "Detect", messages.DetectResponse)
         self.detect_stream = method(stream, "DetectStream", messages.DetectResponse)
+        self.watch = method(self.channel.unary_stream, "Watch", messages.DetectResponse)
+        self.list_cameras = method(unary, "ListCameras", messages.ListCamerasResponse)
         self.list_models = method(unary, "ListModels", messages.ListModelsResponse)

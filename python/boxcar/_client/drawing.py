@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from boxcar._client.details import Details, corners_of
 from boxcar._client.images import Pixels, Source, to_source
+from boxcar._client.track_ids import NO_TRACK
 
 try:
     from PIL import Image, ImageDraw, ImageFont, ImageOps
@@ -26,6 +27,17 @@ _HUE_STEP = 0.618034
 
 def _colour(label_id: int) -> tuple[int, ...]:
     return tuple(round(255 * c) for c in colorsys.hsv_to_rgb(label_id * _HUE_STEP % 1, 0.65, 1))
+
+
+def _track_id(found: Detections, i: int) -> int | None:
+    if found.track_ids is None or found.track_ids[i] == NO_TRACK:
+        return None
+    return int(found.track_ids[i])
+
+
+def _colour_of(found: Detections, i: int) -> tuple[int, ...]:
+    """A tracked object has a colour of its own, and any other has its label's."""
+    return _colour(_track_id(found, i) or int(found.label_ids[i]))
 
 
 def _open(source: Source, size: tuple[int, int]) -> Image.Image:
@@ -48,7 +60,7 @@ def _with_masks(picture: Image.Image, found: Detections) -> Image.Image:
     tints = picture.copy()
     for i in reversed(range(len(found))):
         mask = Image.fromarray(found.mask(i)).resize(picture.size, Image.Resampling.NEAREST)
-        tints.paste(_colour(int(found.label_ids[i])), mask=mask)
+        tints.paste(_colour_of(found, i), mask=mask)
     return Image.blend(picture, tints, _MASK_OPACITY)
 
 
@@ -59,7 +71,7 @@ def _draw_keypoints(
     colour: tuple[int, ...],
     line: int,
 ) -> None:
-    """Limbs have the label's colour, and each keypoint one of its own."""
+    """Limbs have the box's colour, and each keypoint one of its own."""
     shown = {
         k: (x, y)
         for k, (x, y, score) in enumerate(keypoints.tolist())
@@ -73,8 +85,12 @@ def _draw_keypoints(
         canvas.ellipse((x - radius, y - radius, x + radius, y + radius), fill=_colour(k + 1))
 
 
-def draw(source: Source, found: Detections, longest_side: int | None) -> Image.Image:
-    picture = _open(source, (found.width, found.height))
+def draw(source: Source | None, found: Detections, longest_side: int | None) -> Image.Image:
+    """Without a source, it draws on the camera's picture, at whatever size that has."""
+    if source is None:
+        picture = Image.open(io.BytesIO(found.picture or b"")).convert("RGB")
+    else:
+        picture = _open(source, (found.width, found.height))
     if longest_side:
         picture.thumbnail((longest_side, longest_side))
     if found.rles or found.polygons:
@@ -86,7 +102,7 @@ def draw(source: Source, found: Detections, longest_side: int | None) -> Image.I
     rotated = None if found.rotated_boxes is None else corners_of(found.rotated_boxes) * scales
 
     for i in reversed(range(len(found))):  # The best goes on top.
-        colour = _colour(int(found.label_ids[i]))
+        colour = _colour_of(found, i)
         if rotated is None:
             x1, y1, x2, y2 = (found.boxes[i] * (scales * 2)).tolist()
             canvas.rectangle((x1, y1, x2, y2), outline=colour, width=line)
@@ -97,6 +113,8 @@ def draw(source: Source, found: Detections, longest_side: int | None) -> Image.I
         if found.keypoints is not None:
             _draw_keypoints(canvas, found.keypoints[i] * [*scales, 1], found.details, colour, line)
         text = f"{found.labels[i]} {found.scores[i]:.2f}"
+        if (track_id := _track_id(found, i)) is not None:
+            text = f"#{track_id} {text}"
         _, _, right, bottom = canvas.textbbox((line, 0), text, font=font)
         width, height = right + line, bottom + line
         x, y = max(0, min(x1, picture.width - width)), max(0, y1 - height)

@@ -25,5 +25,7 @@ def _message_class(name: str) -> Any:
 
 DetectRequest = _message_class("DetectRequest")
 DetectResponse = _message_class("DetectResponse")
+WatchRequest = _message_class("WatchRequest")
+ListCamerasResponse = _message_class("ListCamerasResponse")
 ListModelsResponse = _message_class("ListModelsResponse")
 PixelFormat = _pool.FindEnumTypeByName(f"{FILE.package}.PixelFormat")

@@ -19,6 +19,10 @@ class Options(TypedDict, total=False):
     """Keeps only the best few."""
     masks: Literal["rle", "polygons", "none"] | None
     """For a model that has masks: "rle", the default, "polygons", or "none" to skip the work."""
+    tile: int | None
+    """Detects in tiles of this many pixels a side, for a large image. 0 is no tiles."""
+    tile_overlap: float | None
+    """The share of a tile's side that the next one covers too, from 0 to 0.9."""
     priority: int | None
     """Its place in the model's queue, from 1 (first) to 9. The default is 5."""
     request_id: str | None
@@ -33,6 +37,8 @@ class Options(TypedDict, total=False):
 
 def request_without_image(options: Options) -> Any:
     known = Options.__annotations__
+    if "track" in options:
+        raise TypeError("track follows objects from frame to frame; give it to stream or video")
     if unknown := sorted(options.keys() - known.keys()):
         raise TypeError(f"unexpected keyword {unknown[0]!r}; the options are {', '.join(known)}")
     fields = messages.DetectRequest.DESCRIPTOR.fields_by_name
@@ -49,6 +55,14 @@ def request_without_image(options: Options) -> Any:
         raise ValueError(f"max_detections must be 1 or more, or None, got {most}")
     if (priority := options.get("priority")) is not None and not 1 <= priority <= 9:
         raise ValueError(f"priority must be from 1 (first) to 9, or None, got {priority}")
+    if (tile := options.get("tile")) is not None:
+        if isinstance(tile, bool) or not hasattr(tile, "__index__") or not 0 <= tile < 2**31:
+            raise ValueError(f"tile must be a side in pixels, such as 640, or 0, got {tile!r}")
+        sent["tile"] = int(tile)
+    if (overlap := options.get("tile_overlap")) is not None:
+        if not 0 <= overlap <= 0.9:
+            raise ValueError(f"tile_overlap must be from 0 to 0.9, or None, got {overlap}")
+        sent["tile_overlap"] = float(overlap)
     if (masks := options.get("masks")) not in (None, "rle", "polygons", "none"):
         raise ValueError(f"masks must be 'rle', 'polygons', 'none' or None, got {masks!r}")
     return messages.DetectRequest(**sent)

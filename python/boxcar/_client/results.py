@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from boxcar._client.details import Details, corners_of, read_details
 from boxcar._client.images import ImageLike, Source, to_source
 from boxcar._client.masks import Rle, decode, fill_polygons
+from boxcar._client.track_ids import read_track_ids
 
 if TYPE_CHECKING:
     import supervision
@@ -46,6 +47,8 @@ class Detections:
     """[N, K, 3]: x, y and score."""
     rotated_boxes: NDArray[np.float32] | None = None
     """[N, 5]: the centre's x and y, the width, the height and radians."""
+    track_ids: NDArray[np.int64] | None = None
+    """[N], with `track`: each object's id, from 1, or -1 until its track is confirmed."""
     details: Details = field(default_factory=Details)
     """The model's, with its keypoints' names and skeleton."""
     model_version: int = 0
@@ -54,7 +57,15 @@ class Detections:
     index: int = 0
     """Which of a stream's images this is, counted from 0."""
     dropped: int = 0
-    """With `latest_only`, the images that were passed over since the previous `Detections`."""
+    """With `latest_only` or `watch`, the images passed over since the previous `Detections`."""
+    frame: int = 0
+    """Its number in its video or camera, from 0. From `stream` it is `index`."""
+    time: float | None = None
+    """When the frame was taken, in seconds, if that is known."""
+    camera: str | None = None
+    """From `watch`: the camera's name."""
+    picture: bytes | None = None
+    """From `watch` with `pictures`: the frame as a JPEG, which may have been made smaller."""
     _source: Source | None = field(default=None)
 
     @cached_property
@@ -102,7 +113,7 @@ class Detections:
     def to_supervision(self) -> supervision.Detections:
         """The same detections for supervision, with the labels as `class_name`.
 
-        Masks are its `mask`, and rotated boxes its `xyxyxyxy`.
+        Masks are its `mask`, track ids its `tracker_id`, and rotated boxes its `xyxyxyxy`.
         """
         import supervision
 
@@ -114,6 +125,7 @@ class Detections:
             mask=None if self.masks is None else self.masks.copy(),
             confidence=self.scores.copy(),
             class_id=self.label_ids.copy(),
+            tracker_id=None if self.track_ids is None else self.track_ids.copy(),
             data=data,
         )
 
@@ -141,18 +153,19 @@ class Detections:
     def draw(self, image: ImageLike | None = None, *, bgr: bool = False) -> Image.Image:
         """A new picture of what was found, on `image` or on the one that was sent."""
         source = self._source if image is None else to_source(image, bgr)
-        if source is None:
-            raise ValueError("the image was not kept; give it to draw, or set keep_image=True")
+        if source is None and self.picture is None:
+            cure = "keep_image" if self.camera is None else "pictures"
+            raise ValueError(f"the image was not kept; give it to draw, or set {cure}=True")
         return self._picture(source)
 
-    def _picture(self, source: Source, longest_side: int | None = None) -> Image.Image:
+    def _picture(self, source: Source | None, longest_side: int | None = None) -> Image.Image:
         from boxcar._client.drawing import draw  # It needs Pillow, which is optional.
 
         return draw(source, self, longest_side)
 
     def _repr_png_(self) -> bytes | None:
         """A notebook shows this, or with None, the text."""
-        if self._source is None:
+        if self._source is None and self.picture is None:
             return None
         try:
             picture = self._picture(self._source, _NOTEBOOK_SIDE)
@@ -176,6 +189,19 @@ class ModelInfo:
     precision: str
     version: int = 0
     details: Details = field(default_factory=Details)
+    least_threshold: float = 0
+    """The lowest threshold that a request may give."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class CameraInfo:
+    """A camera that the server reads."""
+
+    name: str
+    model: str
+    connected: bool
+    error: str | None = None
+    """Why it is not connected."""
 
 
 def _read_detail_columns(reply: Any) -> dict[str, Any]:
@@ -194,6 +220,8 @@ def _read_detail_columns(reply: Any) -> dict[str, Any]:
     if details.rotated_boxes:
         boxes = [list(one.rotated_box) for one in found]
         columns["rotated_boxes"] = np.array(boxes, np.float32).reshape(-1, 5)
+    if reply.tracked:
+        columns["track_ids"] = read_track_ids(reply)
     return columns
 
 
@@ -228,3 +256,10 @@ def read_models(reply: Any) -> list[ModelInfo]:
         return ModelInfo(**values)
 
     return [read(model) for model in reply.models]
+
+
+def read_cameras(reply: Any) -> list[CameraInfo]:
+    return [
+        CameraInfo(name=one.name, model=one.model, connected=one.connected, error=one.error or None)
+        for one in reply.cameras
+    ]

@@ -59,6 +59,10 @@ class Attempts:
             return None
         return max(0.0, self._start + self._patience.timeout - time.monotonic())
 
+    def renew_retries(self) -> None:
+        """The server has answered, though not yet with the result."""
+        self._failures = 0
+
     def timed_out(self) -> RequestError:
         return RequestError(Code.DEADLINE_EXCEEDED, f"no answer in {self._patience.timeout} s")
 

@@ -1,10 +1,12 @@
 """The frames of a stream that have no result yet."""
 
+import dataclasses
 from collections import deque
 from typing import Any
 
 from boxcar._client.frames import Frame
 from boxcar._client.results import Detections, read_detections
+from boxcar._client.track_ids import TrackIds
 
 # Time for a source to finish the read that it is in, so that its owner can then release it.
 SOURCE_GRACE = 1.0
@@ -23,6 +25,7 @@ class Window:
         self._frames: deque[Frame | Exception] = deque()
         self._sent = 0
         self._accounted = 0  # The images that the caller has a result for, or knows are dropped.
+        self._track_ids = TrackIds()
         self._ended = False
         self._failure: BaseException | None = None
 
@@ -54,11 +57,12 @@ class Window:
 
     def lone_request(self) -> bytes:
         """What to send through Detect, for the result that is due."""
-        return self._answered().request
+        return self._answered().lone_request()
 
     def rewind(self) -> None:
         """A new call starts from the oldest frame."""
         self._sent = 0
+        self._track_ids.start_call()
 
     def resume(self) -> None:
         """The caller is back for another result."""
@@ -84,7 +88,12 @@ class Window:
         if not isinstance(outcome, Exception):
             frame = self._answered()
             dropped = frame.index - self._accounted
-            result = read_detections(outcome, frame.source, frame.index, dropped)
+            result = dataclasses.replace(
+                read_detections(outcome, frame.source, frame.index, dropped),
+                frame=frame.number,
+                time=frame.time,
+                track_ids=self._track_ids.read(outcome) if frame.track else None,
+            )
             self._accounted += dropped
         self._accounted += 1
         self._drop_oldest()
