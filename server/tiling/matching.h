@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "server/tiling/footprint.h"
+#include "engine/models/footprint.h"
 
 namespace boxcar {
 

@@ -9,7 +9,7 @@
 #include "engine/base/error.h"
 #include "engine/masks/region.h"
 #include "engine/masks/rle.h"
-#include "server/tiling/footprint.h"
+#include "engine/models/footprint.h"
 #include "server/tiling/reduce_detections.h"
 #include "server/tiling/tile_grid.h"
 

@@ -1,4 +1,4 @@
-#include "server/tiling/footprint.h"
+#include "engine/models/footprint.h"
 
 #include <algorithm>
 #include <cmath>
