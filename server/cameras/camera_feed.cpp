@@ -1,6 +1,7 @@
 #include "server/cameras/camera_feed.h"
 
 #include <algorithm>
+#include <cmath>
 #include <random>
 #include <utility>
 
@@ -76,7 +77,7 @@ void CameraFeed::hold(VideoFrame frame, bool is_first) {
   if (frames_ > 0) seconds_ += is_sound ? step : Seconds(now - last_arrival_).count();
   last_arrival_ = now;
   frame.index = frames_++;
-  frame.seconds = seconds_;
+  frame.seconds = std::round(seconds_ * 1e6) / 1e6;
 
   const Size size = frame.size;
   CameraFrame held;

@@ -23,7 +23,7 @@ void replace_urls(std::string& text) {
   for (size_t at = 0; (at = text.find("://")) != std::string::npos;) {
     const size_t start = text.find_last_of(' ', at) + 1;  // npos + 1 is 0.
     size_t end = std::min(text.find(' ', at), text.size());
-    if (std::string_view(":;,").find(text[end - 1]) != std::string_view::npos) --end;
+    if (std::string_view(":;,'").find(text[end - 1]) != std::string_view::npos) --end;
     text.replace(start, end - start, kStandIn);
   }
 }

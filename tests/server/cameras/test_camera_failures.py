@@ -55,7 +55,7 @@ def test_a_camera_that_is_down_is_tried_less_and_less_and_new_watchers_hear_why(
             wait_until(lambda: server.metric("boxcar_camera_outages_total", camera="door") == 4)
             assert time.monotonic() - start > 2.4
             with watching(server, "door") as watch:
-                assert "5XX" in next(watch).error
+                assert "503" in next(watch).error
             assert camera.attempts == 4
             door, usb = server.http("GET", "/v1/cameras").json()["cameras"]
             assert (door["connected"], usb["connected"]) == (False, False)

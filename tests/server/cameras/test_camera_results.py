@@ -92,10 +92,13 @@ def test_a_watcher_that_does_not_read_loses_results_and_holds_nobody_up(house):
         watching(house, "door", stub=pb_grpc.DetectorStub(channel), pictures=True) as slow,
         watching(house, "door") as quick,
     ):
+        seen = []
         while house.metric("boxcar_camera_results_lost_total") < 3:
-            (newest,) = next_frames(quick)
-        seen = {one.frame for one in next_frames(quick, 1)} | {newest.frame}
-        assert next(one for one in slow if one.frame >= min(seen))
+            seen.append(next(quick).frame)
+        seen += [one.frame for one in next_frames(quick, 2)]
+        late = [one.frame for one in itertools.takewhile(lambda one: one.frame < seen[-1], slow)]
+    assert late == sorted(late)
+    assert len(set(seen[:-1]) - set(late)) >= 3
 
 
 def test_watchers_are_counted_and_limited_and_name_a_camera(house):
@@ -131,12 +134,13 @@ def test_a_slow_model_gets_the_newest_frames_in_shared_batches_and_requests_get_
 ):
     with MjpegCamera(small_frames, fps=40) as camera:
         cameras = [f"--camera={name}={camera.url}" for name in "abc"]
-        flags = ["--threads=1", "--camera-timeout=5m"]
+        flags = ["--threads=1", "--camera-timeout=5m", "--set=rpn_post_nms_top_n_test=30"]
         with serve(served_models / "slow", *flags, *cameras) as server:
             wait_until(lambda: server.metric("boxcar_camera_up") == 3)
 
             def answered():
-                return np.array([server.metric(FRAMES, camera=name, status="ok") for name in "abc"])
+                rows = [s for s in server.samples() if s.name == FRAMES]
+                return np.array([s.value for s in rows if s.labels["status"] == "ok"])
 
             start = answered()
             assert server.detect(cells).detections
@@ -146,7 +150,9 @@ def test_a_slow_model_gets_the_newest_frames_in_shared_batches_and_requests_get_
                 assert np.ptp(answered() - start) <= 2
                 camera.stall()
                 at_stall = answered()
-                wait_until(lambda: server.in_progress() == 0 and server.in_progress() == 0)
+                # The last frame of all is answered, with no backlog before it.
+                while next(watch).frame != server.metric(FRAMES, camera="a") - 1:
+                    pass
                 assert max(answered() - at_stall) <= 3
             assert server.metric(FRAMES, status="skipped") > server.metric(FRAMES, status="ok")
             batches = server.metric("boxcar_batch_size_count")
