@@ -11,7 +11,6 @@ import time
 from pathlib import Path
 
 from PIL import Image
-from support import yolo
 from support.cameras import children_of
 from support.paths import BOXCAR, shared
 from support.videos import H264, ffmpeg, opencv_frames, pattern
@@ -52,6 +51,7 @@ def rate(model: Path, folder: Path, rounds: int, frames: int, size: str | None) 
     for number in range(rounds):
         for name in list(sides)[:: -1 if number % 2 else 1]:
             rates[name].append(_lines_a_second(model, *sides[name]))
+        print(f"Round {number + 1}:", *(f"{ours[-1]:.1f}" for ours in rates.values()), flush=True)
     for name, ours in rates.items():
         shares = [one / full for one, full in zip(ours, rates["Saturated"], strict=True)]
         print(
@@ -94,7 +94,11 @@ def main() -> None:
     parser.add_argument("--frames", type=int, default=300, help="in each run")
     parser.add_argument("--size", help="such as 1920x1080; the default is the clip's 768x432")
     options = parser.parse_args()
-    model = options.model or yolo.restored("yolo11n")
+    model = options.model
+    if not model:
+        from support import yolo  # It brings in torch, which takes seconds.
+
+        model = yolo.restored("yolo11n")
     with tempfile.TemporaryDirectory() as folder:
         if "rate" in options.measures:
             rate(model, Path(folder), options.rounds, options.frames, options.size)

@@ -42,7 +42,7 @@ struct Launch {
 /// It runs in the parent's memory, so it makes only system calls.
 [[noreturn, gnu::noinline]] void become(const Launch& launch) {
   if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != launch.parent) _exit(kCannotRun);
-  setsid();
+  setpgid(0, 0);
 
   // Copies come first, since a source may itself be one of the three.
   std::array<int, 3> copies{};

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
+#include <cstdlib>
 #include <filesystem>
 #include <system_error>
 
@@ -32,7 +33,10 @@ constexpr const char* kContainers =
 }
 
 void read_file(const std::string& path, DecoderCommand& command) {
-  command.input = OwnedFd(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  // Opening a named pipe waits for its writer. That is left to FFmpeg, which can be stopped.
+  std::error_code ignored;
+  const int mode = std::filesystem::is_fifo(path, ignored) ? O_PATH : O_RDONLY;
+  command.input = OwnedFd(open(path.c_str(), mode | O_CLOEXEC));
   struct stat status {};
   if (!command.input || fstat(command.input.get(), &status) != 0) fail_to_open();
   command.is_regular_file = S_ISREG(status.st_mode);
@@ -42,8 +46,10 @@ void read_file(const std::string& path, DecoderCommand& command) {
   if (!is_transport_stream(command.input.get())) {
     append(command.arguments, {"-fflags", "+discardcorrupt"});
   }
-  append(command.arguments, {"-format_whitelist", kContainers, "-protocol_whitelist", "file,pipe",
-                             "-i", command.is_regular_file ? "file:/proc/self/fd/0" : "pipe:0"});
+  const std::optional<uint64_t> end = end_of_whole_frames(command.input.get());
+  append(command.arguments,
+         {"-format_whitelist", kContainers, "-protocol_whitelist", "file,subfile", "-i",
+          cat(end ? cat("subfile,,start,0,end,", *end, ",,:") : "", "file:/proc/self/fd/0")});
 }
 
 void read_device(const std::string& path, DecoderCommand& command) {
@@ -55,19 +61,37 @@ void read_device(const std::string& path, DecoderCommand& command) {
                              std::filesystem::absolute(path).native()});
 }
 
+std::string as_word(std::string_view text) {
+  std::string word;
+  for (const char letter : text) {
+    if (letter == '\\' || letter == '\'' || letter == ' ') word += '\\';
+    word += letter;
+  }
+  return word;
+}
+
 /// The script is for FFmpeg's concat demuxer, the one way to give it a URL but as an argument.
-void read_url(const StreamUrl& url, bool live, DecoderCommand& command) {
+void read_url(const StreamUrl& url, bool live, bool checks_certificate, DecoderCommand& command) {
   url.check();
   const bool rtsp = url.scheme().starts_with("rtsp");
   std::vector<std::pair<std::string, std::string>> options;
   if (rtsp) options = {{"rtsp_transport", "tcp"}, {"allowed_media_types", "video"}};
   // FFmpeg would study five seconds of the stream, and then hand them over late.
   if (live) options.insert(options.end(), {{"analyzeduration", "500000"}, {"fpsprobesize", "0"}});
-
+  if (checks_certificate && url.scheme().ends_with('s')) {
+    options.emplace_back("tls_verify", "1");
+    if (const char* file = std::getenv("SSL_CERT_FILE")) options.emplace_back("ca_file", file);
+  }
   if (!live) options.emplace_back("fflags", "+discardcorrupt");
 
   // Before 5.0 a script takes no options, so RTSP then tries UDP first.
   const bool script_has_options = Ffmpeg::installed().at_least_5_0();
+  // RTSP takes no options for its TLS before 8.0. What cannot be checked gets no password.
+  const bool can_check = url.scheme() == "rtsps" ? Ffmpeg::installed().at_least_8_0()
+                                                 : script_has_options || !url.has_secrets();
+  require(can_check || !checks_certificate || !url.scheme().ends_with('s'),
+          "this FFmpeg cannot check that server's certificate; install FFmpeg 8 or later, or give ",
+          "--trust-any-stream");
   append(command.arguments,
          {"-protocol_whitelist", cat("pipe,tcp,tls,http,https,httpproxy,crypto,rtmp,rtmps",
                                      rtsp && !script_has_options ? ",rtp,udp" : "")});
@@ -76,14 +100,10 @@ void read_url(const StreamUrl& url, bool live, DecoderCommand& command) {
     return append(command.arguments, {"-i", url.escaped()});
   }
 
-  std::string script = "ffconcat version 1.0\nfile ";
-  for (const char letter : url.escaped()) {
-    if (letter == '\\' || letter == '\'') script += '\\';
-    script += letter;
-  }
-  script += '\n';
+  std::string script = cat("ffconcat version 1.0\nfile ", as_word(url.escaped()), '\n');
   if (script_has_options) {
-    for (const auto& [name, value] : options) script += cat("option ", name, ' ', value, '\n');
+    for (const auto& [name, value] : options)
+      script += cat("option ", name, ' ', as_word(value), '\n');
   }
   command.input = OwnedFd(memfd_create("stream", MFD_CLOEXEC));
   if (pwrite(command.input.get(), script.data(), script.size(), 0) != std::ssize(script)) {
@@ -109,7 +129,7 @@ DecoderCommand::DecoderCommand(const std::string& source, const VideoOptions& op
   if (careful_from > 0) append(arguments, {"-ss", std::to_string(careful_from.value_or(0))});
 
   if (is_url(source)) {
-    read_url(StreamUrl(source), live, *this);
+    read_url(StreamUrl(source), live, options.checks_certificate, *this);
   } else if (live) {
     read_device(source, *this);
   } else {

@@ -138,8 +138,10 @@ void DecoderLog::read_frame(std::string_view text) {
   }
   if (wide > 0 && high > 0) frame.pixel_aspect = static_cast<double>(wide) / high;
   frame.after_container_fault = !container_fault.empty();
+  if (int is_key = 0; take(text, " iskey:", is_key) && is_key != 0) lacks_key_frame_ = false;
+  frame.lacks_key_frame = lacks_key_frame_;
   frames.push_back(frame);
-  had_frame_ = true;
+  had_frame_ = !lacks_key_frame_;
 }
 
 void DecoderLog::read_fault(const Line& line) {
@@ -164,6 +166,7 @@ void DecoderLog::read_fault(const Line& line) {
 
   note(first_error);
   if (text != "Conversion failed!") last_error = text;
+  if (!had_frame_ && has_any(text, {"Could not find ref"})) lacks_key_frame_ = true;
   if (lacks_data || !decoding_ || (!had_frame_ && awaits_key_frame(text))) return;
   const bool from_container = line.speaker.starts_with("in#") || text.starts_with("file:") ||
                               text.starts_with("pipe:") ||

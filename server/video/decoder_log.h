@@ -20,6 +20,8 @@ struct LoggedFrame {
   /// Whether the log told of such a fault before this frame.
   bool after_decoder_fault = false;
   bool after_container_fault = false;
+  /// It builds on frames from before the recording's start, so its pixels are made up.
+  bool lacks_key_frame = false;
 };
 
 /// Reads the log of a DecoderCommand as it comes. Its texts may hold secrets.
@@ -49,6 +51,7 @@ class DecoderLog {
   double time_base_ = 0;
   bool decoding_ = false;  ///< The input is open, and its own description is behind us.
   bool had_frame_ = false;
+  bool lacks_key_frame_ = false;
   /// From FFmpeg 7 on, even a careful decoder runs ahead of the frames' lines, but says how far.
   std::optional<int64_t> last_whole_ticks_;
 };

@@ -18,6 +18,7 @@ class Ffmpeg {
   /// Whether it is this release or a later one.
   bool at_least_5_0() const { return format_library_ >= std::pair(59, 16); }
   bool at_least_5_1() const { return format_library_ >= std::pair(59, 27); }
+  bool at_least_8_0() const { return format_library_ >= std::pair(62, 3); }
 
   /// The option that neither repeats nor drops a frame, whatever its time.
   std::vector<std::string> keep_every_frame() const;

@@ -13,6 +13,9 @@
 namespace boxcar {
 namespace {
 
+/// Of a transport stream.
+constexpr size_t kPacket = 188;
+
 /// With zeros for any that are past the end.
 std::string bytes_at(int file, uint64_t place, size_t count) {
   std::string bytes(count, '\0');
@@ -42,13 +45,33 @@ bool starts_as_video(const std::string& path) {
 }
 
 bool is_transport_stream(int file) {
-  constexpr size_t kPacket = 188;
   const std::string start = bytes_at(file, 0, 2 * kPacket + 1);
   return !start.starts_with("GIF8") && start[0] == 'G' && start[kPacket] == 'G' &&
          start[2 * kPacket] == 'G';
 }
 
+std::optional<uint64_t> end_of_whole_frames(int file) {
+  constexpr uint64_t kLongestFrame = uint64_t{16} << 20U;
+  struct stat status {};
+  if (!is_transport_stream(file) || fstat(file, &status) != 0 || status.st_size % kPacket == 0)
+    return std::nullopt;
+  const auto size = static_cast<uint64_t>(status.st_size);
+  for (uint64_t at = size / kPacket * kPacket; at > 0 && size - at < kLongestFrame; at -= kPacket) {
+    const std::string packet = bytes_at(file, at, kPacket);
+    const auto byte = [&](size_t i) { return static_cast<unsigned char>(packet[i]); };
+    const bool starts_unit = (byte(1) & 0x40U) != 0;
+    const size_t payload = (byte(3) & 0x20U) != 0 ? 5 + byte(4) : 4;
+    // A frame starts with 0, 0, 1 and a video stream's number.
+    if (starts_unit && payload + 4 <= kPacket &&
+        big_endian(packet.substr(payload, 4)) >> 4U == 0x1E) {
+      return at;
+    }
+  }
+  return size;
+}
+
 bool is_shorter_than_it_says(int file) {
+  if (end_of_whole_frames(file)) return true;
   struct stat status {};
   if (fstat(file, &status) != 0) return false;
   const auto end = static_cast<uint64_t>(status.st_size);

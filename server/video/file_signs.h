@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 
 // What a few of a file's bytes show, without FFmpeg.
@@ -13,7 +15,12 @@ bool starts_as_video(const std::string& path);
 
 bool is_transport_stream(int file);
 
-/// For MP4, MOV and AVI, in which FFmpeg does not notice a cut that falls between two frames.
+/// For a transport stream that ends within a packet: where its last frame starts, which FFmpeg
+/// might decode from half its data without a word. Otherwise empty.
+std::optional<uint64_t> end_of_whole_frames(int file);
+
+/// For MP4, MOV, AVI and MPEG-TS, in which FFmpeg does not notice a cut that falls between two
+/// frames.
 bool is_shorter_than_it_says(int file);
 
 }  // namespace boxcar

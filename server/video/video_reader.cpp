@@ -31,6 +31,7 @@ std::string_view cure_for(std::string_view reason) {
       {" 404 ", "check the URL's path"},
       {"Connection refused", "check the host and the port, and that the camera is on"},
       {"Failed to resolve", "check the host's name"},
+      {"ertificate", "name one to trust in SSL_CERT_FILE, or give --trust-any-stream"},
       {"resource busy", "another program is using the camera"},
       {"Invalid data found", "it is not a video, or its start is damaged"}};
   for (const auto& [sign, cure] : kCures) {
@@ -49,7 +50,9 @@ void check_ffmpeg() { Ffmpeg::installed(); }
 
 struct VideoReader::State {
   State(std::string given_source, VideoOptions given_options)
-      : source(std::move(given_source)), options(std::move(given_options)), live(is_live(source)) {
+      : source(std::move(given_source)),
+        options(std::move(given_options)),
+        live(boxcar::is_live(source)) {
     require(options.every >= 1, "one frame in ", options.every, " cannot be read");
     const DecoderCommand command(source, options);
     may_look_again = command.is_regular_file;
@@ -62,6 +65,9 @@ struct VideoReader::State {
       const TimePoint deadline =
           live || is_url(source) ? after(steady_now(), options.stall_timeout) : kNoDeadline;
       const std::optional<LoggedFrame> logged = decoder->next_logged(deadline);
+      // A file on a web server may have any name, and must lose no frame.
+      if (logged && count == 0 && !options.is_camera && is_http() && log().codec != "mjpeg")
+        live = false;
       const bool faulty = logged ? logged->after_decoder_fault : !log().decoder_fault.empty();
       if (faulty && !live) {
         if (look_again()) continue;
@@ -82,7 +88,7 @@ struct VideoReader::State {
         frame.pixels.resize(checked_bytes(frame.size));
         if (!decoder->read_pixels(frame.pixels, deadline)) break;
       }
-      if (!is_new) continue;
+      if (!is_new || logged->lacks_key_frame) continue;
       if (count++ > 0) longest_gap = std::max(longest_gap, frame.seconds - seconds);
       seconds = frame.seconds;
       if (has_pixels && (!looked_again_from || frame.index % options.every == 0)) return frame;
@@ -93,6 +99,8 @@ struct VideoReader::State {
 
   const DecoderLog& log() const { return decoder->log(); }
 
+  bool is_http() const { return is_url(source) && StreamUrl(source).scheme().starts_with("http"); }
+
   double time_of(const LoggedFrame& frame) {
     const double gap = longest_gap > 0 ? longest_gap : kUsualGap;
     if (!live) {
@@ -100,8 +108,7 @@ struct VideoReader::State {
       return count == 0 ? 0 : seconds + gap;
     }
     // MJPEG over HTTP has no times, and FFmpeg would make up 25 frames a second.
-    const bool timed = frame.seconds && !(log().codec == "mjpeg" && is_url(source) &&
-                                          StreamUrl(source).scheme().starts_with("http"));
+    const bool timed = frame.seconds && !(log().codec == "mjpeg" && is_http());
     const double now = Seconds(steady_now().time_since_epoch()).count();
     const double time = timed ? frame.seconds.value_or(0) : now;
     if (count == 0) origin = time;
@@ -183,12 +190,13 @@ struct VideoReader::State {
   [[noreturn]] void fail_as_damaged(const std::string& sign) const {
     check_for_too_large();
     fail(Code::kInvalidArgument, "the video is cut off or damaged", place(), ": FFmpeg says ",
-         quoted(first_fault.empty() ? sign : first_fault));
+         quoted(first_fault.empty() ? sign : first_fault),
+         count == 0 && is_http() ? "; if it is whole, its server cannot seek, so download it" : "");
   }
 
   [[noreturn]] void fail_as_cut_short() const {
     fail(Code::kInvalidArgument, "the video is cut off or damaged", place(),
-         ": the file is shorter than its header says");
+         ": the file ends in the middle of its data");
   }
 
   std::string place() const {
@@ -205,7 +213,7 @@ struct VideoReader::State {
 
   const std::string source;
   const VideoOptions options;
-  const bool live;
+  bool live;
   std::unique_ptr<Decoder> decoder;  ///< Null after the end.
   std::optional<double> duration;
 
@@ -237,5 +245,7 @@ std::optional<VideoFrame> VideoReader::next() {
 }
 
 std::optional<double> VideoReader::duration() const { return state_->duration; }
+
+bool VideoReader::is_live() const { return state_->live; }
 
 }  // namespace boxcar

@@ -24,6 +24,11 @@ struct VideoOptions {
   int64_t max_frame_pixels = 128'000'000;
   /// How long a stream or a device may give no frame.
   Seconds stall_timeout{10};
+  /// The operator says so. Otherwise, of what HTTP sends, only MJPEG is taken to be live.
+  bool is_camera = false;
+  /// Whether a server that speaks TLS must show a certificate that the system trusts, or one that
+  /// the file $SSL_CERT_FILE does.
+  bool checks_certificate = true;
   /// A stop ends the decoder, and makes next() fail with kCancelled.
   std::stop_token cancelled;
 };
@@ -46,8 +51,12 @@ class VideoReader {
   /// decoder dies, it fails after the last whole frame.
   std::optional<VideoFrame> next();
 
-  /// In seconds, if the container says. It is known from the first frame on.
+  // These are known from the first frame on.
+
+  /// In seconds, if the container says.
   std::optional<double> duration() const;
+  /// Whether its frames come whether or not they are taken, so that a slow model must skip some.
+  bool is_live() const;
 
  private:
   struct State;

@@ -1,9 +1,13 @@
 """Makes videos with FFmpeg, and reads them with Boxcar's reader and with OpenCV."""
 
+import contextlib
 import functools
+import http.server
 import io
 import json
+import ssl
 import subprocess
+import threading
 from typing import NamedTuple
 
 import cv2
@@ -53,6 +57,22 @@ def describe(path):
     assert not result.stderr
     told = json.loads(result.stdout)
     return told["streams"][0], [float(f["best_effort_timestamp_time"]) for f in told["frames"]]
+
+
+@contextlib.contextmanager
+def web_server(folder, pair=None):
+    """The URL of a folder's files, with TLS if there is a certificate and its key."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        if pair:
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(*pair)
+            server.socket = context.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
+        try:
+            yield f"{'https://localhost' if pair else 'http://127.0.0.1'}:{server.server_port}"
+        finally:
+            server.shutdown()
 
 
 class Frame(NamedTuple):

@@ -12,7 +12,8 @@ import numpy as np
 import pytest
 from PIL import Image
 from selenium import webdriver
-from support.cameras import MjpegCamera
+from support.cameras import MjpegCamera, children_of
+from support.certificates import Authority
 from support.command import boxcar, detect
 from support.parity import assert_parity
 from support.paths import BOXCAR, program, shared
@@ -26,6 +27,7 @@ from support.videos import (
     pattern,
     slides,
     uneven,
+    web_server,
     whole,
 )
 
@@ -263,6 +265,43 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_on_a_file_is_not_success(model, tmp_pa
 )
 def test_flags_that_do_not_suit_the_inputs_are_refused(flags, cause):
     assert cause in boxcar("detect", "--model", "m", *flags.split(), status=2).stderr
+
+
+def test_a_pasted_camera_does_not_show_its_password():
+    pasted = "door=rtsp://me:sesame@127.0.0.1:1/stream"
+    for arguments in (["detect", "--model", "m", pasted], [f"--camera={pasted}", "serve"]):
+        assert "sesame" not in boxcar(*arguments, status=2).stderr
+
+
+def test_a_file_on_a_web_server_loses_no_frame_whatever_its_name(model, tmp_path):
+    pattern(tmp_path / "download", *H264, "-f", "mpegts")
+    with web_server(tmp_path) as root:
+        printed = lines("--model", model, f"{root}/download", *NOTHING)
+    assert [line["frame"] for line in printed] == list(range(30))
+
+
+def test_a_web_servers_certificate_is_checked(model, tmp_path):
+    pattern(tmp_path / "a.mkv", frames=3)
+    authority = Authority(tmp_path, "an authority")
+    with web_server(tmp_path, authority.issue("web")) as root:
+        command = ["--model", model, f"{root}/a.mkv", *NOTHING]
+        (refused,) = lines(*command, status=1)
+        assert "SSL_CERT_FILE" in refused["error"]
+        assert len(lines(*command, env={"SSL_CERT_FILE": authority.ca})) == 3
+        assert len(lines(*command, "--trust-any-stream")) == 3
+
+
+def test_a_named_pipe_is_read_and_waiting_for_its_writer_can_be_stopped(model, still, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe.mkv")
+    command = [BOXCAR, "detect", "--model", model, pipe]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        pipe.write_bytes(still.read_bytes())
+        assert len(process.stdout.readlines()) == 10
+    with subprocess.Popen(command, stderr=subprocess.PIPE) as process:
+        process.stderr.readline()
+        wait_until(lambda: children_of(process))
+        process.terminate()
+        assert process.wait(30) == 130
 
 
 def test_a_folder_gives_no_videos_and_says_so(model, video):

@@ -78,8 +78,17 @@ def test_every_keeps_its_step_up_to_the_damage(tmp_path):
     assert re.search(r"after frame 40, at 4\.000 s", error)
 
 
-def test_a_recording_that_starts_between_key_frames_is_not_damaged(tmp_path):
-    video = pattern(tmp_path / "a.ts", *H264, "-g", 10)
+@pytest.mark.parametrize("codec", [H264, H265], ids=["H.264", "H.265"])
+def test_a_cut_off_transport_stream_gives_no_part_of_a_frame(codec, tmp_path):
+    video = pattern(tmp_path / "a.ts", *codec, "-bf", 0, frames=50)
+    place, size, _ = packets(video)[35]
+    (cut := tmp_path / "cut.ts").write_bytes(video.read_bytes()[: place + size // 2 | 1])
+    assert_stops(cut, video, 35, 35)
+
+
+@pytest.mark.parametrize("codec", [H264, [*H265, "-bf", 0]], ids=["H.264", "H.265"])
+def test_a_recording_that_starts_between_key_frames_is_not_damaged(codec, tmp_path):
+    video = pattern(tmp_path / "a.ts", *codec, "-g", 10)
     (late := tmp_path / "late.ts").write_bytes(video.read_bytes()[packets(video)[4][0] :])
     frames = whole(late)
     np.testing.assert_array_equal([frame.pixels for frame in frames], opencv_frames(video)[10:])

@@ -1,13 +1,10 @@
 """Streams from servers on loopback, their passwords, and the decoder's process."""
 
 import contextlib
-import functools
-import http.server
 import os
 import signal
 import socket
 import subprocess
-import threading
 import time
 from pathlib import Path
 
@@ -23,6 +20,7 @@ from support.videos import (
     pattern,
     probe_command,
     read,
+    web_server,
     whole,
 )
 
@@ -75,14 +73,10 @@ def test_rtsp_gives_the_clips_frames_in_order_at_their_pace(tmp_path):
 def test_a_file_on_a_web_server_is_read_whole(tmp_path):
     video = pattern(tmp_path / "a b.mkv")
     (tmp_path / "cut.mkv").write_bytes(video.read_bytes()[:20000])
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
-        root = f"http://127.0.0.1:{server.server_port}"
+    with web_server(tmp_path) as root:
         frames = whole(f"{root}/a b.mkv?token=it's")
         some, cut = read(f"{root}/cut.mkv")
         _, missing = read(f"{root}/none.mkv?token=sesame")
-        server.shutdown()
     np.testing.assert_array_equal([frame.pixels for frame in frames], opencv_frames(video))
     assert [frame.time for frame in frames] == pytest.approx(np.arange(30) / 10)
     assert f"cut off or damaged after frame {len(some) - 1}" in cut
