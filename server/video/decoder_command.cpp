@@ -81,6 +81,8 @@ void read_url(const StreamUrl& url, bool live, bool checks_certificate, DecoderC
   if (checks_certificate && url.scheme().ends_with('s')) {
     options.emplace_back("tls_verify", "1");
     if (const char* file = std::getenv("SSL_CERT_FILE")) options.emplace_back("ca_file", file);
+  } else if (url.scheme().ends_with('s') && Ffmpeg::installed().at_least_8_0()) {
+    options.emplace_back("tls_verify", "0");  // FFmpeg 9 checks unless it is told not to.
   }
   if (!live) options.emplace_back("fflags", "+discardcorrupt");
 

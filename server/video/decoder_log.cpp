@@ -43,9 +43,9 @@ bool is_harmless(std::string_view speaker, std::string_view text) {
 
 /// A recording may start between key frames, and the decoder complains until it has one.
 bool awaits_key_frame(std::string_view text) {
-  return has_any(text,
-                 {"non-existing PPS", "PPS id out of range", "decode_slice_header", "no frame!",
-                  "Could not find ref", "Invalid data found", "Invalid frame dimensions", "NALU"});
+  return has_any(text, {"non-existing PPS", "PPS id out of range", "decode_slice_header",
+                        "no frame!", "Could not find ref", "Invalid data found",
+                        "Invalid frame dimensions", "NALU", "frame RPS"});
 }
 
 }  // namespace
