@@ -3,16 +3,18 @@
 Run it as `PYTHONPATH=tests build/venv/bin/python -m bench.tiles`.
 """
 
+import os
 import statistics
 import tempfile
 import time
 from pathlib import Path
 
+import torch
 from support import yolo
 from support.command import detect
 from support.mosaic import load_sahi, mean_average_precision, write_mosaic
 
-ROUNDS = 5
+ROUNDS = 3
 TILE = 640
 THRESHOLD = 0.25
 
@@ -28,6 +30,7 @@ def main() -> None:
             "Boxcar, the whole command": lambda: detect(model, [mosaic], "--tile", TILE)[0],
         }
         scores = {name: mean_average_precision(truth, run()) for name, run in sides.items()}
+        torch.set_num_threads(len(os.sched_getaffinity(0)))  # Ultralytics leaves a core idle.
         times: dict[str, list[float]] = {name: [] for name in sides}
         for _ in range(ROUNDS):
             for name, run in sides.items():

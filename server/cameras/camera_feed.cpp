@@ -56,6 +56,8 @@ void CameraFeed::read(const std::stop_token& stop) {
   VideoOptions options;
   options.max_frame_pixels = pipeline_.options().max_image_pixels;
   options.stall_timeout = timeout_;
+  options.is_camera = true;
+  options.checks_certificate = !camera_.trusts_any_certificate;
   options.cancelled = stop;
   VideoReader reader(camera_.url, options);
   double start = 0;

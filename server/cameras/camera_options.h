@@ -15,6 +15,7 @@ struct CameraOptions {
   std::string url;    ///< Or a device's or a file's path. It is a secret: never write it anywhere.
   std::string model;  ///< May be empty if only one is served.
   double fps = 0;     ///< The most frames a second that go to the model; 0 is no limit.
+  bool trusts_any_certificate = false;
   RequestOptions request;
 };
 

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "engine/base/error_of.h"
+#include "server/cli/shared_flags.h"
 
 namespace boxcar {
 namespace {
@@ -51,6 +52,7 @@ FlagGroup camera_flags(CameraFlags& flags, CameraSetOptions& options) {
            list_flag("--camera-set", "KEY=VALUE", flags.settings,
                      "Set model, fps, threshold, labels and so on; NAME.KEY is for one camera"),
            switch_flag("--track", flags.track, "Give every camera's objects ids that last"),
+           trust_any_stream_flag(flags.trust_any_stream),
            duration_flag("--camera-timeout", options.timeout,
                          "How long a camera may give no frame before it is reopened"),
            integer_flag("--max-watchers", options.max_watchers, 1, 1 << 20,
@@ -72,7 +74,10 @@ void read_cameras(const CameraFlags& flags, std::vector<std::string>& models,
     require(!cameras.empty() || flags.settings.empty(), "--camera-set needs --camera");
     require(!cameras.empty() || !flags.track,
             "--track needs --camera; a client's stream asks for ids with its own `track`");
-    for (CameraOptions& camera : cameras) camera.request.track = flags.track;
+    for (CameraOptions& camera : cameras) {
+      camera.request.track = flags.track;
+      camera.trusts_any_certificate = flags.trust_any_stream;
+    }
     with_context("--camera-set", [&] { apply_camera_settings(flags.settings, cameras); });
   });
   if (error) throw UsageError(error->what());

@@ -14,6 +14,7 @@ struct CameraFlags {
   std::vector<std::string> files;
   std::vector<std::string> settings;
   bool track = false;
+  bool trust_any_stream = false;
 };
 
 FlagGroup camera_flags(CameraFlags& flags, CameraSetOptions& options);

@@ -12,6 +12,7 @@
 #include "engine/base/error.h"
 #include "server/base/log.h"
 #include "server/base/progress.h"
+#include "server/video/video_reader.h"
 
 namespace boxcar {
 namespace {
@@ -74,8 +75,9 @@ void refuse_leftovers(const CLI::App& parser, const std::vector<std::string>& na
                       bool names_are_flags) {
   for (const std::string& argument : parser.remaining()) {
     if (argument == "--") continue;
-    require(argument.starts_with('-') == names_are_flags, "unexpected argument ", quote(argument));
-    const std::string name = argument.substr(0, argument.find('='));
+    require(argument.starts_with('-') == names_are_flags, "unexpected argument ",
+            quote(without_secrets(argument)));
+    const std::string name = without_secrets(argument.substr(0, argument.find('=')));
     fail(Code::kInvalidArgument, "unknown ", names_are_flags ? "flag " : "command ", quote(name),
          "; did you mean '", nearest(name, names), "'?");
   }

@@ -38,6 +38,9 @@ Examples:
 /// As a shell reports Ctrl-C.
 constexpr int kExitInterrupted = 130;
 
+/// The files are the user's own, and may be of any size.
+PipelineOptions detect_limits() { return {.max_tiles = 1'000'000}; }
+
 struct DetectOptions {
   std::vector<std::string> sources;
   std::string model;
@@ -47,7 +50,8 @@ struct DetectOptions {
   std::string draw;
   std::string format = "jsonl";
   ModelOptions loading;
-  PipelineOptions pipeline;
+  bool trust_any_stream = false;
+  PipelineOptions pipeline = detect_limits();
 };
 
 void check_flags(const DetectOptions& options) {
@@ -65,13 +69,20 @@ void check_flags(const DetectOptions& options) {
   }
   const ModelOptions& given = options.loading;
   const ModelOptions usual;
-  const PipelineOptions limits;
+  const PipelineOptions limits = detect_limits();
   if (!options.remote.address.empty() &&
       (!given.overrides.empty() || given.strict || given.threads != usual.threads ||
        given.device != usual.device || given.precision != usual.precision ||
        options.pipeline.max_image_pixels != limits.max_image_pixels ||
+       options.pipeline.max_tiles != limits.max_tiles ||
        options.pipeline.max_memory != limits.max_memory)) {
     throw UsageError("with --server the model runs there, so give its flags to 'boxcar serve'");
+  }
+  for (const std::string& source : options.sources) {
+    // As an image that is missing, it would be repeated, with any password in it.
+    if (source.find("://") != std::string::npos && !is_url(source)) {
+      throw UsageError("an argument has something before its URL; give the URL alone");
+    }
   }
   if (options.format != "jsonl" && options.format != "coco" && options.format != "mot") {
     throw UsageError("--format: expected jsonl or coco, or for a video mot, got " +
@@ -183,13 +194,19 @@ size_t detect_images(ImageService& service, const DetectOptions& options,
     sending.also = [&](size_t index, std::string_view bytes, const Reply& reply) {
       pictures->write(begin + index, bytes, reply);
     };
+    sending.also_in_strips = [&](size_t index, StripImage& strips, const Reply& reply) {
+      pictures->write_overview(begin + index, strips, reply);
+    };
   }
   std::optional<CocoPrinter> coco;
   if (options.format == "coco") coco.emplace(files, service.labels());
 
   size_t failed = 0;
+  bool may_hint = options.remote.address.empty() && !options.request.tile;
   detect_files(service, files, sending, [&](size_t index, const Reply& reply) {
     failed += reply.error ? 1 : 0;
+    if (reply.error && reply.error->code() == Code::kTooLarge && std::exchange(may_hint, false))
+      log_info("with --tile 640, a JPEG, a PNG or a TIFF of any size is read a strip at a time");
     if (coco) return coco->add(index, reply);
     print(reply_json(files[index], reply) + '\n');
   });
@@ -202,6 +219,7 @@ Videos::Options video_options(const DetectOptions& options) {
   videos.detecting.request = options.request;
   videos.detecting.reading.every = options.every;
   videos.detecting.reading.max_frame_pixels = options.pipeline.max_image_pixels;
+  videos.detecting.reading.checks_certificate = !options.trust_any_stream;
   videos.mot = options.format == "mot";
   videos.draw = options.draw;
   return videos;
@@ -256,6 +274,7 @@ FlagGroup main_flags(DetectOptions& options) {
   }
   flags.push_back(integer_flag("--every", options.every, 1, int64_t{1} << 30U,
                                "Detect in one of every N frames of a video"));
+  flags.push_back(trust_any_stream_flag(options.trust_any_stream));
   flags.push_back(text_flag("--draw", "DIR", options.draw,
                             "Write pictures and videos of what was found to this folder"));
   flags.push_back(

@@ -9,6 +9,8 @@
 #include <cstdlib>
 #include <initializer_list>
 
+#include "server/cli/camera_flags.h"
+
 namespace boxcar {
 namespace {
 
@@ -71,7 +73,10 @@ void stay_as_init_if_first_process() {
   sigset_t before;
   sigfillset(&all);
   sigprocmask(SIG_BLOCK, &all, &before);
-  if (const pid_t child = fork(); child > 0) act_as_init(child, all);
+  if (const pid_t child = fork(); child > 0) {
+    hide_camera_urls();
+    act_as_init(child, all);
+  }
   sigprocmask(SIG_SETMASK, &before, nullptr);
 }
 

@@ -48,6 +48,11 @@ FlagGroup batching_flags(BatchingOptions& options) {
                         "Batches that may run at once [from --threads]")}};
 }
 
+Flag trust_any_stream_flag(bool& trusts) {
+  return switch_flag("--trust-any-stream", trusts,
+                     "Do not check the certificate of an https, rtsps or rtmps URL");
+}
+
 Flag option_flag(const RequestOption& option, RequestOptions& options) {
   std::string name = cat("--", option.name);
   std::ranges::replace(name, '_', '-');

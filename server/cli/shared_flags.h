@@ -14,11 +14,13 @@ inline constexpr const char* kModelHelp =
 /// --set, --strict, --threads, --device and --precision.
 FlagGroup model_flags(ModelOptions& options);
 
-/// --max-image-bytes, --max-image-pixels and --max-memory.
+/// --max-image-bytes, --max-image-pixels, --max-tiles and --max-memory.
 FlagGroup limit_flags(PipelineOptions& options);
 
 /// --max-batch-size, --max-batch-wait, --max-batch-time, --max-queue and --workers.
 FlagGroup batching_flags(BatchingOptions& options);
+
+Flag trust_any_stream_flag(bool& trusts);
 
 /// For a row of request_options() that has a flag.
 Flag option_flag(const RequestOption& option, RequestOptions& options);

@@ -35,7 +35,6 @@ class FrameSender {
   FrameSender(ImageService& service, const std::string& source, DetectVideoOptions options)
       : service_(service),
         options_(std::move(options)),
-        live_(is_live(source)),
         room_(service.spare_memory() / kWaitingShare),
         on_cancel_(options_.reading.cancelled, [this] { stop_.request_stop(); }),
         thread_([this, source] { end(error_of([&] { read(source); })); }) {}
@@ -72,11 +71,12 @@ class FrameSender {
       const size_t most = std::clamp<size_t>(room_ / frame->pixels.size(), 1, concurrency);
       std::unique_lock lock(mutex_);
       // A live frame is sent only when next() asks for it, so a newer one can take its place.
-      if (live_) pending_.clear();
+      const bool live = reader.is_live();
+      if (live) pending_.clear();
       if (!changed_.wait(lock, stop_.get_token(), [&] { return pending_.size() < most; })) {
         fail(Code::kCancelled, "the video was stopped");
       }
-      pending_.push_back(std::async(live_ ? std::launch::deferred : std::launch::async,
+      pending_.push_back(std::async(live ? std::launch::deferred : std::launch::async,
                                     &FrameSender::send, this, std::move(*frame)));
       changed_.notify_all();
     }
@@ -112,7 +112,6 @@ class FrameSender {
 
   ImageService& service_;
   const DetectVideoOptions options_;
-  const bool live_;
   const size_t room_;
   std::stop_source stop_;
   std::stop_callback<std::function<void()>> on_cancel_;

@@ -118,11 +118,12 @@ bool implies_polygons(const inference::ModelInferRequest& message) {
 /// Calls `visit(name, column)` for one image's part of each output.
 template <class Visit>
 void for_each_output(const Detections& detections, const Visit& visit) {
-  Detections::for_each_column(
-      detections, [&]<class Row>(ColumnName name, const std::vector<Row>& column) {
-        // This protocol's streams have no tracker.
-        if constexpr (!std::is_same_v<Row, TrackId>) visit(name.output, column);
-      });
+  Detections::for_each_column(detections,
+                              [&]<class Row>(ColumnName name, const std::vector<Row>& column) {
+                                // This protocol's streams have no tracker.
+                                if constexpr (!std::is_same_v<Row, TrackId>)
+                                  visit(name.output, column);
+                              });
   visit("counts", std::vector<int32_t>{static_cast<int32_t>(detections.size())});
 }
 

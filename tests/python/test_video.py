@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from support import videos
 from support.cameras import MjpegCamera, RtspCameras
+from support.certificates import Authority
 from support.command import run
 from support.paths import program
 from support.server import pb, wait_until
@@ -137,6 +138,29 @@ def test_a_url_is_read_and_its_password_is_in_no_error(client, vga_photos):
             next(client.video(camera.url.replace("open", "shut")))
         assert "sesame" not in str(caught.value)
         assert caught.value.__cause__ is None
+    closed = camera.url.partition("@")[2].partition("/")[0]
+    for path in ("user=admin&password=sesame&channel=1", "x;password=sesame"):
+        with pytest.raises(OSError, match=closed) as caught:
+            next(client.video(f"rtsp://{closed}/{path}"))
+        assert "sesame" not in str(caught.value)
+
+
+def test_joined_recordings_and_an_avi_from_a_pipe_are_whole(client, tmp_path):
+    part = videos.pattern(tmp_path / "a.ts", frames=5).read_bytes()
+    (tmp_path / "joined.ts").write_bytes(2 * part)
+    assert len(list(client.video(tmp_path / "joined.ts"))) == 10
+    piped = videos.pattern(tmp_path / "a.avi", "-c:v", "mjpeg", "-seekable", 0, frames=5)
+    assert len(list(client.video(piped))) == 5
+
+
+def test_a_web_servers_certificate_is_checked(client, tmp_path, monkeypatch):
+    videos.pattern(tmp_path / "a.mkv", frames=3)
+    authority = Authority(tmp_path)
+    with videos.web_server(tmp_path, authority.issue("web")) as root:
+        with pytest.raises(OSError, match=r"a\.mkv"):
+            next(client.video(f"{root}/a.mkv"))
+        monkeypatch.setenv("SSL_CERT_FILE", str(authority.ca))
+        assert len(list(client.video(f"{root}/a.mkv"))) == 3
 
 
 @pytest.mark.long

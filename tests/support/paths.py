@@ -9,7 +9,7 @@ BUILD = Path(os.environ.get("BOXCAR_TEST_BUILD", ROOT / "build"))
 BOXCAR = BUILD / "boxcar"
 SHARED = Path(os.environ.get("BOXCAR_TEST_SHARED", ROOT.parent / "shared"))
 
-FROM_CONDA_FORGE = {"actionlint", "buf", "docker-compose", "helm"}
+FROM_CONDA_FORGE = {"actionlint", "buf", "docker-compose", "helm", "mediamtx"}
 GET_MICROMAMBA = "`make test` installs it if there is micromamba: https://mamba.readthedocs.io"
 
 

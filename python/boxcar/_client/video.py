@@ -2,6 +2,7 @@
 
 import os
 import re
+import ssl
 from collections.abc import Generator, Iterator
 from typing import Any, TypeAlias
 
@@ -17,6 +18,8 @@ _LIVE_URL = re.compile(r"(rtsps?|rtmps?|rtp|srt|udp)://", re.IGNORECASE)
 _STALL_SECONDS = 20
 # A whole file's last frame ends within this of the length that its header gives.
 _SHORTFALL_SECONDS = 0.5
+# What FFmpeg puts in the header of an AVI that it writes to a pipe.
+_UNKNOWN_FRAMES = 1 << 30
 
 
 def is_live(video: VideoLike) -> bool:
@@ -40,13 +43,21 @@ def shots_of(video: VideoLike, every: int, live: bool) -> Generator[Shot, None, 
     return _shots(av, video, every, live)
 
 
+def _without_secrets(url: str) -> str:
+    """For messages. Some cameras take their password in the path, as `password=...`."""
+    return re.sub(r"[?#;].*|[^/?#;]*=.*", "", re.sub(r"(?<=://).*@", "", url), count=1)
+
+
 def _shots(av: Any, video: VideoLike, every: int, live: bool) -> Generator[Shot, None, None]:
     if isinstance(video, str) and _URL.match(video):
-        # A password or a token stays out of messages.
-        address, name = video, re.sub(r"(?<=://).*@", "", video).partition("?")[0]
+        address, name = video, _without_secrets(video)
     else:  # FFmpeg would take what comes before a colon for a protocol.
         address, name = os.path.abspath(video), os.fspath(video)
     options = {"rtsp_transport": "tcp"} if address.lower().startswith("rtsp") else {}
+    if re.match(r"(https|rtsps|rtmps)://", address, re.IGNORECASE):
+        options["tls_verify"] = "1"
+        if trusted := ssl.get_default_verify_paths().cafile:  # $SSL_CERT_FILE, or the system's.
+            options["ca_file"] = trusted
     try:
         container = av.open(
             address, options=options, timeout=_STALL_SECONDS, metadata_errors="replace"
@@ -82,8 +93,10 @@ def _shots(av: Any, video: VideoLike, every: int, live: bool) -> Generator[Shot,
 
 def _frames(av: Any, container: Any, stream: Any, live: bool) -> Iterator[Any]:
     """A camera is joined between key frames and may lose packets, so its faults are passed over."""
+    # MPEG-TS marks a sound packet as corrupt wherever two recordings were joined.
+    trusts_marks = not live and container.format.name != "mpegts"
     for packet in container.demux(stream):
-        if packet.is_corrupt and not live:
+        if packet.is_corrupt and trusts_marks:
             raise EOFError("it is cut off or damaged there")
         try:
             frames = packet.decode()
@@ -100,7 +113,7 @@ def _frames(av: Any, container: Any, stream: Any, live: bool) -> Iterator[Any]:
 def _length(container: Any, stream: Any, count: int) -> float:
     """The seconds that the header promises, or 0. The sound may last longer, and many formats only
     guess, so it takes a header that lists more than `count` frames, or Matroska's own tag."""
-    if stream.duration and stream.frames > count:
+    if stream.duration and count < stream.frames < _UNKNOWN_FRAMES:
         return float(stream.duration * stream.time_base)
     clock = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
     if clock and "matroska" in container.format.name:

@@ -86,6 +86,25 @@ def test_details_move_with_their_tile(detail_models, pair, task):
     assert checked >= max(3, len(alone) // 4)
 
 
+def test_an_image_past_the_limits_is_read_in_strips_and_drawn(detail_models, pair, tmp_path):
+    photo = Image.open(pair / "both.png").resize((4200, 500))
+    for name, options in {"a.jpg": {}, "a.tif": {}, "b.jpg": {"progressive": True}}.items():
+        photo.save(tmp_path / name, **options)
+    flags = ["--model", detail_models["seg"], "--max-image-pixels", 1_000_000]
+    sources = [tmp_path / name for name in ("a.jpg", "a.tif", "b.jpg")]
+    result = boxcar("detect", *flags, *sources, "--tile=500", "--draw", tmp_path / "out", status=1)
+    jpeg, tiff, progressive = map(json.loads, result.stdout.splitlines())
+    assert "jpegtran" in progressive["error"]
+    for source, line in zip(sources, (jpeg, tiff), strict=False):
+        (whole,) = detect(detail_models["seg"], [source], "--tile=500")
+        # Only the pass over the whole image differs, which sees a reduced copy.
+        assert sum(one in line["detections"] for one in whole) > 0.5 * len(whole) > 10
+    drawn = Image.open(tmp_path / "out/a.jpg")
+    assert drawn.size == (2100, 250)
+    assert np.abs(np.asarray(drawn, float) - photo.reduce(2)).mean() > 10
+    assert "--tile 640" in boxcar("detect", *flags, sources[0], status=1).stderr
+
+
 def test_polygons_are_the_merged_masks(detail_models, pair):
     flags = [detail_models["seg"], [pair / "both.png"], "--tile=320"]
     (masks,), (polygons,) = detect(*flags), detect(*flags, "--masks=polygons")
