@@ -7,6 +7,7 @@ import os
 import statistics
 import tempfile
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
@@ -25,7 +26,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         mosaic = Path(folder) / "mosaic.jpg"
         truth = write_mosaic(mosaic, 10, 10)
-        sides = {
+        sides: dict[str, Callable[[], object]] = {
             "SAHI, loaded and warm": lambda: sahi(mosaic, TILE),
             "Boxcar, the whole command": lambda: detect(model, [mosaic], "--tile", TILE)[0],
         }
