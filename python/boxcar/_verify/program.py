@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from boxcar import _program
 from boxcar._client.details import corners_of
 from boxcar._client.masks import run_lengths
 from boxcar._verify.parity import Found
@@ -37,13 +37,12 @@ class Program:
     def __init__(
         self, executable: str | os.PathLike[str] | None, model: str | os.PathLike[str]
     ) -> None:
-        name = os.fspath(executable or os.environ.get("BOXCAR_EXECUTABLE") or "boxcar")
-        if not (path := shutil.which(name)):
-            raise FileNotFoundError(
-                f"there is no program {name!r}; put boxcar on the PATH, or give its path as "
-                "`executable` or in BOXCAR_EXECUTABLE"
-            )
-        self._path = path
+        if executable:
+            self._path = _program.named(executable, "`executable`")
+        elif name := os.environ.get("BOXCAR_EXECUTABLE"):
+            self._path = _program.named(name, "BOXCAR_EXECUTABLE")
+        else:
+            self._path = _program.find()
         self._model = os.path.abspath(model) if os.path.exists(model) else os.fspath(model)
 
     def _run(self, *arguments: object) -> list[str]:
