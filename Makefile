@@ -9,9 +9,10 @@ CTEST := ctest --preset release --parallel "$$(nproc)"
 # A file's tests share servers and models, so they stay on one worker. More would wait for the longest.
 PYTEST := $(VENV)/pytest --numprocesses logical --maxprocesses 4 --dist loadfile
 
-.PHONY: run build image package check test test-all test-arm64 test-detectron2 image-test package-test
+.PHONY: run build image package wheel check test test-all test-arm64 test-detectron2 image-test package-test
 .PHONY: lint ctest-quick ctest pytest-quick pytest pytest-long soak-minute tidy-changed tidy
 .PHONY: asan tsan-scheduler tsan gpu-kit gpu-check bench soak soak-tsan fuzz format lock test-tools
+.PHONY: wheel-test
 .NOTPARALLEL:
 
 run: build
@@ -27,8 +28,12 @@ image:
 
 package: build
 	@scripts/install-packages package
-	@scripts/python-env
 	scripts/package
+
+wheel: build
+	@scripts/install-packages wheel
+	@scripts/python-env deploy/wheel/requirements.txt
+	$(VENV)/python deploy/wheel/make_wheels.py $(WHEEL_FLAGS)
 
 # Each step is a target, so that it can be run alone, and `make -k` goes on after a failure.
 check: lint ctest-quick pytest-quick
@@ -84,10 +89,15 @@ image-test: image
 	@scripts/python-env tests/requirements.txt
 	TARGET=$(TARGET) $(VENV)/pytest tests/deploy/check_image.py
 
-package-test: package
+package-test: package wheel
 	@scripts/install-packages roots
 	@scripts/python-env tests/requirements.txt
 	$(VENV)/pytest tests/deploy/check_packages.py $(FLAGS)
+
+wheel-test: wheel
+	@scripts/install-packages wheel-test
+	@scripts/python-env tests/requirements.txt
+	$(VENV)/pytest tests/deploy/check_wheel.py $(FLAGS)
 
 test-detectron2: test-tools
 	@scripts/detectron2-env

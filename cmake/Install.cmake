@@ -3,7 +3,7 @@ install(TARGETS boxcar DESTINATION bin COMPONENT boxcar)
 install(DIRECTORY proto DESTINATION share/boxcar COMPONENT boxcar FILES_MATCHING PATTERN *.proto)
 install(FILES LICENSE README.md DESTINATION share/doc/boxcar COMPONENT boxcar)
 install(DIRECTORY docs deploy DESTINATION share/doc/boxcar COMPONENT boxcar
-  REGEX "deploy/(container|debian)$" EXCLUDE)
+  REGEX "deploy/(container|debian|wheel)$" EXCLUDE)
 
 if(TARGET boxcar_cuda)
   # It goes on finding cuBLAS and cuDNN where the build did.

@@ -17,14 +17,14 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, test-arm64, image-test, image-test TARGET=video, package-test]
+        target: [test, test-arm64, image-test, image-test TARGET=video, package-test, wheel-test]
     name: make ${{ matrix.target }}
     runs-on: ubuntu-24.04
     timeout-minutes: 180
-    # Privileged, since the last three mount the systems that they make.
+    # Privileged, since the last four mount the systems that they make.
     container:
-      # The linters are Debian 12's.
-      image: debian:${{ matrix.target == 'test' && '12' || '13' }}
+      # The linters are Debian 12's, and so are the wheel's libraries.
+      image: debian:${{ contains(fromJSON('["test", "wheel-test"]'), matrix.target) && '12' || '13' }}
       options: --privileged
     env:
       CCACHE_DIR: /cache

@@ -1,19 +1,16 @@
 """`make package-test`: each way to install, on a clean system that debootstrap made. Needs root."""
 
 import json
-import os
 import platform
 import shutil
-from pathlib import Path
 
 import pytest
 from support.command import run
 from support.paths import BUILD, ROOT
 from support.server import as_dicts, running
+from support.system import APT, System
 
 PACKAGES = BUILD / "packages"
-CCACHE = Path(run("ccache", "--get-config", "cache_dir").stdout.strip())
-APT = "DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends"
 SERVE = "exec boxcar serve /data/cells.pth --grpc-port 0 --http-port 0"
 CLIENT = """
 import boxcar, json, sys
@@ -23,25 +20,9 @@ print(json.dumps([dict(zip(("box", "score", "label_id"), row)) for row in zip(*c
 """
 
 
-class System:
-    def __init__(self, suite, root):
-        clean = BUILD / "roots" / suite
-        run(ROOT / "scripts/debian-root", suite, clean)
-        run("cp", "-a", clean, root)
-        self.root = root
-        self.run("apt-get update -qq")
-
-    def command(self, script):
-        binds = ["--bind", f"{CCACHE}:/root/.cache/ccache"]
-        env = ["env", "-i", "HOME=/root", "PATH=/usr/local/bin:/usr/sbin:/usr/bin"]
-        return [ROOT / "scripts/in-root", *binds, self.root, *env, "bash", "-ec", script]
-
-    def run(self, script):
-        return run(*self.command(script), timeout=7200).stdout
-
-    def serves(self, check_boxes):
-        with running(*self.command(SERVE)) as server:
-            check_boxes(lambda photo: as_dicts(server.detect(photo)))
+def serves(system, check_boxes):
+    with running(*system.command(SERVE)) as server:
+        check_boxes(lambda photo: as_dicts(server.detect(photo)))
 
 
 @pytest.fixture
@@ -57,7 +38,7 @@ def system(seeded_checkpoint, tmp_path, request):
 
 def test_the_deb_serves_and_the_wheel_calls_it(system, check_boxes):
     system.run(f"{APT} /data/*.deb")
-    system.serves(check_boxes)
+    serves(system, check_boxes)
 
     system.run(f"{APT} bash-completion man-db python3-venv systemd")
     assert "--drain-delay" in system.run("man boxcar")
@@ -65,10 +46,7 @@ def test_the_deb_serves_and_the_wheel_calls_it(system, check_boxes):
     assert "_boxcar" in system.run(f"{completion}; complete -p boxcar")
     assert system.run("systemd-analyze verify boxcar.service 2>&1") == ""
 
-    # As this machine's pip does, it may have to trust a company's proxy.
-    trusted = os.environ.get("PIP_CERT", "/etc/ssl/certs/ca-certificates.crt")
-    shutil.copy(trusted, system.root / "data/trusted.pem")
-    system.run("python3 -m venv /venv; /venv/bin/pip install --cert /data/trusted.pem /data/*.whl")
+    system.pip_install("/data/*-any.whl")
     (system.root / "data/client.py").write_text(CLIENT)
     with running(*system.command(SERVE)) as server:
 
@@ -87,7 +65,7 @@ def test_what_cmake_installs_serves(system, check_boxes):
     run("cmake", "--install", BUILD, "--prefix", "/usr/local", env={"DESTDIR": system.root})
     needs = "$(dpkg-deb --field /data/boxcar_*.deb Depends)"
     system.run(f'{APT.replace("install", "satisfy", 1)} "{needs}"')
-    system.serves(check_boxes)
+    serves(system, check_boxes)
 
 
 @pytest.mark.parametrize("system", ["trixie"], indirect=True)
@@ -95,4 +73,4 @@ def test_a_clone_installs_what_it_needs_builds_and_serves(system, check_boxes):
     run("git", "clone", "--bare", "--no-local", ROOT, system.root / "data/boxcar.git")
     system.run(f"{APT} git make; git clone file:///data/boxcar.git /src; make -C /src build")
     system.run("cmake --install /src/build; rm -r /src")
-    system.serves(check_boxes)
+    serves(system, check_boxes)

@@ -73,5 +73,6 @@ def test_the_service_first_makes_a_node_for_each_gpu_where_there_is_a_driver(tmp
     assert calls.splitlines() == ["255", "--unified-memory 0", "0", "3"]
 
 
-def test_the_workflow_is_valid():
-    run(program("actionlint"), ROOT / ".github/workflows/ci.yml")
+@pytest.mark.parametrize("name", ["ci", "release"])
+def test_the_workflow_is_valid(name):
+    run(program("actionlint"), ROOT / f".github/workflows/{name}.yml")

@@ -1,4 +1,4 @@
-"""The wheel, in clean environments outside the checkout."""
+"""The client's wheel, in clean environments outside the checkout."""
 
 import json
 import os
