@@ -1,8 +1,8 @@
-"""Streams a video file, a URL or a camera through a Boxcar server, and draws what it finds.
+"""Streams a video file, a URL or a camera through a model, and draws what it finds.
 
-pip install './python[draw,video]' opencv-python
-python python/examples/video.py 0                           # the first camera, in a window
-python python/examples/video.py street.mp4 --track --output boxes.mp4
+pip install pillow av opencv-python
+python python/examples/video.py 0 --load best.pt            # the first camera, in a window
+python python/examples/video.py street.mp4 --server localhost:8001 --track --output boxes.mp4
 """
 
 import argparse
@@ -81,7 +81,9 @@ def parse_arguments() -> argparse.Namespace:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("source", help="a video file, a URL, or a camera's number")
-    parser.add_argument("--server", default="localhost:8001", help="the gRPC address")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--load", metavar="MODEL", help="a model to run here, with no server")
+    where.add_argument("--server", default="localhost:8001", help="the gRPC address")
     parser.add_argument("--model", help="the model's name, if the server has several")
     parser.add_argument("--threshold", type=float, help="the score to beat")
     parser.add_argument("--track", action="store_true", help="give each object an id")
@@ -99,7 +101,8 @@ def main() -> None:
     options = boxcar.Options(model=arguments.model, threshold=arguments.threshold, keep_image=True)
 
     with contextlib.ExitStack() as stack:
-        client = stack.enter_context(boxcar.Client(arguments.server))
+        client = boxcar.load(arguments.load) if arguments.load else boxcar.Client(arguments.server)
+        stack.callback(client.close)
         if source.isdigit():
             capture = cv2.VideoCapture(int(source))
             stack.callback(capture.release)
@@ -120,7 +123,7 @@ def main() -> None:
 if __name__ == "__main__":
     try:
         main()
-    except (boxcar.RequestError, ImportError, OSError, ValueError) as error:
+    except (boxcar.LoadError, boxcar.RequestError, ImportError, OSError, ValueError) as error:
         sys.exit(str(error))
     except KeyboardInterrupt:
         pass

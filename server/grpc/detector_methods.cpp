@@ -1,11 +1,11 @@
 // boxcar.v1.Detector.
 
+#include "server/grpc/detector_methods.h"
+
 #include <cmath>
 #include <utility>
 
 #include "server/grpc/detector_messages.h"
-#include "server/grpc/method.h"
-#include "server/grpc/stream_tracker.h"
 
 namespace boxcar {
 namespace {
@@ -53,40 +53,14 @@ Answer to_answer(const Reply& reply, bool tracked) {
   return {response.SerializeAsString(), reply.error};
 }
 
-/// Where a stream's frame is tracked, if it asks to be. A lone request has no tracker.
-struct FrameContext {
-  std::shared_ptr<StreamTracker> tracker;
-  TimePoint arrival;
-};
-
 StreamTime time_of(const v1::DetectRequest& message, TimePoint arrival) {
   if (!message.has_time()) return {Seconds(arrival.time_since_epoch()).count(), false};
   return {message.time(), true};
 }
 
-void detect(Pipeline& pipeline, const FrameContext& frame, v1::DetectRequest& message,
-            const Caller& caller, const std::optional<Error>& refusal, const Respond& respond) {
-  Request request;
-  request.belongs_to(caller);
-  const auto unread = error_of([&] { read_request(message, request); });
-  if (!refusal && !unread) {
-    const bool tracked = request.options.track && frame.tracker;
-    const auto done = [respond, tracked](const Reply& reply) {
-      respond(to_answer(reply, tracked));
-    };
-    if (!tracked) return pipeline.submit(std::move(request), done);
-    return frame.tracker->submit(pipeline, std::move(request), time_of(message, frame.arrival),
-                                 done);
-  }
-  if (refusal && refusal->code() == Code::kDropped) {
-    error_of([&] { request.pinned = pipeline.find_model(request.model); });
-  }
-  respond(to_answer(pipeline.refuse(request, refusal ? *refusal : *unread), false));
-}
-
 Reader detect_reader(Pipeline& pipeline, const FrameContext& frame = {}) {
   return reader_of<v1::DetectRequest>(
-      std::bind_front(detect, std::ref(pipeline), frame),
+      std::bind_front(answer_detect, std::ref(pipeline), frame),
       [](const v1::DetectRequest& message) { return message.latest_only(); });
 }
 
@@ -110,7 +84,30 @@ v1::ListCamerasResponse list_cameras(const Cameras& cameras) {
   return response;
 }
 
-v1::ListModelsResponse list_models(const Pipeline& pipeline) {
+}  // namespace
+
+void answer_detect(Pipeline& pipeline, const FrameContext& frame, v1::DetectRequest& message,
+                   const Caller& caller, const std::optional<Error>& refusal,
+                   const Respond& respond) {
+  Request request;
+  request.belongs_to(caller);
+  const auto unread = error_of([&] { read_request(message, request); });
+  if (!refusal && !unread) {
+    const bool tracked = request.options.track && frame.tracker;
+    const auto done = [respond, tracked](const Reply& reply) {
+      respond(to_answer(reply, tracked));
+    };
+    if (!tracked) return pipeline.submit(std::move(request), done);
+    return frame.tracker->submit(pipeline, std::move(request), time_of(message, frame.arrival),
+                                 done);
+  }
+  if (refusal && refusal->code() == Code::kDropped) {
+    error_of([&] { request.pinned = pipeline.find_model(request.model); });
+  }
+  respond(to_answer(pipeline.refuse(request, refusal ? *refusal : *unread), false));
+}
+
+v1::ListModelsResponse describe_models(const Pipeline& pipeline) {
   if (!pipeline.ready()) fail(Code::kUnavailable, "the server is starting or stopping. Try again");
   v1::ListModelsResponse response;
   for (const ModelHandle& model : pipeline.models()) {
@@ -130,8 +127,6 @@ v1::ListModelsResponse list_models(const Pipeline& pipeline) {
   return response;
 }
 
-}  // namespace
-
 ServiceMethods detector_methods(const Services& services) {
   Pipeline& pipeline = services.pipeline;
   return {"boxcar.v1.Detector",
@@ -142,8 +137,9 @@ ServiceMethods detector_methods(const Services& services) {
            {"ListCameras", Right::kUse, quick_reader<v1::ListCamerasRequest>([&](auto&) {
               return list_cameras(services.cameras);
             })},
-           {"ListModels", Right::kUse,
-            quick_reader<v1::ListModelsRequest>([&](auto&) { return list_models(pipeline); })}}};
+           {"ListModels", Right::kUse, quick_reader<v1::ListModelsRequest>([&](auto&) {
+              return describe_models(pipeline);
+            })}}};
 }
 
 }  // namespace boxcar

@@ -4,6 +4,7 @@ import threading
 
 import boxcar
 import pytest
+from support.paths import BOXCAR
 from support.scripted import scripted
 from support.server import serve
 
@@ -84,6 +85,14 @@ def cells_server(cells_model):
 @pytest.fixture
 def client(connect, cells_server):
     return connect(cells_server.address)
+
+
+@pytest.fixture(scope="module")
+def built_program():
+    """Makes `boxcar.load` run the program that was built, here and in child processes."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BOXCAR_PROGRAM", str(BOXCAR))
+        yield
 
 
 @pytest.fixture

@@ -34,7 +34,7 @@ def test_options_reach_the_fields_of_their_names_and_none_leaves_one_unset():
         return pb.DetectRequest.FromString(FrameMaker(options, stream=False).make(b"x").request)
 
     given = {"model": "m", "threshold": 0, "labels": ["cat"], "max_detections": 3, "priority": 2}
-    given |= {"tile": 0, "tile_overlap": 0.25}
+    given |= {"tile": 0, "tile_overlap": 0.25, "nms_threshold": 0}
     assert sent(**given, bgr=True, request_id="r") == pb.DetectRequest(image=b"x", **given)
     assert sent(**dict.fromkeys(given)) == pb.DetectRequest(image=b"x")
 
@@ -51,6 +51,12 @@ def test_a_keyword_that_is_no_option_is_refused(keyword):
 def test_a_tile_that_makes_no_sense_is_refused(option):
     with pytest.raises(ValueError, match=f"^{next(iter(option))} must be"):
         FrameMaker(option, stream=False)
+
+
+@pytest.mark.parametrize("value", [-0.1, 45, float("nan")])
+def test_an_nms_threshold_that_is_no_share_is_refused(value):
+    with pytest.raises(ValueError, match=r"^nms_threshold must be from 0 to 1"):
+        FrameMaker({"nms_threshold": value}, stream=False)
 
 
 def test_they_live_beside_stubs_that_a_program_generated():

@@ -9,7 +9,7 @@ import grpc
 
 from boxcar._client.connection import Connection, Method
 from boxcar._client.errors import RequestError, error_of_reply
-from boxcar._client.frames import Frame
+from boxcar._client.frames import Frame, Request
 from boxcar._client.metadata import Metadata
 from boxcar._client.results import Detections
 from boxcar._client.retries import Attempts, Code, Patience, is_about_frame, needs_own_call
@@ -17,7 +17,7 @@ from boxcar._client.window import Window
 
 
 async def call(
-    method: Method, request: Callable[[], bytes], attempts: Attempts, metadata: Metadata = ()
+    method: Method, request: Callable[[], Request], attempts: Attempts, metadata: Metadata = ()
 ) -> Any:
     """Each try asks for its request, since a live stream has a newer one by then."""
     while True:

@@ -5,21 +5,40 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
-from typing import Any
+from typing import Any, Protocol
 
 import grpc
 
-from boxcar._client.connection import Connection, Method
 from boxcar._client.errors import RequestError, error_of_reply
-from boxcar._client.frames import Frame
+from boxcar._client.frames import Frame, Request
 from boxcar._client.metadata import Metadata
 from boxcar._client.results import Detections
 from boxcar._client.retries import Attempts, Code, Patience, is_about_frame, needs_own_call
 from boxcar._client.window import SOURCE_GRACE, Window
 
 
+class Callee(Protocol):
+    """A method that behaves as gRPC's do."""
+
+    def __call__(
+        self, request: Any, /, *, metadata: Metadata = (), timeout: float | None = None
+    ) -> Any: ...
+
+    def error_of(self, call: grpc.RpcError) -> RequestError: ...
+
+
+class Detector(Protocol):
+    """A connection to a server, or to the process of a model that was loaded here."""
+
+    @property
+    def detect(self) -> Callee: ...
+
+    @property
+    def detect_stream(self) -> Callee: ...
+
+
 def call(
-    method: Method, request: Callable[[], bytes], attempts: Attempts, metadata: Metadata = ()
+    method: Callee, request: Callable[[], Request], attempts: Attempts, metadata: Metadata = ()
 ) -> Any:
     """Each try asks for its request, since a live stream has a newer one by then."""
     while True:
@@ -36,7 +55,7 @@ class Stream:
     """
 
     def __init__(
-        self, connection: Connection, patience: Patience, window: Window, metadata: Metadata
+        self, connection: Detector, patience: Patience, window: Window, metadata: Metadata
     ) -> None:
         self._connection = connection
         self._patience = patience
@@ -94,7 +113,7 @@ class Stream:
             self._changed.wait_for(lambda: self._closed or self._window.has_room())
             return not self._closed
 
-    def _requests(self, calls_ended: int) -> Iterator[bytes]:
+    def _requests(self, calls_ended: int) -> Iterator[Request]:
         def stale() -> bool:
             return self._calls_ended != calls_ended
 
@@ -146,7 +165,7 @@ class Stream:
                 return error
             raise
 
-    def _lone_request(self) -> bytes:
+    def _lone_request(self) -> Request:
         with self._changed:
             return self._window.lone_request()
 

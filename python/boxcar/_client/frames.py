@@ -5,6 +5,7 @@ import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
 
 from boxcar._client import messages
 from boxcar._client.images import ImageLike, Pixels, Source, to_source
@@ -16,9 +17,26 @@ from boxcar._client.timing import ASSUMED_FPS, Clock, Shot
 _MOST_RAW_BYTES = 64 << 20
 
 
+class SplitRequest(NamedTuple):
+    """A request without its file's bytes or its pixels, and those. It saves copying them."""
+
+    message: bytes
+    image: bytes
+
+
+Request: TypeAlias = bytes | SplitRequest
+
+
+def _untracked(message: bytes) -> bytes:
+    request = messages.DetectRequest.FromString(message)
+    request.ClearField("track")
+    request.ClearField("time")
+    return bytes(request.SerializeToString())
+
+
 @dataclass(frozen=True)
 class Frame:
-    request: bytes
+    request: Request
     source: Source | None
     """What its result will be drawn on."""
     index: int
@@ -28,18 +46,17 @@ class Frame:
     time: float | None = None
     track: bool = False
 
-    def lone_request(self) -> bytes:
+    def lone_request(self) -> Request:
         """For Detect, which does not track."""
         if not self.track:
             return self.request
-        request = messages.DetectRequest.FromString(self.request)
-        request.ClearField("track")
-        request.ClearField("time")
-        return bytes(request.SerializeToString())
+        if isinstance(self.request, SplitRequest):
+            return SplitRequest(_untracked(self.request.message), self.request.image)
+        return _untracked(self.request)
 
 
 class FrameMaker:
-    """Holds the options of one call of `detect` or `stream`."""
+    """Holds the options of one call of `detect` or `stream`. `split` makes `SplitRequest`s."""
 
     def __init__(
         self,
@@ -49,7 +66,9 @@ class FrameMaker:
         latest_only: bool = False,
         track: bool = False,
         clock: Clock | None = None,
+        split: bool = False,
     ) -> None:
+        self._split = split
         self._clock = clock or Clock()
         self._indices = itertools.count()
         self._bgr = options.get("bgr", False)
@@ -71,18 +90,27 @@ class FrameMaker:
         if request.track:
             request.time = index / ASSUMED_FPS if seconds is None else seconds
         if not isinstance(source, Pixels):
-            request.image = source.read_bytes() if isinstance(source, Path) else source
-        elif len(source.data) > _MOST_RAW_BYTES:
-            request.image = encode_png(source.as_array())
+            data = source.read_bytes() if isinstance(source, Path) else source
+        elif len(source.data) > _MOST_RAW_BYTES and not self._split:
+            data = encode_png(source.as_array())
         else:
+            data = source.data
             request.pixels.width = source.width
             request.pixels.height = source.height
             order = messages.PixelFormat.values_by_name[f"PIXEL_FORMAT_{source.format}"]
             request.pixels.format = order.number
-            request.pixels.data = source.data
         kept = source if self._keep_image or isinstance(source, Path) else None
-        data = request.SerializeToString()
-        return Frame(data, kept, index, time.monotonic(), number, seconds, request.track)
+        sent = self._serialise(request, data)
+        return Frame(sent, kept, index, time.monotonic(), number, seconds, request.track)
+
+    def _serialise(self, request: Any, image: bytes) -> Request:
+        if self._split:
+            return SplitRequest(request.SerializeToString(), image)
+        if request.HasField("pixels"):
+            request.pixels.data = image
+        else:
+            request.image = image
+        return bytes(request.SerializeToString())
 
     def try_make(self, image: ImageLike | Shot) -> Frame | Exception:
         """For a stream, where an image that cannot be sent fails in its turn."""

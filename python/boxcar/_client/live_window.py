@@ -5,7 +5,7 @@ import time
 from collections import deque
 from typing import Any
 
-from boxcar._client.frames import Frame
+from boxcar._client.frames import Frame, Request
 from boxcar._client.results import Detections
 from boxcar._client.window import Window
 
@@ -52,12 +52,12 @@ class LiveWindow(Window):
             len(self._sent_at) < self._size and time.monotonic() - self._sent_at[-1] >= self._gap
         )
 
-    def next_request(self) -> bytes | None:
+    def next_request(self) -> Request | None:
         if (request := super().next_request()) is not None:
             self._sent_at.append(time.monotonic())
         return request
 
-    def lone_request(self) -> bytes:
+    def lone_request(self) -> Request:
         self.rewind()
         self.next_request()
         return super().lone_request()

@@ -13,6 +13,8 @@ class Options(TypedDict, total=False):
     """The model's name, if the server has several."""
     threshold: float | None
     """The score to beat, in place of the model's."""
+    nms_threshold: float | None
+    """Of two boxes of a class whose IoU is above this, from 0 to 1, only the better is kept."""
     labels: Iterable[str | int] | None
     """Keeps only these classes, by name or id."""
     max_detections: int | None
@@ -46,6 +48,10 @@ def request_without_image(options: Options) -> Any:
 
     if (threshold := options.get("threshold")) is not None:
         sent["threshold"] = float(threshold)
+    if (iou := options.get("nms_threshold")) is not None:
+        if not 0 <= iou <= 1:
+            raise ValueError(f"nms_threshold must be from 0 to 1, or None, got {iou}")
+        sent["nms_threshold"] = float(iou)
     # To the server, no labels and a limit of 0 both mean everything.
     if (labels := options.get("labels")) is not None:
         sent["labels"] = [labels] if isinstance(labels, str) else list(map(str, labels))

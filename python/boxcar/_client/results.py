@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import io
+import json
 from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
+from boxcar._client import rows, tables
 from boxcar._client.details import Details, corners_of, read_details
 from boxcar._client.images import ImageLike, Source, to_source
 from boxcar._client.masks import Rle, decode, fill_polygons
+from boxcar._client.rows import Detection
 from boxcar._client.track_ids import read_track_ids
 
 if TYPE_CHECKING:
+    import pandas  # type: ignore[import-untyped, unused-ignore]
     import supervision
     import torch
     from PIL import Image
@@ -88,6 +93,40 @@ class Detections:
 
     def __len__(self) -> int:
         return len(self.scores)
+
+    def __iter__(self) -> Iterator[Detection]:
+        return (rows.one_of(self, i) for i in range(len(self)))
+
+    @overload
+    def __getitem__(self, which: slice | Sequence[int] | NDArray[Any]) -> Detections: ...  # type: ignore[overload-overlap]
+
+    @overload
+    def __getitem__(self, which: SupportsIndex) -> Detection: ...
+
+    def __getitem__(self, which: Any) -> Detection | Detections:
+        """An index gives one `Detection`. A slice, indices or a flag for each give `Detections`."""
+        chosen = rows.indices_of(self, which)
+        return rows.some_of(self, chosen) if chosen.ndim else rows.one_of(self, int(chosen))
+
+    def filter(
+        self,
+        labels: Iterable[str | int] | str | int | None = None,
+        threshold: float | None = None,
+    ) -> Detections:
+        """Those that have one of `labels`, by name or id, and whose score beats `threshold`."""
+        return self[rows.passing(self, labels, threshold)]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain lists and numbers, with the keys of a line that `boxcar detect` prints."""
+        return tables.as_dict(self)
+
+    def to_json(self, indent: int | None = None) -> str:
+        """`to_dict` as text."""
+        return json.dumps(self.to_dict(), indent=indent)
+
+    def to_pandas(self) -> pandas.DataFrame:
+        """A row for each detection: `x1`, `y1`, `x2`, `y2`, and then its other keys in JSON."""
+        return tables.as_data_frame(self)
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{n} {label}" for label, n in Counter(self.labels).most_common())

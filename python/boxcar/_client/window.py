@@ -4,7 +4,7 @@ import dataclasses
 from collections import deque
 from typing import Any
 
-from boxcar._client.frames import Frame
+from boxcar._client.frames import Frame, Request
 from boxcar._client.results import Detections, read_detections
 from boxcar._client.track_ids import TrackIds
 
@@ -46,7 +46,7 @@ class Window:
     def _has_unsent(self) -> bool:
         return any(isinstance(frame, Frame) for frame in list(self._frames)[self._sent :])
 
-    def next_request(self) -> bytes | None:
+    def next_request(self) -> Request | None:
         """Once `can_send`: a request that the current call has not had, or None at the end."""
         while self._sent < len(self._frames):
             frame = self._frames[self._sent]
@@ -55,7 +55,7 @@ class Window:
                 return frame.request
         return None
 
-    def lone_request(self) -> bytes:
+    def lone_request(self) -> Request:
         """What to send through Detect, for the result that is due."""
         return self._answered().lone_request()
 
