@@ -10,7 +10,7 @@ class BuiltDriver final : public GraphDriver {
 
   std::vector<Shape> input_shapes(int64_t images, Size padded) const override {
     const Shape pixels = {images, 3, padded.height, padded.width};
-    std::vector<Shape> shapes = {pixels, {images, 2}, {images, classes_ + 1}};
+    std::vector<Shape> shapes = {pixels, {images, 2}, {images, classes_ + 1}, {images}};
     if (four_channels_) shapes.push_back(pixels);
     return shapes;
   }
@@ -55,6 +55,13 @@ WriteInput write_thresholds(std::span<const DetectorBatch::Image> images) {
   };
 }
 
+WriteInput write_overlaps(std::span<const DetectorBatch::Image> images) {
+  return [images](const TensorView& view) {
+    auto* next = view.as<float>();
+    for (const DetectorBatch::Image& image : images) *next++ = image.nms_threshold.value_or(-1);
+  };
+}
+
 std::vector<WriteInput> built_inputs(const DetectorBatch& batch, const Detector::FillImage& fill,
                                      bool four_channels) {
   const auto images = [&](bool fourth_channel) {
@@ -63,7 +70,7 @@ std::vector<WriteInput> built_inputs(const DetectorBatch& batch, const Detector:
     };
   };
   std::vector<WriteInput> writers = {images(false), write_sizes(batch.images),
-                                     write_thresholds(batch.images)};
+                                     write_thresholds(batch.images), write_overlaps(batch.images)};
   if (four_channels) writers.emplace_back(images(true));
   return writers;
 }

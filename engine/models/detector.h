@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,8 @@ struct DetectorInfo {
   int first_label_id = 0;  ///< 1 where 0 is a background that is never reported.
   /// False for an imported graph, which may take only the sizes that its preprocessing gives.
   bool takes_any_size = true;
+  /// Whether an image may have an NMS threshold of its own.
+  bool takes_nms_threshold = false;
 };
 
 /// Images that share a padded size.
@@ -50,7 +53,8 @@ struct DetectorBatch {
   struct Image {
     Size size;  ///< Before padding, which is at the right and the bottom.
     float score_threshold = 0;
-    std::vector<bool> wanted;  ///< By label id. Empty for all.
+    std::vector<bool> wanted;            ///< By label id. Empty for all.
+    std::optional<float> nms_threshold;  ///< In place of the model's.
   };
 
   Size padded;

@@ -8,6 +8,7 @@
 #include "engine/models/families/network.h"
 #include "engine/models/onnx/onnx_backbone.h"
 #include "engine/models/parts/box_head.h"
+#include "engine/models/parts/requested_nms.h"
 
 namespace boxcar {
 
@@ -30,6 +31,7 @@ DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool
   DetectorInputs inputs = {graph.input("images", f32({images, 3, 512, 512})),
                            graph.input("sizes", i32({images, 2})),
                            graph.input("thresholds", f32({images, 1}))};
+  const ValueId overlaps = graph.input("overlaps", f32({images}));
   if (backbone != nullptr) {
     inputs.levels =
         with_context("backbone", [&] { return join_backbone(graph, *backbone, inputs.images); });
@@ -40,6 +42,7 @@ DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool
   GraphTail tail(graph.graph(), "class_agnostic_nms");
   const ValueIds outputs =
       finish_detections(tail, network.detections, read_nms_across_classes(reader), network.details);
+  info.takes_nms_threshold = connect_requested_nms(graph.graph(), overlaps);
   if (!is_quantized) refuse_unused(weights);
   read_keypoint_names(reader, info.details);
   read_input(reader, info.input);

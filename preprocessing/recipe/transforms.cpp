@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "engine/base/error.h"
+#include "engine/input/named_size.h"
 
 namespace boxcar {
 namespace {
@@ -72,9 +73,13 @@ std::vector<int> lengths(const Datum& value, int least) {
 }
 
 std::vector<int> one_or_two_sides(const Datum& value) {
+  if (value.is_map()) {
+    const Size size = parse_named_size(value, kMaxStepSide);
+    return {size.height, size.width};
+  }
   std::vector<int> sides = lengths(value, 1);
-  require(sides.size() == 1 || sides.size() == 2, "expected one number or [height, width], got ",
-          quote(value.to_string(), 80));
+  require(sides.size() == 1 || sides.size() == 2,
+          "expected one number or {width: W, height: H}, got ", quote(value.to_string(), 80));
   return sides;
 }
 
@@ -132,7 +137,7 @@ class Parser {
     });
     require(resize.size || resize.short_side || resize.max_size, "give a size or a max_size");
     require(!(resize.size && resize.max_size),
-            "max_size goes with a size of one number, not with [height, width]");
+            "max_size goes with a size of one number, not with a width and a height");
     require(!resize.short_side || !resize.max_size || *resize.max_size > *resize.short_side,
             "max_size must be greater than size");
     require(resize.filter.antialias || resize.filter.interpolation != Interpolation::kLanczos,
@@ -244,7 +249,7 @@ Resize parse_filter(std::string_view name) {
 
 std::vector<Transform> parse_transforms(const Datum& steps) {
   if (steps.is_null()) return {};
-  constexpr std::string_view kExample = "{resize: {size: [480, 640]}}";
+  constexpr std::string_view kExample = "{resize: {size: {width: 640, height: 480}}}";
   require(steps.is_list(), "transforms: expected a list of steps, such as [", kExample, "], got ",
           quote(steps.to_string(), 80));
   require(steps.as_list().size() <= kMaxSteps, "transforms: at most ", kMaxSteps, " steps");

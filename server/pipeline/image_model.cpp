@@ -28,6 +28,12 @@ void check_options(const RequestOptions& options, const DetectorInfo& info) {
             *threshold);
     info.check_threshold(*threshold);
   }
+  if (const auto& overlap = options.nms_threshold) {
+    require(*overlap >= 0 && *overlap <= 1, "nms_threshold must be from 0 to 1, not ", *overlap);
+    require(info.takes_nms_threshold,
+            "nms_threshold cannot be set, since this model has no NMS, or has it built into its "
+            "ONNX graph; leave it out, or export the graph without NMS");
+  }
   require(options.max_detections >= 0, "max_detections must not be negative");
   require(!options.track, "track follows objects from frame to frame, so it needs a video, a ",
           "camera or a DetectStream call; leave it out for a single image");
@@ -231,7 +237,7 @@ void ImageModel::run(std::span<Task* const> tasks, const BatchContext& context) 
   for (const Task* task : tasks) {
     batch.images.push_back({task->recipe.size,
                             task->request.options.threshold.value_or(info().score_threshold),
-                            task->classes.kept()});
+                            task->classes.kept(), task->request.options.nms_threshold});
     if (most_masks(task->request.options, info()) > 0) batch.with_masks = true;
     if (task->request.profiler != nullptr) profiler = task->request.profiler;
   }

@@ -25,6 +25,7 @@ struct RequestOptions {
   std::optional<float> tile_overlap;
   /// For whoever owns the stream's Tracker to act on and clear. The pipeline refuses it.
   bool track = false;
+  std::optional<float> nms_threshold;  ///< From 0 to 1. Replaces the model's.
 };
 
 /// One member of RequestOptions. Its name is that of the proto's field, the URL's parameter and the

@@ -170,6 +170,7 @@ void TiledRequest::describe(size_t pass, ModelJob& job) const {
   task.classes = task_.classes;
   const RequestOptions& options = task_.request.options;
   task.request.options.threshold = options.threshold;
+  task.request.options.nms_threshold = options.nms_threshold;
   task.request.options.priority = options.priority;
   if (options.masks == MaskFormat::kNone) task.request.options.masks = MaskFormat::kNone;
   task.request.deadline = task_.request.deadline;

@@ -106,6 +106,10 @@ void add_suppression(Cases& cases, Random& random) {
                      {random.boxes({700, 5, 4}, 300), scores, counts, thresholds},
                      0});
   }
+  cases.push_back({BatchedNms{0.5F, 700},
+                   {random.boxes({700, 5, 4}, 300), scores, counts, thresholds,
+                    floats({4}, {0.1F, 0.9F, -1, 0})},
+                   0});
   // Classes share a box, some have no area, and others would overflow half precision.
   const Tensor shared = random.boxes({700, 1, 4}, 20000);
   for (int i = 0; i < 700; i += 7) shared.as<Box>()[i].x2 = shared.as<Box>()[i].x1;
@@ -153,6 +157,9 @@ void add_selection(Cases& cases, Random& random) {
       if (scoring == Scoring::kObjectness) inputs.push_back(coarse(random.uniform(table(1), 0, 1)));
       if (labelled) inputs.push_back(random.uniform(table(1), -2, 5));
       cases.push_back({op, inputs, 0});
+      if (!op.nms_threshold) continue;
+      inputs.push_back(floats({3}, {0.9F, 0.05F, -1}));
+      cases.push_back({op, inputs, 0});
     }
   }
 }
@@ -177,6 +184,9 @@ void add_rotated_suppression(Cases& cases, Random& random) {
                                 RotatedNms{0.3F, 300, false}, RotatedNms{1, 33}}) {
       cases.push_back({op, inputs, 0});
     }
+    std::vector with_overlaps = inputs;
+    with_overlaps.push_back(floats({3}, {-1, 0.2F, 0.9F}));
+    cases.push_back({RotatedNms{0.7F, 300}, with_overlaps, 0});
   }
 }
 

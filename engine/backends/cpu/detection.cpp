@@ -1,6 +1,7 @@
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/selection.h"
 #include "engine/backends/host/scored_boxes.h"
+#include "engine/graph/ops/overlap_limits.h"
 
 namespace boxcar::cpu {
 namespace {
@@ -103,7 +104,8 @@ Kernel make_kernel(const SelectBoxes& op, const Site& site) {
     parallel_for(io.outputs[0].dim(0), [&](int64_t n, int) {
       Candidates found = candidates_of(op, loops, io, static_cast<int>(n));
       if (op.nms_threshold) {
-        found = suppress(loops, found, {*op.nms_threshold, static_cast<size_t>(op.capacity)});
+        found = suppress(loops, found,
+                         {OverlapLimits::of(op, io.inputs)(n), static_cast<size_t>(op.capacity)});
       } else {
         sort_by_score(found);
       }
@@ -158,7 +160,8 @@ Kernel make_kernel(const BatchedNms& op, const Site& site) {
   const auto run = [op, loops = site.loops.boxes](const Operands& io) {
     const std::vector<int64_t> starts = region_starts(io.inputs[2]);
     parallel_for(io.inputs[2].dim(0), [&](int64_t n, int) {
-      const NmsOptions options{op.nms_threshold, static_cast<size_t>(op.capacity)};
+      const NmsOptions options{OverlapLimits::of(op, io.inputs)(n),
+                               static_cast<size_t>(op.capacity)};
       const Candidates candidates = class_candidates(op, io, n, starts[n], starts[n + 1]);
       write_detections(n, without_empty(suppress(loops, candidates, options)), io);
     });

@@ -3,6 +3,7 @@
 #include "engine/backends/box_lists.h"
 #include "engine/backends/cpu/kernels.h"
 #include "engine/backends/cpu/threading/parallel_for.h"
+#include "engine/graph/ops/overlap_limits.h"
 
 namespace boxcar::cpu {
 namespace {
@@ -42,16 +43,17 @@ class BetterBoxes {
 }  // namespace
 
 Kernel make_kernel(const RotatedNms& op, const Site& site) {
-  const float far = too_far_apart(op.nms_threshold);
-  const auto run = [op, far, loops = site.loops.boxes](const Operands& io) {
+  const auto run = [op, loops = site.loops.boxes](const Operands& io) {
     parallel_for(io.outputs[0].dim(0), [&](int64_t n, int) {
+      const float threshold = OverlapLimits::of(op, io.inputs)(n);
+      const float far = too_far_apart(threshold);
       std::unordered_map<int32_t, BetterBoxes> classes;
       Candidates kept;
       for (const Candidate& next : read_detections(n, io)) {
         if (std::ssize(kept) == op.capacity) break;
         const Gaussian box = gaussian_of(n, next, io);
         BetterBoxes& better = classes[op.within_classes ? next.group : 0];
-        if (!better.overlap(loops, box, op.nms_threshold, far)) kept.push_back(next);
+        if (!better.overlap(loops, box, threshold, far)) kept.push_back(next);
         better.add(box);
       }
       write_detections(n, kept, io);

@@ -3,6 +3,7 @@
 #include "engine/backends/greedy_nms.h"
 #include "engine/backends/host/scored_boxes.h"
 #include "engine/backends/reference/kernels.h"
+#include "engine/graph/ops/overlap_limits.h"
 
 namespace boxcar::reference {
 namespace {
@@ -160,7 +161,8 @@ void run(const BatchedNms& op, const Operands& io) {
   const std::vector<int64_t> starts = region_starts(io.inputs[2]);
   for (int64_t n = 0; n < io.inputs[2].dim(0); ++n) {
     const Candidates candidates = class_candidates(op, io, n, starts[n], starts[n + 1]);
-    const Candidates kept = suppress(candidates, op.nms_threshold, op.capacity, Within::kGroup);
+    const Candidates kept =
+        suppress(candidates, OverlapLimits::of(op, io.inputs)(n), op.capacity, Within::kGroup);
     write_detections(n, without_empty(kept), io);
   }
 }
@@ -181,7 +183,8 @@ void run(const SelectBoxes& op, const Operands& io) {
         found.push_back({box, score, label, row});
     }
     sort_by_score(found);
-    if (op.nms_threshold) found = greedy_nms(found, *op.nms_threshold, op.capacity, Within::kGroup);
+    if (op.nms_threshold)
+      found = greedy_nms(found, OverlapLimits::of(op, io.inputs)(n), op.capacity, Within::kGroup);
     write_detections(n, found, io);
   }
 }

@@ -1,5 +1,6 @@
 #include "engine/backends/box_lists.h"
 #include "engine/backends/reference/kernels.h"
+#include "engine/graph/ops/overlap_limits.h"
 
 namespace boxcar::reference {
 
@@ -11,7 +12,7 @@ void run(const RotatedNms& op, const Operands& io) {
       const auto suppresses = [&](const Candidate& better) {
         return (!op.within_classes || better.group == one->group) &&
                probabilistic_iou(gaussian_of(n, better, io), gaussian_of(n, *one, io)) >
-                   op.nms_threshold;
+                   OverlapLimits::of(op, io.inputs)(n);
       };
       if (std::none_of(found.begin(), one, suppresses)) kept.push_back(*one);
     }

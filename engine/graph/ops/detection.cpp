@@ -1,6 +1,7 @@
 #include "engine/graph/ops/detection.h"
 
 #include "engine/base/error.h"
+#include "engine/graph/ops/overlap_limits.h"
 
 namespace boxcar {
 namespace {
@@ -119,7 +120,7 @@ Types DecodeBoxes::infer(const Types& inputs) const {
 }
 
 Types BatchedNms::infer(const Types& inputs) const {
-  expect_inputs(inputs, 4);
+  expect_own_inputs(inputs, count_own_inputs(*this));
   expect("scores", inputs[1], {kAny, kAny});
   const Shape& scores = inputs[1].shape;
   expect("boxes", inputs[0], {scores[0], kAny, 4});
@@ -128,6 +129,7 @@ Types BatchedNms::infer(const Types& inputs) const {
   }
   const int64_t images = expect_counts(inputs[2]);
   expect_thresholds(inputs[3], images);
+  expect_overlaps(inputs, count_own_inputs(*this), images);
   return detection_types(images, capacity);
 }
 

@@ -1,14 +1,17 @@
 #include "engine/graph/ops/select_boxes.h"
 
 #include "engine/base/error.h"
+#include "engine/graph/ops/overlap_limits.h"
 
 namespace boxcar {
 
 Types SelectBoxes::infer(const Types& inputs) const {
-  const bool has_extra = scoring == Scoring::kObjectness || scoring == Scoring::kLabelled;
-  expect_inputs(inputs, has_extra ? kExtra + 1 : kExtra);
+  const size_t own = count_own_inputs(*this);
+  const bool has_extra = own > kExtra;
+  expect_own_inputs(inputs, own);
   expect_thresholds(inputs[kThresholds], kAny);
   const int64_t images = inputs[kThresholds].shape[0];
+  expect_overlaps(inputs, own, images);
   expect("sizes", inputs[kSizes], {images, 2}, DType::kI32);
   expect("scores", inputs[kScores], {images, kAny, kAny});
   const Shape& scores = inputs[kScores].shape;

@@ -26,7 +26,8 @@ class Candidates {
     return Datum::string(file_.outputs()[output].name).to_string();
   }
   std::string resize(const char* how) const {
-    return cat("resize: ", how, file_.images().size_is_fixed ? "" : ", fixed_size: [640, 640]");
+    return cat("resize: ", how,
+               file_.images().size_is_fixed ? "" : ", fixed_size: {width: 640, height: 640}");
   }
 
   void add_lists() {

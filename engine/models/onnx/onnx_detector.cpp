@@ -9,6 +9,7 @@
 #include "engine/models/onnx/onnx_head.h"
 #include "engine/models/onnx/onnx_preprocessing.h"
 #include "engine/models/onnx/score_path.h"
+#include "engine/models/parts/requested_nms.h"
 #include "engine/models/settings/common_settings.h"
 #include "engine/passes/passes.h"
 
@@ -152,6 +153,8 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
   const ValueId thresholds = tail.input("thresholds", f32({images, 1}));
   model.graph.outputs =
       details.append(tail, head, columns, outputs, sizes, thresholds, across_classes);
+  info.takes_nms_threshold =
+      connect_requested_nms(model.graph, tail.input("overlaps", f32({images})));
   return {std::move(model.graph), std::move(info),
           std::make_unique<OnnxDriver>(std::move(inputs), options)};
 }

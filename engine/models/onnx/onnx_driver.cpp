@@ -11,7 +11,8 @@ std::vector<Shape> OnnxDriver::input_shapes(int64_t images, Size padded) const {
   for (const TensorType& type : inputs_.types(slots(images), padded)) shapes.push_back(type.shape);
   if (options_.takes_threshold) shapes.emplace_back();
   shapes.insert(shapes.end(), {{answered(images), 2},
-                               {answered(images), static_cast<int64_t>(options_.labels) + 1}});
+                               {answered(images), static_cast<int64_t>(options_.labels) + 1},
+                               {answered(images)}});
   return shapes;
 }
 
@@ -47,7 +48,8 @@ std::vector<Detections> OnnxDriver::detect(const CompiledModel& model, const Det
     if (options_.takes_threshold) {
       writers.emplace_back([threshold](const TensorView& view) { *view.as<float>() = threshold; });
     }
-    writers.insert(writers.end(), {write_sizes(images), write_thresholds(images)});
+    writers.insert(writers.end(),
+                   {write_sizes(images), write_thresholds(images), write_overlaps(images)});
     auto answers = Detections::from_outputs(execute(model, *plan, writers, arena, profiler),
                                             details, batch.padded);
     for (int64_t image = first; image <= last; ++image) {

@@ -169,7 +169,7 @@ InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inpu
   require(takes_size || !fixed || settings.has("pad_size"),
           "resize: the graph takes one size only; use stretch or letterbox, or set pad_size");
   require(!takes_size || settings.has("fixed_size"),
-          "resize: set fixed_size too, as [width, height]");
+          "resize: set fixed_size too, as {width: W, height: H}");
   if (!takes_size) settings.replace("fixed_size", {}, Source::kFound);
   usual.set("channel_order", "rgb");
   const bool knows_range = settings.has("rescale_factor");

@@ -1,5 +1,7 @@
 #include "engine/models/settings/settings_reader.h"
 
+#include "engine/input/named_size.h"
+
 #include <algorithm>
 
 namespace boxcar {
@@ -29,12 +31,19 @@ size_t SettingsReader::choice(const std::string& key, const std::vector<std::str
 }
 
 std::optional<Size> SettingsReader::size(const std::string& key) {
-  return optional(key, [](const Datum& value) {
-    require(value.is_list() && value.as_list().size() == 2, "expected [width, height], got ",
-            quote(value.to_string()));
+  const std::optional<Size> size = optional(key, [](const Datum& value) {
+    if (!value.is_list() || value.as_list().size() != 2)
+      return parse_named_size(value, kLongestSide);
     return Size{static_cast<int>(value.as_list()[1].as_int(1, kLongestSide)),
                 static_cast<int>(value.as_list()[0].as_int(1, kLongestSide))};
   });
+  // Programs that read `inspect --json` expect the list.
+  if (size) {
+    replace(key,
+            Datum::numbers({static_cast<double>(size->width), static_cast<double>(size->height)}),
+            source(key));
+  }
+  return size;
 }
 
 size_t parse_choice(const Datum& value, const std::vector<std::string>& choices) {

@@ -4,6 +4,7 @@
 #include "engine/backends/cuda/kernels/kernels.h"
 #include "engine/backends/cuda/kernels/regions.cuh"
 #include "engine/backends/host/scored_boxes.h"
+#include "engine/graph/ops/overlap_limits.h"
 
 namespace boxcar::cuda {
 namespace {
@@ -84,11 +85,12 @@ struct SuppressByClass : ClassJob {
     };
     Entrant* kept = parts.kept + image * op.capacity;
     const int total =
-        suppress(source, parts.ranking.count(image), op.nms_threshold, op.capacity, kept);
+        suppress(source, parts.ranking.count(image), overlaps(image), op.capacity, kept);
     found.write_all(image, kept, total, true);
   }
 
   Detections found;
+  OverlapLimits overlaps;
 };
 
 struct SuppressAcrossClasses {
@@ -156,11 +158,11 @@ struct SuppressBoxes : BoxJob {
   __device__ void operator()(int image, int /*thread*/) const {
     Entrant* own = kept + image * found.capacity;
     const int total = suppress([&](int place) { return entrant(image, place); },
-                               ranking.count(image), threshold, found.capacity, own);
+                               ranking.count(image), overlaps(image), found.capacity, own);
     found.write_all(image, own, total, false);
   }
 
-  float threshold;
+  OverlapLimits overlaps;
 };
 
 }  // namespace
@@ -180,7 +182,7 @@ void enqueue(const SelectBoxes& op, const Operands& io, Stream& stream) {
   for_each(stream, job.ranking.size(), RankBox{job});
   job.ranking.sort(stream);
   if (!op.nms_threshold) return for_each(stream, io.outputs[1].type.elements(), WriteBox{job});
-  for_each_block(stream, job.ranking.lists, SuppressBoxes{job, *op.nms_threshold});
+  for_each_block(stream, job.ranking.lists, SuppressBoxes{job, OverlapLimits::of(op, io.inputs)});
 }
 
 void enqueue(const DecodeBoxes& op, const Operands& io, Stream& stream) {
@@ -210,7 +212,8 @@ void enqueue(const BatchedNms& op, int64_t most_regions, const Operands& io, Str
                narrow(in[1].dim(1))};
   for_each(stream, job.parts.ranking.size(), RankCandidate{job});
   job.parts.ranking.sort(stream);
-  for_each_block(stream, job.regions.images, SuppressByClass{job, Detections(io.outputs)});
+  for_each_block(stream, job.regions.images,
+                 SuppressByClass{job, Detections(io.outputs), OverlapLimits::of(op, io.inputs)});
 }
 
 size_t scratch_bytes(const NmsAcrossClasses& /*op*/, const Signature& signature) {

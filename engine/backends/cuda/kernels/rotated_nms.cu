@@ -2,6 +2,7 @@
 
 #include "engine/backends/cuda/kernels/detection_lists.cuh"
 #include "engine/backends/cuda/kernels/kernels.h"
+#include "engine/graph/ops/overlap_limits.h"
 
 namespace boxcar::cuda {
 namespace {
@@ -39,14 +40,17 @@ struct TestAgainstBetter : RotatedJob {
     const int lane = index % kWarp;
     if (!is_used(at)) return;
     const Gaussian own = gaussians[at];
+    const float threshold = overlaps(at / given.capacity);
     bool out = false;
     for (int other = at - at % given.capacity + lane; other < at && !out; other += kWarp) {
       out = (!op.within_classes || given.labels[other] == given.labels[at]) &&
-            probabilistic_iou(gaussians[other], own) > op.nms_threshold;
+            probabilistic_iou(gaussians[other], own) > threshold;
     }
     const int stay = across_lanes(kWarp, out ? 0 : 1, [](int a, int b) { return a & b; });
     if (lane == 0) stays[at] = stay;
   }
+
+  OverlapLimits overlaps;
 };
 
 struct CloseRanks : RotatedJob {
@@ -90,7 +94,7 @@ void enqueue(const RotatedNms& op, const Operands& io, Stream& stream) {
   const RotatedJob job{
       {rows, scratch}, op, Detections(io.inputs), table.as<float>(), narrow(table.dim(1))};
   for_each(stream, rows, MakeGaussian{job});
-  for_each(stream, rows * kWarp, TestAgainstBetter{job});
+  for_each(stream, rows * kWarp, TestAgainstBetter{job, OverlapLimits::of(op, io.inputs)});
   for_each_block(stream, table.dim(0), CloseRanks{job, Detections(io.outputs)});
 }
 

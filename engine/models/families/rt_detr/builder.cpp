@@ -76,7 +76,7 @@ void take_authors_defaults(Weights& weights, SettingsReader& settings, const Bac
     if (!size) {
       fail(Code::kInvalidArgument,
            "its anchors fit no image size; give its eval_spatial_size as --set "
-           "'fixed_size=[WIDTH, HEIGHT]'");
+           "'fixed_size={width: W, height: H}'");
     }
     settings.replace(
         "fixed_size",

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "engine/input/named_size.h"
 #include "engine/models/families/yolos/yolos.h"
 #include "engine/models/parts/query_detector.h"
 #include "engine/models/parts/transformer.h"
@@ -42,12 +43,15 @@ std::string recognise_size(SettingsReader& settings, int64_t channels) {
 /// The rows and columns of the position embeddings.
 Size read_grid(SettingsReader& settings, int64_t patch, int64_t cells) {
   return settings.read("image_size", {}, [&](const Datum& value) {
-    require(value.is_list() && value.as_list().size() == 2, "expected [height, width], got ",
-            quote(value.to_string()));
+    // transformers' list is the height and then the width.
     const auto side = [&](size_t i) {
-      return static_cast<int>(value.as_list()[i].as_int(patch, kLongestSide) / patch);
+      return static_cast<int>(value.as_list()[i].as_int(patch, kLongestSide));
     };
-    const Size grid = {side(0), side(1)};
+    const Size image = value.is_list() && value.as_list().size() == 2
+                           ? Size{side(0), side(1)}
+                           : parse_named_size(value, kLongestSide);
+    const Size grid = {static_cast<int>(image.height / patch),
+                       static_cast<int>(image.width / patch)};
     require(int64_t{grid.height} * grid.width == cells, value.to_string(), " makes ",
             int64_t{grid.height} * grid.width, " patches, but the weights have positions for ",
             cells, "; use the config.json that was saved with them");
