@@ -32,4 +32,6 @@ endfunction()
 
 boxcar_proto(boxcar_proto boxcar/v1/detector STUBS)
 boxcar_proto(boxcar_health_proto grpc/health/v1/health)
+boxcar_proto(boxcar_reflection_proto grpc/reflection/v1/reflection)
+boxcar_proto(boxcar_old_reflection_proto grpc/reflection/v1alpha/reflection)
 boxcar_proto(boxcar_inference_proto inference/inference)

@@ -26,6 +26,7 @@ std::shared_ptr<Call> make_call(CallEnvironment& environment, const Method& meth
   if (method.kind == Method::Kind::kStream) return make_stream_call(environment, method);
   if (method.kind == Method::Kind::kCameraWatch) return make_camera_call(environment, method);
   if (method.kind == Method::Kind::kHealthWatch) return make_watch_call(environment, method);
+  if (method.kind == Method::Kind::kReflection) return make_reflection_call(environment, method);
   return std::make_shared<UnaryCall>(environment, method);
 }
 

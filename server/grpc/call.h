@@ -45,6 +45,7 @@ struct CallEnvironment {
   size_t unsent_bytes = 0;  ///< Of answers that clients have not taken.
   ReadTurns read_turns{services.pipeline};
   int watches = 0;
+  int reflections = 0;
   bool ending_streams = false;
 };
 
@@ -131,5 +132,6 @@ class Call : public std::enable_shared_from_this<Call> {
 std::shared_ptr<Call> make_stream_call(CallEnvironment& environment, const Method& method);
 std::shared_ptr<Call> make_camera_call(CallEnvironment& environment, const Method& method);
 std::shared_ptr<Call> make_watch_call(CallEnvironment& environment, const Method& method);
+std::shared_ptr<Call> make_reflection_call(CallEnvironment& environment, const Method& method);
 
 }  // namespace boxcar

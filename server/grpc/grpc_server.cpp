@@ -8,7 +8,6 @@
 #include <limits>
 
 #include <absl/synchronization/mutex.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/impl/service_type.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/server_builder.h>
@@ -23,8 +22,6 @@ namespace boxcar {
 namespace {
 
 constexpr int kMaxCallsPerConnection = 256;
-/// Reflection is synchronous, and takes a thread for each open call.
-constexpr int kMaxReflectionThreads = 16;
 /// gRPC buffers a whole message before it looks at its size, so a tight limit would save nothing.
 /// With this slack the pipeline refuses most oversized images, with the cure, and a stream goes on.
 constexpr size_t kMessageSlack = size_t{64} << 20U;
@@ -44,7 +41,7 @@ void set_limits(grpc::ServerBuilder& builder, const PipelineOptions& limits) {
       std::max(limits.max_image_bytes + kMessageSlack, limits.max_tensor_bytes + kTensorSlack));
   builder.SetMaxReceiveMessageSize(static_cast<int>(max_message));
   grpc::ResourceQuota quota("boxcar");
-  quota.Resize(kLargestMessagesInQuota * max_message).SetMaxThreads(kMaxReflectionThreads);
+  quota.Resize(kLargestMessagesInQuota * max_message);
   builder.SetResourceQuota(quota);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
 
@@ -96,6 +93,8 @@ class RawService final : public grpc::Service {
     }
   }
 
+  const std::string& name() const { return service_.name; }
+
   void serve(CallEnvironment& environment) {
     for (int index = 0; index < std::ssize(service_.methods); ++index) {
       Call::serve(
@@ -134,14 +133,18 @@ GrpcServer::GrpcServer(Listener& listener, const Services& services, const GrpcO
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   state_->environment.most_unsent_bytes = std::max(
       kLeastUnsentBytes, kLargestMessagesInQuota * services.pipeline.options().max_tensor_bytes);
-  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ServerBuilder builder;
   set_limits(builder, services.pipeline.options());
   set_flow_control(builder, services.pipeline.options());
   set_keepalive(builder, options);
+  std::vector<std::string> names;
   for (const auto methods_of : {detector_methods, inference_methods, health_methods}) {
-    builder.RegisterService(&state_->services.emplace_back(methods_of(services)));
+    names.push_back(state_->services.emplace_back(methods_of(services)).name());
   }
+  for (ServiceMethods& version : reflection_methods(std::move(names))) {
+    state_->services.emplace_back(std::move(version));
+  }
+  for (RawService& service : state_->services) builder.RegisterService(&service);
   state_->acceptor = builder.experimental().AddExternalConnectionAcceptor(
       grpc::ServerBuilder::experimental_type::ExternalConnectionType::FROM_FD,
       server_credentials(services.certificates));

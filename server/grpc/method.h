@@ -35,7 +35,7 @@ struct Work {
 using Reader = std::function<Work(grpc::ByteBuffer&, const Caller&)>;
 
 struct Method {
-  enum class Kind { kUnary, kStream, kCameraWatch, kHealthWatch };
+  enum class Kind { kUnary, kStream, kCameraWatch, kHealthWatch, kReflection };
 
   std::string name;
   Right right;
@@ -53,6 +53,8 @@ struct ServiceMethods {
 ServiceMethods detector_methods(const Services& services);
 ServiceMethods inference_methods(const Services& services);
 ServiceMethods health_methods(const Services& services);
+/// Versions v1 and v1alpha, which describe themselves and the services with these names.
+std::vector<ServiceMethods> reflection_methods(std::vector<std::string> names);
 
 /// Reads a `Message`, for `handle(message, caller, refusal, respond)`. One that does not parse
 /// comes empty, with that as its refusal.

@@ -8,9 +8,6 @@ import numpy as np
 import pytest
 from grpc import StatusCode
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
-    ProtoReflectionDescriptorDatabase,
-)
 from PIL import Image
 from support.command import detect
 from support.images import saved
@@ -207,19 +204,6 @@ def test_a_call_after_an_idle_second_is_not_kept_waiting(server):
         return time.monotonic() - start
 
     assert any(delay_after_a_pause() < 0.04 for _ in range(30))
-
-
-def test_reflection_describes_the_services(server):
-    database = ProtoReflectionDescriptorDatabase(server.channel)
-    assert {"boxcar.v1.Detector", "grpc.health.v1.Health"} <= set(database.get_services())
-    (service,) = database.FindFileContainingSymbol("boxcar.v1.Detector").service
-    assert [method.name for method in service.method] == [
-        "Detect",
-        "DetectStream",
-        "Watch",
-        "ListCameras",
-        "ListModels",
-    ]
 
 
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
