@@ -48,6 +48,18 @@ void give_large_blocks_back() {
   mallopt(M_TRIM_THRESHOLD, 16 << 20);
 }
 
+void check_deepstack_model(const ServeOptions& options, const std::vector<ModelSource>& sources) {
+  const std::string& name = options.routes.deepstack_model;
+  // A repository may get the model later.
+  if (name.empty() || !options.repository.root.empty()) return;
+  std::vector<std::string> names;
+  names.reserve(sources.size());
+  for (const ModelSource& source : sources) names.push_back(source.name);
+  if (std::ranges::find(names, name) != names.end()) return;
+  throw UsageError(cat("--deepstack-model: no model is named ", quote(name), "; the server has ",
+                       join_some(names)));
+}
+
 int serve(const ServeFlags& options) {
   StopSignals signals;
   // A closed pipe for the log must not end the server.
@@ -57,6 +69,7 @@ int serve(const ServeFlags& options) {
 
   if (!options.cameras.cameras.empty()) check_ffmpeg();
   const std::vector<ModelSource> sources = resolve_models(options.models);
+  check_deepstack_model(options, sources);
   Server server(options);
 
   std::atomic<bool> failed = false;
@@ -127,6 +140,8 @@ FlagGroup server_flags(ServeFlags& options) {
        text_flag("--host", "HOST", options.host, "The address to listen on; 0.0.0.0 is all"),
        integer_flag("--grpc-port", options.grpc_port, 0, 65535, "0 picks a free port"),
        integer_flag("--http-port", options.http_port, 0, 65535, "0 picks a free port"),
+       text_flag("--deepstack-model", "NAME", options.routes.deepstack_model,
+                 "The model behind /v1/vision/detection, if there are several"),
        duration_flag("--drain-delay", options.drain_delay,
                      "How long to go on serving, unready, after a signal"),
        duration_flag("--drain-timeout", options.drain_timeout,
@@ -168,6 +183,14 @@ FlagGroup repository_flags(RepositoryOptions& options) {
                        "Let calls load and unload its models")}};
 }
 
+Flag cors_flag(std::vector<std::string>& origins) {
+  return {.name = "--cors-origin",
+          .value_name = "ORIGIN",
+          .help = "Let this site's pages call the server, as in https://example.com; may repeat",
+          .set = [&origins](const std::string& text) { origins.push_back(parse_origin(text)); },
+          .repeats = true};
+}
+
 FlagGroup security_flags(ServeOptions& options) {
   return {"Security",
           {text_flag("--tls-cert", "FILE", options.tls.certificate,
@@ -175,7 +198,8 @@ FlagGroup security_flags(ServeOptions& options) {
            text_flag("--tls-key", "FILE", options.tls.key, "Its private key"),
            text_flag("--tls-client-ca", "FILE", options.tls.client_ca,
                      "Require clients' certificates, signed by one of these"),
-           text_flag("--api-keys", "FILE", options.api_keys, "Require one of this file's keys")}};
+           text_flag("--api-keys", "FILE", options.api_keys, "Require one of this file's keys"),
+           cors_flag(options.routes.cors_origins)}};
 }
 
 FlagGroup serve_limit_flags(ServeOptions& options) {

@@ -34,7 +34,7 @@ Server::Server(const ServeOptions& options)
                 grpc_port_.port(),
                 [this] { return failure(); },
                 [this] { return ready(); }},
-      router_(services_, http_port_.is_loopback()),
+      router_(services_, http_port_.is_loopback(), options.routes),
       grpc_(grpc_port_, services_, options.grpc),
       http_(http_port_, router_, options.http) {
   metrics_.follow_cameras([this] { return cameras_.counts(); });

@@ -28,6 +28,7 @@ struct ServeOptions {
   CameraSetOptions cameras;
   GrpcOptions grpc;
   HttpOptions http;
+  RouterOptions routes;
 };
 
 /// The parts of a running server. It answers from the moment it is made.

@@ -16,6 +16,7 @@
 #include "server/base/parsing.h"
 #include "server/http/event_sender.h"
 #include "server/http/transport.h"
+#include "server/http/upload_limits.h"
 
 namespace boxcar {
 namespace {
@@ -26,12 +27,10 @@ using boost::system::error_code;
 
 constexpr size_t kMaxHeadBytes = size_t{16} << 10U;
 constexpr size_t kReadBytes = size_t{64} << 10U;
-/// All bodies together may hold this many of the largest, and at least this much.
-constexpr size_t kLargestBodiesBuffered = 4;
-constexpr size_t kLeastBufferedBytes = size_t{64} << 20U;
 /// Without a floor, a byte now and then would hold a connection for ever.
 constexpr double kLeastBytesPerSecond = 16 << 10U;
 constexpr double kLeastOutputBytesPerSecond = 1 << 20U;
+constexpr int kNoContent = 204;
 constexpr std::string_view kContinue = "HTTP/1.1 100 Continue\r\n\r\n";
 
 HttpHead head_of(const http::request<http::string_body>& message) {
@@ -75,12 +74,15 @@ class BeastConnection final : public Connection,
     transport_->close();
     if (events_) events_->stop();
     closed_.request_stop();
+    limits_.reset();
     share_.reset();
     on_close_(shared_from_this());
   }
 
   std::optional<TimePoint> idle_since() const override {
-    if (phase_ == Phase::kBody || phase_ == Phase::kEvents || owes_response()) return std::nullopt;
+    // An upload that has shown no key gives way, as a silent connection does.
+    const bool uploads = phase_ == Phase::kBody && !pending_.shows_key;
+    if (uploads || phase_ == Phase::kEvents || owes_response()) return std::nullopt;
     return entered_;
   }
 
@@ -126,6 +128,7 @@ class BeastConnection final : public Connection,
   void next_request() {
     enter(Phase::kHead, timeout_from(steady_now()));
     call_.reset();
+    style_ = {};
     parser_.emplace();
     parser_->header_limit(kMaxHeadBytes);
     parser_->body_limit(std::numeric_limits<uint64_t>::max());  // check_body() has the limit.
@@ -178,12 +181,12 @@ class BeastConnection final : public Connection,
     const HttpHead head = head_of(parser_->get());
     call_ = std::make_shared<CallRecord>("http", peer_, head.header("x-request-id"),
                                          head.header("traceparent"));
+    style_ = environment_.router.style_for(head);
     Routed routed = environment_.router.route(head, call_);
     if (const auto* response = std::get_if<HttpResponse>(&routed)) return respond(*response);
     if (const auto* streamed = std::get_if<Streamed>(&routed)) return send_events(*streamed);
 
     pending_ = std::get<Pending>(std::move(routed));
-    share_ = std::make_shared<BufferShare>(environment_.buffered_bytes);
     if (const auto refusal = check_body()) return respond(*refusal);
     enter(Phase::kBody, timeout_from(steady_now()));
     if (parser_->is_done() || lower_case(head.header("expect")) != "100-continue") return parse();
@@ -197,7 +200,6 @@ class BeastConnection final : public Connection,
 
   void on_body() {
     const size_t size = parser_->get().body().size();
-    share_->resize(size);
     if (const auto refusal = check_body()) return respond(*refusal);
     if (parser_->is_done()) return submit();
 
@@ -206,20 +208,11 @@ class BeastConnection final : public Connection,
     read();
   }
 
-  std::optional<HttpResponse> check_body() const {
-    if (parser_->content_length().value_or(parser_->get().body().size()) > pending_.max_body) {
-      return pending_.refuse(
-          {Code::kTooLarge, cat("the body is larger than the limit of ",
-                                format_bytes(pending_.max_body), ". ", pending_.cure)});
-    }
-    const size_t buffered = *environment_.buffered_bytes;
-    if (pending_.is_upload && buffered > kLeastBufferedBytes &&
-        buffered / kLargestBodiesBuffered >
-            std::max(pending_.max_body, environment_.router.max_image_bytes())) {
-      return pending_.refuse(
-          {Code::kResourceExhausted, "too many uploads are under way. Try again"});
-    }
-    return std::nullopt;
+  std::optional<HttpResponse> check_body() {
+    const std::string& body = parser_->get().body();
+    const size_t whole = parser_->content_length().value_or(body.size());
+    const auto error = error_of([&] { limits_.check(pending_, body, whole); });
+    return error ? std::optional(pending_.refuse(*error)) : std::nullopt;
   }
 
   void submit() {
@@ -232,7 +225,7 @@ class BeastConnection final : public Connection,
       });
     };
     std::exchange(pending_, {})
-        .run({std::move(parser_->get().body()), std::move(share_)},
+        .run({std::move(parser_->get().body()), limits_.take_share()},
              {.call = call_, .cancelled = closed_.get_token()}, done);
     // Only a read tells that the client has gone.
     if (buffer_.size() == 0) read();
@@ -265,25 +258,32 @@ class BeastConnection final : public Connection,
     if (!call_) call_ = std::make_shared<CallRecord>("http", peer_, "", "");
     http::response_header<> head;
     head.result(response.status);
-    head.set(http::field::content_type, response.content_type);
+    if (response.status != kNoContent) head.set(http::field::content_type, response.content_type);
     head.set(http::field::connection, keep_alive_ ? "keep-alive" : "close");
     head.set("X-Content-Type-Options", "nosniff");
     head.set("X-Request-Id", call_->request_id);
+    for (const auto& [name, value] : style_.headers) head.set(name, value);
     for (const auto& [name, value] : response.headers) head.set(name, value);
     return head;
   }
 
   std::string serialize(const HttpResponse& response) {
     http::response_header<> head = header_of(response);
-    head.set(http::field::content_length, std::to_string(response.body.size()));
+    std::string reshaped;
+    if (style_.error_body != nullptr && !response.error.empty())
+      reshaped = style_.error_body(response.status, response.error) + '\n';
+    const std::string_view body = reshaped.empty() ? response.body : reshaped;
+    if (response.status != kNoContent)
+      head.set(http::field::content_length, std::to_string(body.size()));
     const bool with_body = !parser_ || parser_->get().method() != http::verb::head;
-    return cat(head).append(with_body ? std::string_view(response.body) : "");
+    return cat(head).append(with_body ? body : "");
   }
 
   void respond(const HttpResponse& response) {
     const Seconds earned(static_cast<double>(response.body.size()) / kLeastOutputBytesPerSecond);
     enter(Phase::kWriting, timeout_from(after(steady_now(), earned)));
     pending_ = {};
+    limits_.reset();
     if (parser_) std::string().swap(parser_->get().body());
     // On its next connection, the client of a server that is not ready may reach one that is.
     keep_alive_ = parser_ && parser_->is_done() && parser_->keep_alive() &&
@@ -328,8 +328,10 @@ class BeastConnection final : public Connection,
   // The current request.
   std::optional<http::request_parser<http::string_body>> parser_;
   std::shared_ptr<CallRecord> call_;
+  ResponseStyle style_;
   Pending pending_;
-  std::shared_ptr<BufferShare> share_;
+  UploadLimits limits_{environment_};
+  std::shared_ptr<BufferShare> share_;  ///< For the response.
   std::shared_ptr<EventSender> events_;
   std::string output_;
   bool keep_alive_ = false;

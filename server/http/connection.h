@@ -19,6 +19,9 @@ struct ConnectionEnvironment {
   /// Of bodies that are on their way in or out. In between, they count against the pipeline's
   /// budget.
   std::shared_ptr<std::atomic<size_t>> buffered_bytes = std::make_shared<std::atomic<size_t>>();
+  /// Apart from those, of bodies whose senders have yet to show a key, so that they cannot crowd
+  /// out the senders who have.
+  std::shared_ptr<std::atomic<size_t>> keyless_bytes = std::make_shared<std::atomic<size_t>>();
   int event_streams = 0;
   bool stopping = false;
 };

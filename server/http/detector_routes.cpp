@@ -3,18 +3,18 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "server/http/query.h"
-#include "server/http/route.h"
+#include "server/http/image_upload.h"
 #include "server/pipeline/reply_json.h"
 
 namespace boxcar {
 namespace {
 
-HttpResponse json_response(const Json& body) { return {.body = json_text(body) + '\n'}; }
+void read_field(std::string_view name, std::string_view value, DetectParameters& parameters) {
+  parameters.add(name, value);
+}
 
 /// The line that `boxcar detect` prints, with the model and the timings added.
-HttpResponse to_response(const Reply& reply) {
-  if (reply.error) return error_response(*reply.error);
+Json write_reply(const Reply& reply) {
   const Timings& timings = reply.timings;
   Json object = reply_object(reply.id, reply);
   object["model"] = reply.model;
@@ -26,33 +26,7 @@ HttpResponse to_response(const Reply& reply) {
                        {"total_ms", in_milliseconds(timings.total)}};
   object["model_version"] = reply.version;
   object["request_id"] = reply.call->request_id;
-  return json_response(object);
-}
-
-Routed detect(Pipeline& pipeline, const Match& match) {
-  std::string model;
-  Request request;
-  const auto error = error_of([&] {
-    model = pipeline.find_model(match.part("model"))->name;
-    check_body_is_bare(match.head);
-    request = parse_detect_query(match.query);
-    request.model = model;
-  });
-  const auto refuse = [&pipeline, model, call = match.call](const Error& reason) {
-    Request refused{.call = call};
-    if (!model.empty()) error_of([&] { refused.pinned = pipeline.find_model(model); });
-    return to_response(pipeline.refuse(refused, reason));
-  };
-  if (error) return refuse(*error);
-
-  const auto run = [&pipeline, request](Body body, const Caller& caller,
-                                        const Pending::Done& done) mutable {
-    request.image = std::move(body.bytes);
-    request.belongs_to(caller);
-    pipeline.submit(std::move(request), [done](const Reply& reply) { done(to_response(reply)); });
-  };
-  return Pending{run, pipeline.options().max_image_bytes,
-                 "Send a smaller image, or raise --max-image-bytes", true, refuse};
+  return object;
 }
 
 Json describe(const Model& model) {
@@ -94,9 +68,13 @@ HttpResponse status(const Services& services) {
 
 }  // namespace
 
-std::vector<Route> detector_routes(const Services& services) {
-  return {{"POST", "/v1/models/{model}/detect", Right::kUse,
-           [&](const Match& match) { return detect(services.pipeline, match); }},
+std::vector<Route> detector_routes(const Services& services, SideThread& side_thread) {
+  const auto detect = [&pipeline = services.pipeline, &side_thread](const Match& match) {
+    return upload_image(
+        pipeline, side_thread, match, {.read_field = read_field, .write = write_reply},
+        [&pipeline, name = match.part("model")] { return pipeline.find_model(name); });
+  };
+  return {{"POST", "/v1/models/{model}/detect", Right::kUse, detect},
           {"GET", "/v1/models", Right::kUse,
            [&](const Match&) { return list_models(services.pipeline); }},
           {"GET", "/v1/status", Right::kUse, [&](const Match&) { return status(services); }}};

@@ -1,7 +1,5 @@
 #include "server/http/http_message.h"
 
-#include "server/base/json.h"
-
 namespace boxcar {
 namespace {
 
@@ -37,9 +35,12 @@ int to_status(Code code) {
 
 }  // namespace
 
+HttpResponse json_response(const Json& body) { return {.body = json_text(body) + '\n'}; }
+
 HttpResponse error_response(int status, std::string_view message) {
   const Datum body = Datum::map({"error"}, {Datum::string(std::string(message))});
   HttpResponse response{.status = status, .body = datum_json(body) + '\n'};
+  response.error = message;
   if (status == 429 || status == 503) response.headers.emplace_back("Retry-After", "1");
   if (status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
   return response;

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "engine/base/error.h"
+#include "server/base/json.h"
 
 namespace boxcar {
 
@@ -25,12 +26,24 @@ struct HttpHead {
   }
 };
 
+using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
+
 struct HttpResponse {
   int status = 200;
   std::string content_type = "application/json";
   std::string body;
-  std::vector<std::pair<std::string, std::string>> headers;
+  HttpHeaders headers;
+  std::string error;  ///< The message, if it is an error, for a client that reads another shape.
 };
+
+/// What any response to one request gets, whichever part of the server makes it.
+struct ResponseStyle {
+  HttpHeaders headers;
+  /// The JSON of an error, if that is not Boxcar's own.
+  std::string (*error_body)(int status, std::string_view message) = nullptr;
+};
+
+HttpResponse json_response(const Json& body);
 
 /// {"error": MESSAGE}, for a failure that only HTTP has.
 HttpResponse error_response(int status, std::string_view message);

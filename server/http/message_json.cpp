@@ -71,7 +71,8 @@ std::string dump(const json& value) {
 }
 
 /// The library has no limits of its own, and its hook for them takes quadratic time.
-void check_shape(std::string_view text) {
+void check_shape(std::string_view text, size_t most_values) {
+  size_t commas = 0;
   int depth = 0;
   int containers = 0;
   bool in_string = false;
@@ -80,6 +81,9 @@ void check_shape(std::string_view text) {
     if (in_string) {
       if (letter == '\\') ++at;
       in_string = letter != '"';
+    } else if (letter == ',') {
+      if (++commas >= most_values)
+        fail(Code::kTooLarge, "the JSON has over ", most_values, " values");
     } else if (letter == ']' || letter == '}') {
       --depth;
     } else if (letter == '[' || letter == '{' || letter == '"') {
@@ -108,8 +112,8 @@ std::string settings_json(const Message& message) {
   return dump(settings);
 }
 
-json parse_json_object(std::string_view text) {
-  check_shape(text);
+json parse_json_object(std::string_view text, size_t most_values) {
+  check_shape(text, most_values);
   try {
     json object = json::parse(text);
     require(object.is_object(), "the body is not a JSON object");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,7 +21,7 @@ std::string field_json(const google::protobuf::Message& message, const char* nam
 std::string settings_json(const google::protobuf::Message& message);
 
 /// Fails unless it is an object, within the limits on nesting and on the number of values.
-nlohmann::json parse_json_object(std::string_view text);
+nlohmann::json parse_json_object(std::string_view text, size_t most_values = SIZE_MAX);
 
 /// All that any route but /infer reads of its body.
 struct SmallBody {

@@ -5,7 +5,8 @@ info:
   version: "1"
   description: >-
     Images in, boxes out. /v1 is Boxcar's own API, and /v2 is the Open Inference Protocol with
-    Triton's extensions. Any request may have the headers X-Request-Id and traceparent, and every
+    Triton's extensions. /v1/vision, /predictions and /models answer the clients of DeepStack,
+    TorchServe and Hugging Face. Any request may have the headers X-Request-Id and traceparent, and every
     response has X-Request-Id. A key is needed only if the server has --api-keys.
   license: {name: Apache-2.0}
 security: [{bearer: []}, {header: []}, {}]
@@ -15,8 +16,9 @@ paths:
     parameters: [&model {$ref: "#/components/parameters/model"}]
     post:
       summary: Find the objects in one image
-      parameters:
+      parameters: &options
         - {name: threshold, in: query, description: Replaces the model's, schema: {type: number, minimum: 0, maximum: 1}}
+        - {name: nms_threshold, in: query, description: Drops a box that overlaps a better one of its class by more than this. Replaces the model's; a model without NMS refuses it, schema: &fraction {type: number, minimum: 0, maximum: 1}}
         - {name: labels, in: query, description: Keeps only these classes; names or ids, explode: false, schema: {type: array, items: {type: string}}}
         - {name: max_detections, in: query, description: Keeps only the best few, schema: {type: integer, minimum: 0}}
         - {name: masks, in: query, description: For a model that has masks; none skips the work, schema: &masks {type: string, enum: [rle, polygons, none], default: rle}}
@@ -31,7 +33,14 @@ paths:
       requestBody:
         required: true
         description: A JPEG, PNG, WebP, GIF, BMP, TIFF, HEIC or AVIF file, or raw pixels.
-        content: {application/octet-stream: {schema: {type: string, format: binary}}}
+        content:
+          application/octet-stream: {schema: &file {type: string, format: binary}}
+          multipart/form-data:
+            schema:
+              description: One file, under any name. Each of the query's parameters may be a field too.
+              type: object
+              required: [image]
+              properties: {image: *file, threshold: *fraction, labels: {type: string, description: With commas between them}}
       responses:
         "200": {description: Best score first, content: {application/json: {schema: {$ref: "#/components/schemas/Detections"}}}}
         default: &error {$ref: "#/components/responses/error"}
@@ -69,6 +78,87 @@ paths:
       responses:
         "200": {description: The status, content: {application/json: {schema: {$ref: "#/components/schemas/Status"}}}}
         default: *error
+
+  /v1/vision/detection:
+    post: &deepstack
+      summary: DeepStack's and CodeProject.AI's detection
+      description: Without a model in the path, it uses --deepstack-model, or the only one.
+      parameters: *options
+      requestBody:
+        required: true
+        content:
+          multipart/form-data:
+            schema:
+              type: object
+              required: [image]
+              properties:
+                image: *file
+                min_confidence: {type: number, minimum: 0, maximum: 1, description: "Without it, the best 20 boxes over 0.4"}
+                api_key: {type: string, description: In place of a key in a header}
+      responses:
+        "200": {description: Best score first, content: {application/json: {schema: {$ref: "#/components/schemas/DeepStackPredictions"}}}}
+        default: &deepstack_error {$ref: "#/components/responses/deepstack_error"}
+  /v1/vision/custom/{model}: {parameters: [*model], post: *deepstack}
+  /v1/vision/custom/list:
+    get: &custom_models
+      summary: The names that /v1/vision/custom takes
+      responses:
+        "200":
+          description: The names
+          content:
+            application/json:
+              schema: {type: object, required: [success, models], properties: {success: {type: boolean}, models: {type: array, items: {type: string}}}}
+        default: *deepstack_error
+    post: *custom_models
+  /predictions/{model}:
+    parameters: [*model]
+    post: &torchserve
+      summary: TorchServe's object detector
+      parameters: *options
+      requestBody:
+        required: true
+        content:
+          application/octet-stream: {schema: *file}
+          multipart/form-data: {schema: {type: object, required: [data], properties: {data: *file}}}
+      responses:
+        "200": {description: Scores of 0.5 and up, content: {application/json: {schema: {$ref: "#/components/schemas/TorchServePredictions"}}}}
+        default: {$ref: "#/components/responses/torchserve_error"}
+    put: *torchserve
+  /predictions/{model}/{version}:
+    parameters: [*model, {name: version, in: path, required: true, description: Such as 1 or 1.0, schema: {type: string}}]
+    post: *torchserve
+    put: *torchserve
+  /ping:
+    get:
+      summary: TorchServe's health check
+      security: []
+      responses:
+        "200": &ping
+          description: Healthy while the server takes requests
+          content: {application/json: {schema: {type: object, required: [status], properties: {status: {type: string, enum: [Healthy, Unhealthy]}}}}}
+        "503": *ping
+  /models/{model}:
+    parameters: [*model]
+    post: &hugging_face
+      summary: Hugging Face's object detection
+      parameters: *options
+      requestBody:
+        required: true
+        content:
+          application/octet-stream: {schema: *file}
+          application/json:
+            schema:
+              type: object
+              required: [inputs]
+              properties:
+                inputs: {type: string, format: byte}
+                parameters: {type: object, properties: {threshold: {type: number, minimum: 0, maximum: 1, default: 0.5}}}
+      responses:
+        "200": {description: Best score first, content: {application/json: {schema: {$ref: "#/components/schemas/HuggingFacePredictions"}}}}
+        default: *error
+  /models/{owner}/{model}:
+    parameters: [{name: owner, in: path, required: true, description: It is ignored, schema: {type: string}}, *model]
+    post: *hugging_face
 
   /healthz: &live
     get:
@@ -207,6 +297,22 @@ components:
             type: object
             required: [error]
             properties: {error: {type: string, description: The cause and the cure}}
+    deepstack_error:
+      description: With the same statuses as any other error.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [success, error, code]
+            properties: {success: {type: boolean, enum: [false]}, error: {type: string}, code: {type: integer}}
+    torchserve_error:
+      description: With the same statuses as any other error.
+      content:
+        application/json:
+          schema:
+            type: object
+            required: [code, type, message]
+            properties: {code: {type: integer}, type: {type: string}, message: {type: string}}
   schemas:
     Detections:
       type: object
@@ -258,6 +364,42 @@ components:
           properties: {queue_ms: *number, decode_ms: *number, preprocess_ms: *number, inference_ms: *number, postprocess_ms: *number, total_ms: *number}
         model_version: *integer
         request_id: *string
+    DeepStackPredictions:
+      type: object
+      required: [success, predictions]
+      properties:
+        success: {type: boolean}
+        predictions:
+          type: array
+          items:
+            type: object
+            required: [label, confidence, x_min, y_min, x_max, y_max]
+            properties: {label: *string, confidence: *number, x_min: *integer, y_min: *integer, x_max: *integer, y_max: *integer}
+        count: *integer
+        moduleId: *string
+        inferenceMs: *integer
+        processMs: *integer
+        analysisRoundTripMs: *integer
+    TorchServePredictions:
+      type: array
+      items:
+        description: Its other key is the label, whose value is x1, y1, x2, y2.
+        type: object
+        required: [score]
+        properties: {score: *number}
+        additionalProperties: {type: array, minItems: 4, maxItems: 4, items: *number}
+    HuggingFacePredictions:
+      type: array
+      items:
+        type: object
+        required: [score, label, box]
+        properties:
+          score: *number
+          label: *string
+          box:
+            type: object
+            required: [xmin, ymin, xmax, ymax]
+            properties: {xmin: *integer, ymin: *integer, xmax: *integer, ymax: *integer}
     Frame:
       description: It has width, height and detections, or else error.
       type: object
@@ -364,6 +506,7 @@ components:
           type: object
           properties:
             threshold: *number
+            nms_threshold: *fraction
             labels: {type: string, description: With commas between them}
             max_detections: *integer
             masks: *masks

@@ -38,7 +38,7 @@ std::vector<QueryParameter> split_query(std::string_view query) {
 }
 
 template <class Number>
-Number to_number(const std::string& name, const std::string& text) {
+Number to_number(std::string_view name, const std::string& text) {
   Number number{};
   const char* const end = text.data() + text.size();
   const auto result = std::from_chars(text.data(), end, number);
@@ -68,37 +68,51 @@ std::string percent_decode(std::string_view text) {
   return {decoded.get(), static_cast<size_t>(size)};
 }
 
-Request parse_detect_query(std::string_view query) {
-  Request request;
-  std::optional<int64_t> width;
-  std::optional<int64_t> height;
-  std::optional<PixelFormat> format;
-  for (const auto& [name, value, encoded] : split_query(query)) {
-    if (const RequestOption* option = find_request_option(name)) {
-      const std::string_view text = encoded;
-      with_context(name, [&] { option->parse(text, request.options, decode_value); });
-    } else if (name == "id") {
-      request.id = value;
-    } else if (name == "timeout") {
-      const Seconds timeout(to_number<double>(name, value));
-      require(timeout.count() > 0, "timeout must be above 0 seconds, and is ", quote(value));
-      request.deadline = after(steady_now(), timeout);
-    } else if (name == "width") {
-      width = to_number<int64_t>(name, value);
-    } else if (name == "height") {
-      height = to_number<int64_t>(name, value);
-    } else if (name == "pixel_format") {
-      format = to_pixel_format(value);
-    } else {
-      fail(Code::kInvalidArgument, "there is no parameter ", quote(name), ". There are ",
-           join(request_option_names(RequestOption::Scope::kImages)), ", id, timeout, ",
-           join(request_option_names(RequestOption::Scope::kAnyModel)),
-           ", and for raw pixels, pixel_format, width and height");
-    }
+std::string find_in_query(std::string_view query, std::string_view name) {
+  for (const QueryParameter& parameter : split_query(query)) {
+    if (parameter.name == name) return parameter.value;
   }
-  if (width || height || format) {
-    require(width && height && format, "raw pixels need all of pixel_format, width and height");
-    request.pixels = {*width, *height, *format};
+  return "";
+}
+
+void DetectParameters::add_query(std::string_view query) {
+  for (const QueryParameter& parameter : split_query(query))
+    add(parameter.name, parameter.encoded, decode_value);
+}
+
+void DetectParameters::add(std::string_view name, std::string_view text,
+                           RequestOption::Unescape unescape) {
+  if (const RequestOption* option = find_request_option(name))
+    return with_context(name, [&] { option->parse(text, request_.options, unescape); });
+
+  const std::string value = unescape != nullptr ? unescape(text) : std::string(text);
+  if (name == "id") {
+    request_.id = value;
+  } else if (name == "timeout") {
+    const Seconds timeout(to_number<double>(name, value));
+    require(timeout.count() > 0, "timeout must be above 0 seconds, and is ", quote(value));
+    request_.deadline = after(steady_now(), timeout);
+  } else if (name == "width") {
+    width_ = to_number<int64_t>(name, value);
+  } else if (name == "height") {
+    height_ = to_number<int64_t>(name, value);
+  } else if (name == "pixel_format") {
+    format_ = to_pixel_format(value);
+  } else {
+    fail(Code::kInvalidArgument, "there is no parameter ", quote(name), ". There are ",
+         join(request_option_names(RequestOption::Scope::kImages)), ", id, timeout, ",
+         join(request_option_names(RequestOption::Scope::kAnyModel)),
+         ", and for raw pixels, pixel_format, width and height");
+  }
+}
+
+Request DetectParameters::request() const {
+  Request request = request_;
+  if (width_ && height_ && format_) {
+    request.pixels = {*width_, *height_, *format_};
+  } else {
+    require(!width_ && !height_ && !format_,
+            "raw pixels need all of pixel_format, width and height");
   }
   return request;
 }

@@ -46,6 +46,9 @@ struct Pending {
   std::function<HttpResponse(const Error&)> refuse = [](const Error& error) {
     return error_response(error);
   };
+  /// Set while the sender has yet to show a key, which keeps its body small. It says whether the
+  /// start of the body has one, and fails on a wrong one.
+  std::function<bool(std::string_view start)> shows_key;
 };
 
 /// What a response of server-sent events is made from.
@@ -78,23 +81,38 @@ struct Match {
   std::shared_ptr<const CallRecord> call;
 };
 
+enum class KeyPlace { kHeader, kHeaderOrForm };
+
 struct Route {
   std::string method;   ///< GET takes HEAD too.
   std::string pattern;  ///< Such as /v1/models/{model}/detect.
   Right right;
   /// An Error that it throws becomes the response.
   std::function<Routed(const Match&)> handle;
+  KeyPlace key_place = KeyPlace::kHeader;
 };
 
 /// Health, metrics, the page and the OpenAPI document.
 std::vector<Route> server_routes(const Services& services);
-/// /v1.
-std::vector<Route> detector_routes(const Services& services);
+/// /v1. Here and below, a large body is taken apart on `side_thread`.
+std::vector<Route> detector_routes(const Services& services, SideThread& side_thread);
 /// /v1/cameras.
 std::vector<Route> camera_routes(const Services& services);
 /// /v2. Large JSON is read and written on `json_thread`.
 std::vector<Route> inference_routes(const Services& services, SideThread& json_thread);
+/// /v1/vision. `usual_name` is the model behind /v1/vision/detection, or "" for the only one.
+std::vector<Route> deepstack_routes(const Services& services, SideThread& side_thread,
+                                    const std::string& usual_name);
+/// /predictions and /ping.
+std::vector<Route> torchserve_routes(const Services& services, SideThread& side_thread);
+/// /models.
+std::vector<Route> hugging_face_routes(const Services& services, SideThread& side_thread);
 
+// An error's JSON, as those servers' clients read it.
+std::string deepstack_error(int status, std::string_view message);
+std::string torchserve_error(int status, std::string_view message);
+
+void check_body_is_not_compressed(const HttpHead& head);
 /// Fails on a body that is a form, or is compressed.
 void check_body_is_bare(const HttpHead& head);
 

@@ -4,7 +4,9 @@
 #include <set>
 
 #include "server/base/parsing.h"
-#include "server/http/browser_guard.h"
+#include "server/http/form_key.h"
+#include "server/http/image_upload.h"
+#include "server/http/multipart.h"
 #include "server/http/query.h"
 
 namespace boxcar {
@@ -27,11 +29,7 @@ std::string Match::part(std::string_view name) const {
   return found == parts.end() ? "" : percent_decode(found->second);
 }
 
-void check_body_is_bare(const HttpHead& head) {
-  if (head.header("content-type").starts_with("multipart/")) {
-    fail(Code::kUnsupported,
-         "send the image itself as the body and not a form: curl --data-binary @photo.jpg");
-  }
+void check_body_is_not_compressed(const HttpHead& head) {
   const std::string_view encoding = head.header("content-encoding");
   if (!encoding.empty() && encoding != "identity") {
     fail(Code::kUnsupported, "send the body as it is, without the Content-Encoding ",
@@ -39,18 +37,42 @@ void check_body_is_bare(const HttpHead& head) {
   }
 }
 
-Router::Router(const Services& services, bool on_loopback)
-    : services_(services), on_loopback_(on_loopback) {
+void check_body_is_bare(const HttpHead& head) {
+  const std::string type = media_type(head.header("content-type"));
+  if (type.starts_with("multipart/")) {
+    fail(Code::kUnsupported, "this route takes no ", quote(type),
+         ". POST the image, or a multipart/form-data with it, to /v1/models/NAME/detect");
+  }
+  check_body_is_not_compressed(head);
+}
+
+Router::Router(const Services& services, bool on_loopback, const RouterOptions& options)
+    : services_(services), browser_guard_(on_loopback, options.cors_origins) {
   for (const std::vector<Route>& group :
-       {detector_routes(services), camera_routes(services), server_routes(services),
-        inference_routes(services, json_thread_)}) {
+       {detector_routes(services, json_thread_), camera_routes(services), server_routes(services),
+        inference_routes(services, json_thread_),
+        deepstack_routes(services, json_thread_, options.deepstack_model),
+        torchserve_routes(services, json_thread_), hugging_face_routes(services, json_thread_)}) {
     routes_.insert(routes_.end(), group.begin(), group.end());
   }
 }
 
-Routed Router::route(const HttpHead& head, const std::shared_ptr<CallRecord>& call) const {
-  if (auto refusal = refuse_foreign_page(head, on_loopback_)) return *std::move(refusal);
+ResponseStyle Router::style_for(const HttpHead& head) const {
+  ResponseStyle style{browser_guard_.response_headers(head)};
+  if (head.target.starts_with("/v1/vision/")) style.error_body = deepstack_error;
+  if (head.target.starts_with("/predictions/")) style.error_body = torchserve_error;
+  return style;
+}
 
+Routed Router::route(const HttpHead& head, const std::shared_ptr<CallRecord>& call) const {
+  if (auto answer = browser_guard_.intercept(head)) return *std::move(answer);
+  const std::string key = key_in(head.header("authorization"), head.header("x-api-key"));
+  const bool lacks_key = key.empty() && services_.keys.required();
+  return find(head, call, lacks_key ? std::nullopt : std::optional(key));
+}
+
+Routed Router::find(const HttpHead& head, const std::shared_ptr<CallRecord>& call,
+                    const std::optional<std::string>& key) const {
   const std::string_view target = head.target;
   const std::string_view path = target.substr(0, target.find('?'));
   const std::vector<std::string_view> parts = split_all(path, '/');
@@ -59,8 +81,12 @@ Routed Router::route(const HttpHead& head, const std::shared_ptr<CallRecord>& ca
   std::set<std::string> allowed;
   for (const Route& route : routes_) {
     if (!matches(route.pattern, parts, match)) continue;
-    if (route.method == (head.method == "HEAD" ? "GET" : head.method))
-      return follow(route, match, *call);
+    if (route.method == (head.method == "HEAD" ? "GET" : head.method)) {
+      call->method = route.method + ' ' + route.pattern;
+      if (!key && route.key_place == KeyPlace::kHeaderOrForm)
+        return await_key(head, call, route.right);
+      return follow(route, match, *call, key.value_or(""));
+    }
     allowed.insert(route.method == "GET" ? "GET, HEAD" : route.method);
   }
   if (allowed.empty()) {
@@ -73,21 +99,53 @@ Routed Router::route(const HttpHead& head, const std::shared_ptr<CallRecord>& ca
   return response;
 }
 
-Routed Router::follow(const Route& route, const Match& match, CallRecord& call) const {
-  call.method = route.method + ' ' + route.pattern;
-  const HttpHead& head = match.head;
-  const auto check_key = [&keys = services_.keys, right = route.right,
-                          key = key_in(head.header("authorization"), head.header("x-api-key"))] {
+Routed Router::follow(const Route& route, const Match& match, CallRecord& call,
+                      const std::string& key) const {
+  const auto check_key = [&keys = services_.keys, right = route.right, key] {
     return keys.check(key, right);
   };
-  const auto refusal = error_of([&] { call.key_name = check_key(); });
-  if (refusal)
-    return error_response(*services_.pipeline.refuse({.call = match.call}, *refusal).error);
+  if (const auto refusal = error_of([&] { call.key_name = check_key(); }))
+    return refuse(match.call, *refusal);
   Routed routed;
   if (const auto error = error_of([&] { routed = route.handle(match); }))
     return error_response(*error);
   if (auto* streamed = std::get_if<Streamed>(&routed)) streamed->check_key = check_key;
   return routed;
+}
+
+Pending Router::await_key(const HttpHead& head, const std::shared_ptr<CallRecord>& call,
+                          Right right) const {
+  const std::string content_type(head.header("content-type"));
+  const auto run = [this, head, call, content_type](Body body, const Caller& caller,
+                                                    const Pending::Done& done) {
+    const std::string key = key_in_form(content_type, body.bytes);
+    if (key.empty()) {
+      return done(refuse(call, {Code::kUnauthenticated,
+                                "this server needs an API key; send it as the form's field "
+                                "api_key, or as the header 'Authorization: Bearer KEY'"}));
+    }
+    Routed routed = find(head, call, key);
+    if (auto* pending = std::get_if<Pending>(&routed))
+      return pending->run(std::move(body), caller, done);
+    done(std::get<HttpResponse>(std::move(routed)));
+  };
+  const auto shows_key = [this, call, content_type, right](std::string_view start) {
+    const std::string key = key_in_form(content_type, start);
+    if (!key.empty()) call->key_name = services_.keys.check(key, right);
+    return !key.empty();
+  };
+  return {run,
+          max_image_bytes() + kFormSlackBytes,
+          kLargeImageCure,
+          true,
+          [this, call](const Error& error) { return refuse(call, error); },
+          shows_key};
+}
+
+HttpResponse Router::refuse(const std::shared_ptr<const CallRecord>& call,
+                            const Error& error) const {
+  services_.pipeline.refuse({.call = call}, error);
+  return error_response(error);
 }
 
 }  // namespace boxcar

@@ -6,6 +6,7 @@ import pytest
 from openapi_schema_validator import OAS30Validator
 from openapi_spec_validator import validate
 from support.paths import ROOT
+from urllib3 import encode_multipart_formdata
 
 
 @pytest.fixture(scope="module")
@@ -24,25 +25,31 @@ def test_each_operation_answers_as_it_says(server, document, cells):
         "shape": [1],
         "data": [base64.b64encode(cells).decode()],
     }
-    bodies = {"detect": cells, "infer": json.dumps({"inputs": [image]})}
+    form, form_type = encode_multipart_formdata({"image": ("cells.jpg", cells)})
+
+    def request_for(operation):
+        types = operation.get("requestBody", {}).get("content", {})
+        if "multipart/form-data" in types:
+            return form, {"Content-Type": form_type}
+        if "InferRequest" in str(types):
+            return (json.dumps({"inputs": [image]}),)
+        return (cells if "application/octet-stream" in types else None,)
+
     # This server has no camera, so test_events.py checks the events.
     refused = {"load": 403, "unload": 403, "register": 415, "events": 404}
     for path, item in document["paths"].items():
-        target = path.format(model="quick", version=1, region="region", camera="door")
+        target = path.format(model="quick", version=1, region="region", camera="door", owner="us")
         last = path.rpartition("/")[2]
-        for method in "get", "post":
-            reply = server.http(
-                method.upper(), target, bodies.get(last) if method == "post" else None
-            )
-            assert reply.status == (refused.get(last, 200) if method in item else 405), (
-                method,
-                path,
-            )
-            described = (
-                item[method]["responses"]["200"]
-                if reply.status == 200
-                else document["components"]["responses"]["error"]
-            )
+        for method in "get", "post", "put":
+            reply = server.http(method.upper(), target, *request_for(item.get(method, {})))
+            wanted = refused.get(last, 200) if method in item else 405
+            assert reply.status == wanted, (method, path)
+            if reply.status == 200:
+                described = item[method]["responses"]["200"]
+            else:
+                responses = (item.get("post") or item["get"])["responses"]
+                error = responses.get("default", {}).get("$ref", "error").rpartition("/")[2]
+                described = document["components"]["responses"][error]
             kind = reply.headers.get_content_type()
             schema = described["content"][kind]["schema"] | {"components": document["components"]}
             OAS30Validator(schema).validate(reply.json() if "json" in kind else reply.body.decode())

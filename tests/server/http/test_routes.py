@@ -36,6 +36,7 @@ def test_detect_answers_with_what_grpc_gives(server, cells):
     ("query", "fields"),
     [
         ("threshold=0", {"threshold": 0}),
+        ("nms_threshold=0.05", {"nms_threshold": 0.05}),
         ("max_detections=2&timeout=600", {"max_detections": 2}),
         ("labels=white+cell&threshold=0", {"labels": ["white cell"], "threshold": 0}),
         ("labels=plate%2C%20let,1", {"labels": ["plate, let", "red cell"]}),
@@ -72,7 +73,9 @@ def test_the_body_may_be_raw_pixels_or_chunked(server, cells):
         ("POST", f"{DETECT}?labels=dog", {}, 400, "dog"),
         ("POST", f"{DETECT}?width=4", {}, 400, "pixel_format"),
         ("POST", f"{DETECT}?pixel_format=yuv", {}, 400, "bgr"),
-        ("POST", DETECT, {"Content-Type": "multipart/form-data"}, 415, "--data-binary"),
+        ("POST", DETECT, {"Content-Type": "multipart/form-data"}, 400, "boundary"),
+        ("POST", DETECT, {"Content-Type": "multipart/mixed"}, 415, "multipart/form-data"),
+        ("POST", "/v2/models/quick/infer", {"Content-Type": "multipart/form-data"}, 415, "/detect"),
         ("POST", DETECT, {"Content-Encoding": "gzip"}, 415, "gzip"),
         ("POST", DETECT, {"Cookie": "x" * 20_000}, 431, "headers"),
         ("POST", DETECT, {"Origin": "https://example.com"}, 403, "example.com"),

@@ -11,7 +11,15 @@ from tritonclient.grpc import service_pb2
 from tritonclient.utils import InferenceServerException
 
 USER, ADMIN, WRONG = "user-0123456789abcdef", "admin-0123456789abcdef", "wrong-0123456789abcdef"
-OPEN_ROUTES = {"/", "/openapi.json", "/healthz", "/readyz", "/v2/health/live", "/v2/health/ready"}
+OPEN_ROUTES = {
+    "/",
+    "/openapi.json",
+    "/healthz",
+    "/readyz",
+    "/v2/health/live",
+    "/v2/health/ready",
+    "/ping",
+}
 
 
 def bearer(key):
@@ -34,7 +42,7 @@ def guarded(served_models, tmp_path_factory):
 
 def test_every_route_and_method_but_health_needs_a_key(guarded):
     for path, item in guarded.http("GET", "/openapi.json").json()["paths"].items():
-        for method in item.keys() & {"get", "post"}:
+        for method in item.keys() & {"get", "post", "put"}:
             for headers in {}, bearer(WRONG):
                 reply = guarded.http(method.upper(), path, None, headers)
                 assert reply.status == (200 if path in OPEN_ROUTES else 401), path
