@@ -1,3 +1,6 @@
 find_package(nlohmann_json REQUIRED)
+find_package(pugixml REQUIRED)
 
-boxcar_library(boxcar_evaluation USES boxcar_models PRIVATE nlohmann_json::nlohmann_json)
+boxcar_library(boxcar_evaluation
+  USES boxcar_models
+  PRIVATE nlohmann_json::nlohmann_json pugixml::pugixml)

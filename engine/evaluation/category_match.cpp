@@ -30,19 +30,48 @@ std::string as_coco_spells(const std::string& name) {
   return found == spellings.end() ? name : found->second;
 }
 
-/// Label 0 is left out, since it may be named as the background. LABEL_1 is transformers' stand-in.
-bool has_names(const std::vector<std::string>& labels) {
+}  // namespace
+
+bool is_placeholder_label(const std::string& label) { return is_placeholder(plain(label)); }
+
+// Label 0 is left out, since it may be named as the background. LABEL_1 is transformers' stand-in.
+bool labels_have_names(const std::vector<std::string>& labels) {
   for (size_t id = labels.size() > 1 ? 1 : 0; id < labels.size(); ++id) {
     if (labels[id] != cat(id) && labels[id] != cat("LABEL_", id)) return true;
   }
   return false;
 }
 
-}  // namespace
+std::vector<std::optional<size_t>> match_names(const std::vector<std::string>& labels,
+                                               const std::vector<std::string>& names) {
+  std::map<std::string, size_t> exact;
+  std::map<std::string, size_t> loose;
+  const auto loosely = [](std::string name) {
+    std::ranges::replace_if(
+        name, [](char c) { return c == '\n' || c == '\r'; }, ' ');
+    return as_coco_spells(plain(std::move(name)));
+  };
+  for (size_t i = 0; i < names.size(); ++i) {
+    exact.emplace(names[i], i);
+    loose.emplace(loosely(names[i]), i);
+  }
+  std::vector<std::optional<size_t>> places(labels.size());
+  for (size_t id = 0; id < labels.size(); ++id) {
+    if (id < names.size() && names[id] == labels[id]) {
+      places[id] = id;  // Two classes may have one name.
+    } else if (const auto same = exact.find(labels[id]); same != exact.end()) {
+      places[id] = same->second;
+    } else if (const auto alike = loose.find(loosely(labels[id])); alike != loose.end()) {
+      places[id] = alike->second;
+    }
+  }
+  return places;
+}
 
 CategoryMatch match_categories(const std::vector<std::string>& labels,
                                const std::vector<CocoDataset::Category>& categories) {
-  CategoryMatch match{std::vector<std::optional<size_t>>(labels.size()), !has_names(labels)};
+  CategoryMatch match{std::vector<std::optional<size_t>>(labels.size()),
+                      !labels_have_names(labels)};
   std::vector<bool> matched(categories.size());
   bool ids_agree = true;
   bool any_name = false;

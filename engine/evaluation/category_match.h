@@ -16,6 +16,16 @@ struct CategoryMatch {
   std::vector<std::string> unmatched;           ///< The quoted names of categories with no label.
 };
 
+/// Whether a label stands for no class, as "background" does. Any two data sets may share one.
+bool is_placeholder_label(const std::string& label);
+
+/// Whether they are more than their own ids, or stand-ins for those.
+bool labels_have_names(const std::vector<std::string>& labels);
+
+/// For each label, its place among `names`. Failing its exact spelling, case and '_' do not count.
+std::vector<std::optional<size_t>> match_names(const std::vector<std::string>& labels,
+                                               const std::vector<std::string>& names);
+
 /// Goes by name, whatever the case and with '_' for ' '. If the names that match have the same ids
 /// too, the rest go by id, and so do all of a model's labels if it has no names. Fails if no
 /// category has a label.

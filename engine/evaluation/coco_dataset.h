@@ -18,7 +18,7 @@ using CocoBox = std::array<double, 4>;
 /// pycocotools takes either.
 using CocoId = std::variant<int64_t, std::string>;
 
-/// A COCO annotations file.
+/// A COCO annotations file, or what labels in another format amount to.
 struct CocoDataset {
   struct Category {
     /// Its id, if that is a number or the text of one.
@@ -41,8 +41,9 @@ struct CocoDataset {
   struct Photo {
     CocoId id;
     std::string file_name;  ///< With '/' between folders, whichever the file has.
-    Size size;
+    Size size;              ///< Zero until the photo is read, where its labels do not say.
     std::vector<Object> objects;
+    bool in_shares = false;  ///< Its objects are yet to be scaled by that size.
   };
 
   std::vector<Category> categories;  ///< In order of id.

@@ -70,7 +70,8 @@ void judge(CocoTask task, const CocoScene& scene, const std::vector<double>& ove
   }
 }
 
-double average_precision(const Tally& tally, size_t level) {
+/// At each step of recall.
+std::vector<double> precision_curve(const Tally& tally, size_t level) {
   // The precision at each object found. Between those it only falls.
   std::vector<double> precisions;
   double seen = 0;
@@ -81,13 +82,18 @@ double average_precision(const Tally& tally, size_t level) {
   for (size_t i = precisions.size(); i-- > 1;) {
     precisions[i - 1] = std::max(precisions[i - 1], precisions[i]);
   }
-  double sum = 0;
+  std::vector<double> curve(kRecallSteps + 1);
   size_t at = 0;
   for (int step = 0; step <= kRecallSteps; ++step) {
     while (at < precisions.size() && (at + 1.0) / tally.objects < recall_threshold(step)) ++at;
-    if (at < precisions.size()) sum += precisions[at];
+    if (at < precisions.size()) curve[step] = precisions[at];
   }
-  return sum / (kRecallSteps + 1);
+  return curve;
+}
+
+double average_precision(const Tally& tally, size_t level) {
+  const std::vector<double> curve = precision_curve(tally, level);
+  return std::accumulate(curve.begin(), curve.end(), 0.0) / (kRecallSteps + 1);
 }
 
 double recall(const Tally& tally, size_t most) {
@@ -107,6 +113,21 @@ double mean_precision(const Tally& tally) {
   double sum = 0;
   for (size_t level = 0; level < kOverlaps; ++level) sum += average_precision(tally, level);
   return sum / kOverlaps;
+}
+
+CocoMetrics::Category figures_of(const Tally& tally) {
+  if (tally.objects == 0) return {std::nan(""), std::nan("")};
+  return {average_precision(tally, 0), average_precision(tally, 5), precision_curve(tally, 0)};
+}
+
+RankedDetections ranked_of(const Tally& tally) {
+  RankedDetections ranked{.objects = tally.objects};
+  for (const Verdict& verdict : tally.verdicts) {
+    if (verdict.right[0] || verdict.wrong[0]) {
+      ranked.entries.push_back({static_cast<float>(verdict.score), verdict.right[0]});
+    }
+  }
+  return ranked;
 }
 
 }  // namespace
@@ -187,9 +208,13 @@ CocoMetrics CocoScorer::finish() {
     };
   }
   metrics.by_category.reserve(tallies_.size());
+  metrics.categories.reserve(tallies_.size());
+  metrics.ranked.reserve(tallies_.size());
   for (const auto& areas : tallies_) {
     metrics.by_category.push_back(areas[kAll].objects > 0 ? mean_precision(areas[kAll])
                                                           : std::nan(""));
+    metrics.categories.push_back(figures_of(areas[kAll]));
+    metrics.ranked.push_back(ranked_of(areas[kAll]));
   }
   return metrics;
 }

@@ -4,6 +4,7 @@
 #include <bitset>
 #include <vector>
 
+#include "engine/evaluation/best_threshold.h"
 #include "engine/evaluation/coco_overlaps.h"
 #include "engine/input/way_back.h"
 
@@ -20,9 +21,18 @@ struct CocoMetrics {
     const char* description;
     double value;
   };
+  struct Category {
+    double map_50 = 0;
+    double map_75 = 0;
+    /// The best precision at IoU 0.50 with a recall of at least 0, 0.01 ... 1. Empty for no
+    /// objects.
+    std::vector<double> precisions;
+  };
 
   std::vector<Figure> figures;      ///< As pycocotools' `stats`: twelve, or for keypoints ten.
   std::vector<double> by_category;  ///< The first figure, for each category alone.
+  std::vector<Category> categories;
+  std::vector<RankedDetections> ranked;  ///< By category.
 };
 
 /// Scores by COCO's rules, a photo at a time. It keeps a few bytes of a detection, and no mask.

@@ -1,15 +1,13 @@
 #include <algorithm>
-#include <charconv>
 #include <filesystem>
 #include <functional>
 #include <optional>
-#include <set>
 #include <utility>
 
-#include "engine/evaluation/category_match.h"
 #include "server/base/log.h"
+#include "server/cli/coco_printer.h"
 #include "server/cli/commands.h"
-#include "server/cli/json_reports.h"
+#include "server/cli/label_writer.h"
 #include "server/cli/pictures.h"
 #include "server/cli/remote_service.h"
 #include "server/cli/shared_flags.h"
@@ -29,10 +27,14 @@ Prints one JSON line for each image, in the order given. An image that fails get
 A video, a stream's URL or a camera such as /dev/video0 gets a line for each frame, with "frame"
 and "time". It needs FFmpeg. A folder is searched for images only.
 
+With --format yolo or voc, each image gets a label file in --output, for a person to correct. A
+label file that is there already is kept.
+
 Examples:
   boxcar detect --model hf:facebook/detr-resnet-50 photo.jpg
   boxcar detect --model checkpoint.pth photos/ --threshold 0.5 --draw pictures/
   boxcar detect --model yolo11n.pt street.mp4 --track --draw drawn/
+  boxcar detect --model best.pt images/ --format yolo --output labels/
   boxcar detect --server localhost:8001 photos/ --format coco > results.json)";
 
 /// As a shell reports Ctrl-C.
@@ -42,6 +44,8 @@ constexpr int kExitInterrupted = 130;
 PipelineOptions detect_limits() { return {.max_tiles = 1'000'000}; }
 
 struct DetectOptions {
+  bool writes_labels() const { return format == "yolo" || format == "voc"; }
+
   std::vector<std::string> sources;
   std::string model;
   RemoteOptions remote;
@@ -49,6 +53,8 @@ struct DetectOptions {
   int64_t every = 1;
   std::string draw;
   std::string format = "jsonl";
+  std::string output;
+  bool relabel = false;
   ModelOptions loading;
   bool trust_any_stream = false;
   PipelineOptions pipeline = detect_limits();
@@ -84,9 +90,22 @@ void check_flags(const DetectOptions& options) {
       throw UsageError("an argument has something before its URL; give the URL alone");
     }
   }
-  if (options.format != "jsonl" && options.format != "coco" && options.format != "mot") {
-    throw UsageError("--format: expected jsonl or coco, or for a video mot, got " +
-                     quote(options.format));
+}
+
+void check_format_flags(const DetectOptions& options) {
+  const std::string& format = options.format;
+  if (format != "jsonl" && format != "coco" && format != "mot" && !options.writes_labels()) {
+    throw UsageError(
+        "--format: expected jsonl or coco, for label files yolo or voc, or for a video mot, got " +
+        quote(format));
+  }
+  if (options.writes_labels() && options.output.empty()) {
+    throw UsageError(cat("--format ", format,
+                         " writes a file for each image; name their folder with --output DIR"));
+  }
+  if (!options.writes_labels() && (!options.output.empty() || options.relabel)) {
+    throw UsageError(cat(options.relabel ? "--relabel" : "--output",
+                         " needs --format yolo or voc; other formats go to standard output"));
   }
 }
 
@@ -98,8 +117,9 @@ void check_video_flags(const DetectOptions& options, size_t videos) {
   if (options.format == "mot" && (videos != 1 || options.sources.size() != 1)) {
     throw UsageError("--format mot takes one video and nothing else, since its rows name no file");
   }
-  if (options.format == "coco" && videos > 0) {
-    throw UsageError("--format coco is for images; for a video, give jsonl or mot");
+  if ((options.format == "coco" || options.writes_labels()) && videos > 0) {
+    throw UsageError(
+        cat("--format ", options.format, " is for images; for a video, give jsonl or mot"));
   }
 }
 
@@ -138,58 +158,22 @@ struct Inputs {
   std::vector<size_t> images_before;  ///< For each video.
 };
 
-/// COCO's files are named by their ids. Others are numbered from 1, in order.
-std::vector<int64_t> coco_image_ids(const std::vector<std::string>& files) {
-  std::vector<int64_t> ids;
-  for (const std::filesystem::path file : files) {
-    const std::string stem = file.stem();
-    const char* digits = stem.data() + (stem.find_last_not_of("0123456789") + 1);
-    int64_t id = 0;
-    if (std::from_chars(digits, stem.data() + stem.size(), id).ec == std::errc()) ids.push_back(id);
-  }
-  if (std::set(ids.begin(), ids.end()).size() < files.size()) {
-    ids.resize(files.size());
-    for (size_t i = 0; i < ids.size(); ++i) ids[i] = static_cast<int64_t>(i) + 1;
-  }
-  return ids;
+LabelWriter::Options label_options(const DetectOptions& options) {
+  return {options.format == "voc" ? LabelFormat::kVoc : LabelFormat::kYolo, options.output,
+          options.relabel, options.sources, options.request.labels};
 }
 
-/// Prints COCO's results format, one list for all images, as the replies come.
-class CocoPrinter {
- public:
-  CocoPrinter(const std::vector<std::string>& files, const std::vector<std::string>& labels)
-      : files_(files), ids_(coco_image_ids(files)), categories_(coco_category_ids(labels)) {}
-
-  void add(size_t index, const Reply& reply) {
-    if (reply.error) return log_error(cat(quote(files_[index]), ": ", reply.error->what()));
-    std::string text;
-    const Detections& found = reply.detections;
-    for (size_t i = 0; i < found.size(); ++i) {
-      const auto label = static_cast<size_t>(found.label_ids[i]);
-      const size_t category = label < categories_.size() ? categories_[label] : label;
-      text += std::exchange(begun_, true) ? ",\n" : "[\n";
-      text += coco_result_json(ids_[index], files_[index], category, reply, i);
-    }
-    print(text);
-  }
-
-  void end() const { print(begun_ ? "\n]\n" : "[]\n"); }
-
- private:
-  const std::vector<std::string>& files_;
-  std::vector<int64_t> ids_;
-  std::vector<size_t> categories_;
-  bool begun_ = false;
-};
-
-/// Prints the replies for a run of the images, and returns how many failed.
+/// Prints or writes the replies for a run of the images, and returns how many failed.
 size_t detect_images(ImageService& service, const DetectOptions& options,
-                     const std::optional<Pictures>& pictures, const std::vector<std::string>& all,
-                     size_t begin, size_t end) {
+                     const std::optional<Pictures>& pictures, std::optional<LabelWriter>& labels,
+                     const std::vector<std::string>& all, size_t begin, size_t end) {
   if (begin == end) return 0;
   const std::vector<std::string> files(all.data() + begin, all.data() + end);
   DetectFilesOptions sending{options.request, options.pipeline.max_image_bytes};
   sending.request.track = false;
+  if (labels && options.request.masks != MaskFormat::kNone) {
+    sending.request.masks = options.format == "yolo" ? MaskFormat::kPolygons : MaskFormat::kNone;
+  }
   if (pictures) {
     sending.also = [&](size_t index, std::string_view bytes, const Reply& reply) {
       pictures->write(begin + index, bytes, reply);
@@ -207,7 +191,11 @@ size_t detect_images(ImageService& service, const DetectOptions& options,
     failed += reply.error ? 1 : 0;
     if (reply.error && reply.error->code() == Code::kTooLarge && std::exchange(may_hint, false))
       log_info("with --tile 640, a JPEG, a PNG or a TIFF of any size is read a strip at a time");
+    if (reply.error && (coco || labels)) {
+      return log_error(cat(quote(files[index]), ": ", reply.error->what()));
+    }
     if (coco) return coco->add(index, reply);
+    if (labels) return labels->write(begin + index, reply);
     print(reply_json(files[index], reply) + '\n');
   });
   if (coco) coco->end();
@@ -227,14 +215,20 @@ Videos::Options video_options(const DetectOptions& options) {
 
 int detect(const DetectOptions& options) {
   check_flags(options);
+  check_format_flags(options);
   check_video_flags(options, std::ranges::count_if(options.sources, is_video));
-  const Inputs inputs(options);
+  Inputs inputs(options);
   Videos videos(video_options(options), inputs.videos);
   const std::unique_ptr<ImageService> service =
       options.remote.address.empty()
           ? local_service(load_detector(resolve_model(options.model), options.loading),
                           options.loading.threads, options.pipeline)
           : remote_service(options.remote);
+  std::optional<LabelWriter> labels;
+  if (options.writes_labels()) {
+    inputs.images =
+        labels.emplace(label_options(options), inputs.images, service->labels()).images();
+  }
   std::optional<Pictures> pictures;
   if (!options.draw.empty()) pictures.emplace(options.draw, inputs.images, service->decoding());
 
@@ -242,7 +236,7 @@ int detect(const DetectOptions& options) {
   size_t images_failed = 0;
   const auto detect_images_up_to = [&](size_t end) {
     const size_t begin = std::exchange(images_done, end);
-    images_failed += detect_images(*service, options, pictures, inputs.images, begin, end);
+    images_failed += detect_images(*service, options, pictures, labels, inputs.images, begin, end);
   };
   bool video_failed = false;
   for (size_t i = 0; i < inputs.videos.size(); ++i) {
@@ -256,6 +250,11 @@ int detect(const DetectOptions& options) {
     }
   }
   detect_images_up_to(inputs.images.size());
+  if (labels) {
+    labels->finish();
+    images_failed += labels->refused();
+    images_done += labels->refused();
+  }
   if (images_failed > 0) log_error(cat(images_failed, " of ", images_done, " images failed"));
   return images_failed > 0 || video_failed ? kExitFailure : 0;
 }
@@ -277,9 +276,11 @@ FlagGroup main_flags(DetectOptions& options) {
   flags.push_back(trust_any_stream_flag(options.trust_any_stream));
   flags.push_back(text_flag("--draw", "DIR", options.draw,
                             "Write pictures and videos of what was found to this folder"));
-  flags.push_back(
-      text_flag("--format", "jsonl|coco|mot", options.format,
-                "A line for each image or frame, COCO's results, or MOTChallenge's rows"));
+  flags.push_back(text_flag("--format", "FORMAT", options.format,
+                            "jsonl, coco or mot to print, or yolo or voc to write label files"));
+  flags.push_back(text_flag("--output", "DIR", options.output, "The folder for those label files"));
+  flags.push_back(switch_flag("--relabel", options.relabel,
+                              "Replace label files that Boxcar wrote and nobody has changed"));
   return {"Options", std::move(flags)};
 }
 

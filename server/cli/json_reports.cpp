@@ -1,5 +1,6 @@
 #include "server/cli/json_reports.h"
 
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "engine/masks/rle.h"
@@ -19,10 +20,42 @@ void add_metrics(const CocoMetrics& metrics, const CocoDataset& dataset, Json& j
   Json& categories = json["categories"] = Json::array();
   for (size_t i = 0; i < dataset.categories.size(); ++i) {
     const CocoDataset::Category& category = dataset.categories[i];
+    const CocoMetrics::Category& scores = metrics.categories[i];
     categories.push_back({{"id", std::visit([](const auto& id) { return Json(id); }, category.id)},
                           {"name", category.name},
-                          {"map", metrics.by_category[i]}});
+                          {"map", metrics.by_category[i]},
+                          {"map_50", scores.map_50},
+                          {"map_75", scores.map_75},
+                          {"objects", metrics.ranked[i].objects}});
   }
+}
+
+Json figures_at(const OperatingPoint& point) {
+  return {{"precision", point.precision}, {"recall", point.recall}, {"f1", point.f1}};
+}
+
+/// Null where there are no objects.
+Json best_json(const OperatingPoint& point) {
+  if (std::isnan(point.f1)) return nullptr;
+  Json json = {{"threshold", point.threshold}};
+  json.update(figures_at(point));
+  return json;
+}
+
+void add_thresholds(const Evaluation& evaluation, Json& json) {
+  for (size_t i = 0; i < evaluation.dataset.categories.size(); ++i) {
+    Json& category = json["categories"][i];
+    category.update(figures_at(operating_point(evaluation.ranked(i), evaluation.best.threshold)));
+    category["best_f1"] =
+        best_json(best_operating_point(evaluation.ranked(i), evaluation.threshold));
+    category["precision_curve"] = evaluation.boxes.categories[i].precisions;
+  }
+  json["best_f1"] = best_json(evaluation.best);
+  Json names = Json::array();
+  for (const size_t category : evaluation.confusion.categories) {
+    names.push_back(evaluation.dataset.categories[category].name);
+  }
+  json["confusion_matrix"] = {{"categories", names}, {"counts", evaluation.confusion.counts}};
 }
 
 /// pycocotools cannot read an empty list of polygons, so that becomes an empty mask.
@@ -71,11 +104,14 @@ std::string to_json(const BenchReport& report) {
 }
 
 std::string to_json(const Evaluation& evaluation) {
-  const auto& [model, threshold, dataset, boxes, masks, keypoints] = evaluation;
-  Json json = {{"model", model}, {"images", dataset.photos.size()}, {"threshold", threshold}};
-  add_metrics(boxes, dataset, json);
-  if (masks) add_metrics(*masks, dataset, json["masks"]);
-  if (keypoints) add_metrics(*keypoints, dataset, json["keypoints"]);
+  const CocoDataset& dataset = evaluation.dataset;
+  Json json = {{"model", evaluation.model},
+               {"images", dataset.photos.size()},
+               {"threshold", evaluation.threshold}};
+  add_metrics(evaluation.boxes, dataset, json);
+  add_thresholds(evaluation, json);
+  if (evaluation.masks) add_metrics(*evaluation.masks, dataset, json["masks"]);
+  if (evaluation.keypoints) add_metrics(*evaluation.keypoints, dataset, json["keypoints"]);
   return json_text(json) + '\n';
 }
 

@@ -6,7 +6,6 @@
 #include "engine/models/settings/coco_labels.h"
 #include "server/base/log.h"
 #include "server/base/progress.h"
-#include "server/evaluation/annotations.h"
 #include "server/files/detect_files.h"
 #include "server/files/files.h"
 
@@ -18,7 +17,6 @@ namespace fs = std::filesystem;
 /// Removes from `dataset` the photos that are not in the folder, and returns the others' paths.
 std::vector<std::string> find_photos(CocoDataset& dataset, const fs::path& folder) {
   std::error_code error;
-  require(fs::is_directory(folder, error), quote(folder.native()), " is not a folder");
   require(!dataset.photos.empty(), "the annotations list no images");
   std::vector<CocoDataset::Photo> present;
   std::vector<std::string> files;
@@ -43,16 +41,21 @@ std::vector<std::string> find_photos(CocoDataset& dataset, const fs::path& folde
   return files;
 }
 
-void check_sizes(const CocoDataset& dataset, const std::vector<std::string>& files,
-                 const Model& model, size_t max_bytes) {
+void fit_to_photos(CocoDataset& dataset, const std::vector<std::string>& files, const Model& model,
+                   size_t max_bytes) {
+  const bool upright = model.info().input.apply_exif_orientation;
+  std::vector<std::string> turned;
   Progress progress("checking sizes", files.size());
   for (size_t i = 0; i < files.size(); ++i) {
     with_context(quote(files[i]), [&] {
-      check_size(read_file(files[i], max_bytes), dataset.photos[i].size,
-                 model.info().input.apply_exif_orientation);
+      if (fit_to_photo(dataset.photos[i], read_file(files[i], max_bytes), upright)) {
+        turned.push_back(files[i]);
+      }
     });
     progress.update(i + 1);
   }
+  progress.erase();
+  warn_of_turned_photos(turned, upright);
 }
 
 /// The one at which the model's own framework measures mAP, or the nearest that it allows.
@@ -94,10 +97,14 @@ std::optional<CocoScorer> keypoint_scorer(const DetailSpec& details, const CocoD
 }  // namespace
 
 Evaluation evaluate(const EvaluateOptions& options) {
-  CocoDataset dataset = read_annotations(options.annotations);
-  const std::vector<std::string> files = find_photos(dataset, options.folder);
+  std::error_code not_there;
+  require(options.annotations.path.empty() || fs::is_directory(options.photos, not_there),
+          quote(options.photos), " is not a folder");
+  Annotations annotations({options.photos}, options.annotations);
   const ImageModelHandle model = load_detector(resolve_model(options.model), options.loading);
-  check_sizes(dataset, files, *model, options.pipeline.max_image_bytes);
+  CocoDataset dataset = std::move(annotations).read(model->info());
+  const std::vector<std::string> files = find_photos(dataset, options.photos);
+  fit_to_photos(dataset, files, *model, options.pipeline.max_image_bytes);
 
   const CategoryMatch match = match_and_warn(model->info(), dataset);
   const float threshold = options.request.threshold.value_or(evaluation_threshold(model->info()));
@@ -106,6 +113,7 @@ Evaluation evaluate(const EvaluateOptions& options) {
 
   const DetailSpec& details = model->info().details;
   CocoScorer boxes(CocoTask::kBoxes, dataset.categories.size());
+  ConfusionCounter confusion(dataset.categories.size());
   std::optional<CocoScorer> masks = mask_scorer(details, dataset);
   std::optional<CocoScorer> keypoints = keypoint_scorer(details, dataset, options.keypoint_sigmas);
   detect_files(*local_service(model, options.loading.threads, options.pipeline), files, sending,
@@ -116,12 +124,15 @@ Evaluation evaluate(const EvaluateOptions& options) {
                  const CocoDataset::Photo& photo = dataset.photos[index];
                  const std::vector<CocoDetection> found = to_coco(reply.detections, match);
                  boxes.add(photo, found);
+                 confusion.add(photo, found);
                  if (masks) masks->add(photo, found);
                  if (keypoints) keypoints->add(photo, found);
                });
   Evaluation evaluation{model->name, threshold, std::move(dataset), boxes.finish()};
   if (masks) evaluation.masks = masks->finish();
   if (keypoints) evaluation.keypoints = keypoints->finish();
+  evaluation.best = best_operating_point(evaluation.boxes.ranked, threshold);
+  evaluation.confusion = confusion.at(evaluation.best.threshold);
   return evaluation;
 }
 

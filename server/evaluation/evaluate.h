@@ -5,14 +5,16 @@
 #include <vector>
 
 #include "engine/evaluation/coco_metrics.h"
+#include "engine/evaluation/confusion.h"
+#include "server/evaluation/annotations.h"
 #include "server/loading/load_model.h"
 
 namespace boxcar {
 
 struct EvaluateOptions {
   std::string model;
-  std::string folder;
-  std::string annotations;
+  std::string photos;  ///< A folder, or a data.yaml.
+  AnnotationOptions annotations;
   /// Without a threshold, it has the one at which the model's own framework measures mAP.
   RequestOptions request;
   std::vector<double> keypoint_sigmas;  ///< Empty for usual_keypoint_sigmas().
@@ -21,6 +23,11 @@ struct EvaluateOptions {
 };
 
 struct Evaluation {
+  /// One category's boxes, for operating_point().
+  std::span<const RankedDetections> ranked(size_t category) const {
+    return {&boxes.ranked[category], 1};
+  }
+
   std::string model;
   float threshold = 0;
   CocoDataset dataset;  ///< Without the photos that the folder lacks.
@@ -28,6 +35,8 @@ struct Evaluation {
   // These are there if both the model and the annotations have them.
   std::optional<CocoMetrics> masks;
   std::optional<CocoMetrics> keypoints;
+  OperatingPoint best;        ///< For the boxes, by F1.
+  ConfusionMatrix confusion;  ///< At that threshold.
 };
 
 /// Runs a model on annotated photos, and scores what it finds. Logs its progress.

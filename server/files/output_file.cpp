@@ -27,6 +27,8 @@ uint32_t crc_of(std::string_view bytes, uint32_t before = 0) {
   return crc32_z(before, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
 }
 
+std::string in_hex(uint32_t crc) { return cat(std::hex, std::setw(8), std::setfill('0'), crc); }
+
 /// The seal for the file's first `count` bytes. It leaves the file just after them.
 std::string seal_for(std::FILE* file, size_t count) {
   std::fseek(file, 0, SEEK_SET);
@@ -39,7 +41,7 @@ std::string seal_for(std::FILE* file, size_t count) {
     left -= read;
   }
   std::fseek(file, static_cast<long>(count), SEEK_SET);
-  return cat(kSealStart, std::hex, std::setw(8), std::setfill('0'), crc);
+  return cat(kSealStart, in_hex(crc));
 }
 
 void put(std::FILE* file, std::string_view bytes) {
@@ -75,6 +77,34 @@ void add_seal(std::FILE* file, const fs::path& extension) {
   }
 }
 
+void check_written(std::FILE* file, const fs::path& path) {
+  if (std::ferror(file) != 0 || std::fflush(file) != 0) fail_with_errno("write", path.native());
+}
+
+/// Writes under another name, and then takes `path` if `may_write`. Returns whether it did.
+bool write_whole(const fs::path& path, const std::function<void(std::FILE*)>& write,
+                 const std::function<bool()>& may_write) {
+  std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` is an error, as a full disk is.
+  std::random_device random;
+  const fs::path partial = path.parent_path() / cat(".boxcar-partial-", random(), '-', random());
+  File file(std::fopen(partial.c_str(), "w+bx"));
+  if (!file) fail_with_errno("write", path.native());
+  try {
+    write(file.get());
+    check_written(file.get(), path);
+    if (std::fclose(file.release()) != 0) fail_with_errno("write", path.native());
+    if (may_write()) {
+      if (std::rename(partial.c_str(), path.c_str()) != 0) fail_with_errno("write", path.native());
+      return true;
+    }
+  } catch (...) {
+    std::remove(partial.c_str());
+    throw;
+  }
+  std::remove(partial.c_str());
+  return false;
+}
+
 }  // namespace
 
 bool is_own_output(const fs::path& path) {
@@ -101,30 +131,25 @@ void check_may_write_output(const fs::path& path) {
 }
 
 void write_output(const fs::path& path, const std::function<void(std::FILE*)>& write) {
-  std::signal(SIGXFSZ, SIG_IGN);  // So that `ulimit -f` is an error, as a full disk is.
-  std::random_device random;
-  const fs::path partial = path.parent_path() / cat(".boxcar-partial-", random(), '-', random());
-  File file(std::fopen(partial.c_str(), "w+bx"));
-  if (!file) fail_with_errno("write", path.native());
-  const auto check_written = [&] {
-    if (std::ferror(file.get()) != 0 || std::fflush(file.get()) != 0) {
-      fail_with_errno("write", path.native());
-    }
-  };
-  try {
-    const std::optional<Error> error = error_of([&] { write(file.get()); });
-    check_written();  // First, since it names the cause better than an encoder can.
+  const auto write_and_seal = [&](std::FILE* file) {
+    const std::optional<Error> error = error_of([&] { write(file); });
+    check_written(file, path);  // First, since it names the cause better than an encoder can.
     if (error) fail(error->code(), error->what());
-    add_seal(file.get(), path.extension());
-    check_written();
-    if (std::fclose(file.release()) != 0) fail_with_errno("write", path.native());
+    add_seal(file, path.extension());
+  };
+  write_whole(path, write_and_seal, [&] {
     check_may_write_output(path);
-    if (std::rename(partial.c_str(), path.c_str()) != 0) fail_with_errno("write", path.native());
-  } catch (...) {
-    std::remove(partial.c_str());
-    throw;
-  }
+    return true;
+  });
 }
+
+bool write_unsealed_output(const fs::path& path, std::string_view bytes,
+                           const std::function<bool()>& may_write) {
+  return write_whole(
+      path, [&](std::FILE* file) { put(file, bytes); }, may_write);
+}
+
+std::string checksum_of(std::string_view bytes) { return in_hex(crc_of(bytes)); }
 
 std::string_view without_seal(std::string_view bytes) {
   if (bytes.size() >= kSealBytes &&

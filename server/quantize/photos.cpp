@@ -179,14 +179,17 @@ Photos choose_photos(const std::vector<std::string>& files, const PhotoRunner& r
 
   const auto middle = order.begin() + std::min<ptrdiff_t>(std::ssize(order) / 3, kMostHeldOut);
   Photos photos{{middle, order.end()}, {order.begin(), middle}};
+  const bool upright = model->info().input.apply_exif_orientation;
+  std::vector<std::string> turned;
   for (const std::string& file : photos.held_out) {
     const CocoDataset::Photo* photo = index.find(file);
     if (photo == nullptr) break;
-    with_context(quote(file), [&] {
-      check_size(read_file(file), photo->size, model->info().input.apply_exif_orientation);
-    });
     photos.annotations.push_back(*photo);
+    with_context(quote(file), [&] {
+      if (fit_to_photo(photos.annotations.back(), read_file(file), upright)) turned.push_back(file);
+    });
   }
+  warn_of_turned_photos(turned, upright);
   require(annotations == nullptr || !photos.annotations.empty(),
           "--annotations lists none of these photos; add the folder of those that it does");
   return photos;

@@ -4,6 +4,7 @@
 
 #include "engine/backends/cpu/cpu_backend.h"
 #include "engine/backends/cpu/threading/parallel_for.h"
+#include "engine/base/error_of.h"
 #include "engine/formats/onnx/onnx_model.h"
 #include "engine/models/onnx/tensor_graph.h"
 #include "engine/quantize/search.h"
@@ -11,7 +12,6 @@
 #include "server/base/progress.h"
 #include "server/base/table.h"
 #include "server/devices/open_device.h"
-#include "server/evaluation/annotations.h"
 #include "server/files/files.h"
 #include "server/quantize/output_folder.h"
 #include "server/quantize/photos.h"
@@ -36,16 +36,35 @@ double median(std::vector<double> values) {
   return values[values.size() / 2];
 }
 
+/// Of a data.yaml, those to train on and those to score. Its test split is left for testing.
+std::vector<std::string> list_photos(const QuantizeOptions& options) {
+  if (!DataYaml::is_named_as_one(options.photos.at(0))) return list_images(options.photos);
+  const DataYaml yaml(options.photos[0]);
+  std::vector<std::string> photos = yaml.photos(options.annotations.scored_split());
+  // A data set is often copied without the photos that it was trained on.
+  const std::optional<Error> error = error_of([&] {
+    if (!yaml.has_split("train")) return;
+    const std::vector<std::string> more = yaml.photos("train");
+    photos.insert(photos.end(), more.begin(), more.end());
+  });
+  if (error) log_warning(cat("no training photos are used: ", error->what()));
+  std::ranges::sort(photos);
+  photos.erase(std::unique(photos.begin(), photos.end()), photos.end());
+  return photos;
+}
+
 class Quantizer {
  public:
   explicit Quantizer(const QuantizeOptions& options)
       : options_(options),
         threads_(thread_count(options.loading)),
-        files_(list_images(options.photos)),
+        files_(list_photos(options)),
         output_(options.output, options.force),
         source_(resolve_model(options.model)),
         runner_(options.limits, threads_) {
-    if (!options.annotations.empty()) dataset_ = read_annotations(options.annotations);
+    if (!options.annotations.path.empty() || DataYaml::is_named_as_one(options.photos[0])) {
+      annotations_.emplace(options.photos, options.annotations);
+    }
     checkpoint_ = read_model(source_, options.loading);
     require(!checkpoint_.is_quantized(), to_string(source_),
             " is quantized already; serve it as it is, or quantize the model that it came from");
@@ -126,7 +145,10 @@ class Quantizer {
     const ModelHandle model = compile_with({.inspect = inspect}, "f32");
     log_assumptions_and_warnings(*model);
     settings_ = text_of(model->info().settings);
-    if (dataset_) categories_ = match_and_warn(model->info(), *dataset_);
+    if (annotations_) {
+      dataset_ = std::move(*annotations_).read(model->info());
+      categories_ = match_and_warn(model->info(), *dataset_);
+    }
     photos_ = choose_photos(files_, runner_, model, dataset_ ? &*dataset_ : nullptr);
 
     log_info(cat("calibrating on ", photos_.calibration.size(), " photos"));
@@ -238,6 +260,7 @@ class Quantizer {
   OutputFolder output_;
   ModelSource source_;
   PhotoRunner runner_;
+  std::optional<Annotations> annotations_;
   std::optional<CocoDataset> dataset_;
   CategoryMatch categories_;
   Checkpoint checkpoint_;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "server/evaluation/annotations.h"
 #include "server/loading/load_model.h"
 #include "server/pipeline/pipeline_options.h"
 #include "server/quantize/report.h"
@@ -11,9 +12,9 @@ namespace boxcar {
 
 struct QuantizeOptions {
   std::string model;
-  std::vector<std::string> photos;
+  std::vector<std::string> photos;  ///< Photos and folders of them, or one data.yaml.
   std::string output;
-  std::string annotations;  ///< May be empty.
+  AnnotationOptions annotations;  ///< Its path may be empty.
   double max_drop = 1;
   bool force = false;
   ModelOptions loading;
