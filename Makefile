@@ -89,7 +89,7 @@ image-test: image
 	@scripts/python-env tests/requirements.txt
 	TARGET=$(TARGET) $(VENV)/pytest tests/deploy/check_image.py
 
-package-test: package wheel
+package-test: package
 	@scripts/install-packages roots
 	@scripts/python-env tests/requirements.txt
 	$(VENV)/pytest tests/deploy/check_packages.py $(FLAGS)

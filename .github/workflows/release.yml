@@ -31,7 +31,7 @@ jobs:
           apt-get update && apt-get upgrade -y
           apt-get install -y --no-install-recommends ca-certificates git make
       - uses: actions/checkout@v4
-        with: {persist-credentials: false}
+        with: {fetch-depth: 0, persist-credentials: false}
       - run: git config --global safe.directory "$PWD"
       - run: make wheel-test WHEEL_FLAGS=--release
       - name: Check that the tag is the version

@@ -36,7 +36,7 @@ LIBRARIES = {
     "libpng-2.0": "png16",
     "libtiff": "tiff",
     "MIT": "cares deflate fmt gif GLdispatch GLX prometheus-cpp-core spdlog X11 Xau xcb Xdmcp "
-    "yaml-cpp",
+    "pugixml yaml-cpp",
     "Zlib": "z",
     # Debian's libheif and libtiff bring these.
     "GPL-2.0-or-later": "jbig x265",

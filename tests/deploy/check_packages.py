@@ -36,7 +36,7 @@ def system(seeded_checkpoint, tmp_path, request):
     shutil.rmtree(made.root)
 
 
-def test_the_deb_serves_and_the_wheel_calls_it(system, check_boxes):
+def test_the_deb_serves_and_the_client_calls_it(system, check_boxes):
     system.run(f"{APT} /data/*.deb")
     serves(system, check_boxes)
 
@@ -46,7 +46,8 @@ def test_the_deb_serves_and_the_wheel_calls_it(system, check_boxes):
     assert "_boxcar" in system.run(f"{completion}; complete -p boxcar")
     assert system.run("systemd-analyze verify boxcar.service 2>&1") == ""
 
-    system.pip_install("/data/*-any.whl")
+    shutil.copytree(ROOT / "python", system.root / "data/python")
+    system.pip_install("/data/python")
     (system.root / "data/client.py").write_text(CLIENT)
     with running(*system.command(SERVE)) as server:
 

@@ -141,7 +141,7 @@ def test_a_download_trusts_the_systems_certificates_and_no_others(system, place,
     shutil.copy(trusted.ca, tmp_path / place)
     binds = [f"{tmp_path}/{folder}:/etc/{folder}" for folder in ("ssl", "pki")]
     for authority, words in (
-        (trusted, "does not answer as the hub"),
+        (trusted, "has no model.safetensors"),
         (stranger, "certificate problem"),
     ):
         with videos.web_server(tmp_path, authority.issue("hub")) as url:
@@ -166,7 +166,10 @@ def test_a_cuda_backend_is_added_with_a_variable(system):
 
 
 def test_git_urls_install_the_client_or_say_what_a_build_lacks(system):
-    run("git", "clone", "--bare", "--no-local", "--depth=1", ROOT, system.root / "data/boxcar.git")
+    # pip asks for a partial clone, which older gits fetch without end from a shallow repository.
+    assert run("git", "-C", ROOT, "rev-parse", "--is-shallow-repository").stdout == "false\n"
+    run("git", "clone", "--bare", "--no-local", ROOT, system.root / "data/boxcar.git")
+    run("git", "-C", system.root / "data/boxcar.git", "config", "uploadpack.allowFilter", "true")
     system.run(f"{APT} git")
     url = "git+file:///data/boxcar.git"
     said = system.pip_install(url, "/client", status=1)
