@@ -59,9 +59,9 @@ def find() -> Path:
         FileNotFoundError: There is none. The message says how to get one.
     """
     if given := os.environ.get("BOXCAR_PROGRAM"):
-        path = named(given, "BOXCAR_PROGRAM")
-        if not _is_launcher(path):
-            return path
+        chosen = named(given, "BOXCAR_PROGRAM")
+        if not _is_launcher(chosen):
+            return chosen
     if _runs(BUNDLED):
         return BUNDLED
     if os.path.exists(BUNDLED):
