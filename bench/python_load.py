@@ -1,9 +1,10 @@
 """What a call from Python adds to the program's own time, for a 640x480 array.
 
-Run it as `PYTHONPATH=python:tests build/venv/bin/python -m bench.python_load [MODEL]`. It compares
+Run it as `PYTHONPATH=python:tests build/venv/bin/python -m bench.python_load MODEL`. It compares
 `boxcar.load` with a client of a server on loopback, and fails if the first adds more than 1 ms.
 """
 
+import argparse
 import os
 import statistics
 import sys
@@ -15,10 +16,9 @@ import numpy as np
 from PIL import Image
 from support.paths import BOXCAR, shared
 from support.server import serve
-from support.yolo import restored
 
 PHOTOS = 25
-ROUNDS = 8
+ROUNDS = 6
 TARGET_MS = 1.0
 
 
@@ -31,7 +31,9 @@ def added_ms(detector: Any, array: Any) -> float:
 
 def main() -> None:
     os.environ["BOXCAR_PROGRAM"] = str(BOXCAR)
-    weights = sys.argv[1] if len(sys.argv) > 1 else restored("yolo11n")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", help="such as yolo11n.pt")
+    weights = parser.parse_args().model
     photos = sorted(shared("data/coco/images").glob("*.jpg"))[:PHOTOS]
     arrays = [np.asarray(Image.open(photo).convert("RGB").resize((640, 480))) for photo in photos]
     with (

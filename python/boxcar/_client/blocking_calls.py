@@ -70,8 +70,8 @@ class Stream:
         self, frames: Iterator[Frame | Exception], return_exceptions: bool
     ) -> Generator[Detections | Exception, None, None]:
         filler = threading.Thread(target=self._fill, args=[frames], name="boxcar", daemon=True)
-        filler.start()
         try:
+            filler.start()
             while (frame := self._oldest()) is not None:
                 outcome = self._answer() if isinstance(frame, Frame) else frame
                 if isinstance(outcome, Exception) and not return_exceptions:
@@ -88,7 +88,8 @@ class Stream:
         with self._changing():
             self._closed = True
         self._end_call()
-        if filler is not threading.current_thread():  # The collector may run in any thread.
+        # The collector may run in any thread.
+        if filler.is_alive() and filler is not threading.current_thread():
             filler.join(SOURCE_GRACE)
 
     @contextlib.contextmanager

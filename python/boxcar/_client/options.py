@@ -5,6 +5,8 @@ from typing import Any, Literal, TypedDict
 
 from boxcar._client import messages
 
+_FIELDS = frozenset(messages.DetectRequest.DESCRIPTOR.fields_by_name)
+
 
 class Options(TypedDict, total=False):
     """One that is named as a field of the proto's DetectRequest is sent in that field."""
@@ -43,8 +45,7 @@ def request_without_image(options: Options) -> Any:
         raise TypeError("track follows objects from frame to frame; give it to stream or video")
     if unknown := sorted(options.keys() - known.keys()):
         raise TypeError(f"unexpected keyword {unknown[0]!r}; the options are {', '.join(known)}")
-    fields = messages.DetectRequest.DESCRIPTOR.fields_by_name
-    sent = {name: value for name, value in options.items() if name in fields}
+    sent = {name: value for name, value in options.items() if name in _FIELDS}
 
     if (threshold := options.get("threshold")) is not None:
         sent["threshold"] = float(threshold)

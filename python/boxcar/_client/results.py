@@ -8,12 +8,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 import numpy as np
 from numpy.typing import NDArray
 
-from boxcar._client import rows, tables
+from boxcar._client import messages, rows, tables
 from boxcar._client.details import Details, corners_of, read_details
 from boxcar._client.images import ImageLike, Source, to_source
 from boxcar._client.masks import Rle, decode, fill_polygons
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 
 # A notebook stores each picture that it shows.
 _NOTEBOOK_SIDE = 1024
+_STAGES = list(messages.DetectResponse().timings.DESCRIPTOR.fields_by_name)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -244,7 +246,8 @@ class CameraInfo:
 
 
 def _read_detail_columns(reply: Any) -> dict[str, Any]:
-    found, details = reply.detections, read_details(reply.details)
+    found = reply.detections
+    details = read_details(reply.details) if reply.HasField("details") else Details()
     columns: dict[str, Any] = {"details": details}
     if reply.masks == "rle":
         columns["rles"] = [Rle(size=list(one.mask.size), counts=one.mask.counts) for one in found]
@@ -267,17 +270,18 @@ def _read_detail_columns(reply: Any) -> dict[str, Any]:
 def read_detections(
     reply: Any, source: Source | None, index: int = 0, dropped: int = 0
 ) -> Detections:
-    found = reply.detections
-    stages = reply.timings.DESCRIPTOR.fields
+    # protobuf makes an object for each access, and a slice of its lists is faster than a loop.
+    found, timings = reply.detections[:], reply.timings
+    corners = chain.from_iterable([one.box[:] for one in found])
     return Detections(
-        boxes=np.array([list(one.box) for one in found], np.float32).reshape(-1, 4),
+        boxes=np.fromiter(corners, np.float32).reshape(-1, 4),
         scores=np.array([one.score for one in found], np.float32),
         label_ids=np.array([one.label_id for one in found], np.int64),
         labels=[one.label for one in found],
         width=reply.width,
         height=reply.height,
         model=reply.model,
-        timings={stage.name: getattr(reply.timings, stage.name) for stage in stages},
+        timings={stage: getattr(timings, stage) for stage in _STAGES},
         model_version=reply.model_version,
         request_id=reply.request_id or None,
         index=index,

@@ -88,7 +88,11 @@ class _StreamCall:
         self._conversation = Conversation(process)
         self._request_id = request_id
         self._cancelled = threading.Event()
-        threading.Thread(target=self._send, args=[requests], name="boxcar", daemon=True).start()
+        try:
+            threading.Thread(target=self._send, args=[requests], name="boxcar", daemon=True).start()
+        except BaseException:  # After Ctrl-C the thread may be running, and nobody holds the call.
+            self.cancel()
+            raise
 
     def _send(self, requests: Iterator[SplitRequest]) -> None:
         try:
