@@ -1,5 +1,6 @@
 #include "engine/formats/labels_file.h"
 
+#include <algorithm>
 #include <sstream>
 
 #include "engine/base/ascii.h"
@@ -33,6 +34,7 @@ std::vector<std::string> parse_labels(std::string text) {
   require(is_utf8(text) && text.find('\0') == std::string::npos, "save the file as UTF-8");
   text.erase(text.find_last_not_of(kBlanks) + 1);
   require(!text.empty(), "it is empty; write a class's name on each line, or remove the file");
+  if (text.find('\n') == std::string::npos) std::ranges::replace(text, '\r', '\n');  // Old Macs.
   std::vector<std::string> names;
   std::istringstream lines(text);
   for (std::string line; std::getline(lines, line);) {

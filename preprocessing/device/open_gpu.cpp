@@ -30,7 +30,8 @@ std::shared_ptr<const Device> open_gpu(int index, Precision precision) {
   const std::filesystem::path path = cuda_library();
   if (std::error_code ignored; !std::filesystem::exists(path, ignored)) {
     fail(Code::kUnsupported, "there is no CUDA backend at ", quote(path.string()),
-         "; run `make build` where the CUDA Toolkit and cuDNN are installed, or use --device cpu");
+         "; run `make build` where the CUDA Toolkit and cuDNN are installed, and name its "
+         "libboxcar_cuda.so in BOXCAR_CUDA_LIBRARY, or use --device cpu");
   }
   // Never closed, since the driver's threads outlive any model.
   void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);

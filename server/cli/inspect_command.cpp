@@ -69,7 +69,12 @@ std::string settings(const Model& model) {
   Table table("lll");
   table.add({"setting", "source", "value"});
   for (const auto& [key, setting] : model.info().settings.all()) {
-    const std::string value = setting.value.to_string();
+    const Datum& given = setting.value;
+    const bool is_size = (key == "fixed_size" || key == "fit_size" || key == "pad_size") &&
+                         given.is_list() && given.as_list().size() == 2;
+    const std::string value = is_size ? cat("{width: ", given.as_list()[0].to_string(),
+                                            ", height: ", given.as_list()[1].to_string(), "}")
+                                      : given.to_string();
     table.add({key, to_string(setting.source), key == "labels" ? abridge(value, 60) : value});
   }
   return table.to_string();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "engine/base/ascii.h"
 #include "engine/base/error_of.h"
 #include "engine/evaluation/category_match.h"
 #include "engine/evaluation/voc_labels.h"
@@ -35,12 +36,12 @@ fs::path root_of(const std::vector<std::string>& sources) {
   return root;
 }
 
-/// Whether it is the "labels" of a data set that has "images" beside that, or is within one.
-bool is_in_data_set(fs::path folder) {
+/// The "labels" of a data set that has "images" beside that, if `folder` is that or is within it.
+std::optional<fs::path> data_sets_labels(fs::path folder) {
   for (; folder.has_relative_path(); folder = folder.parent_path()) {
-    if (folder.filename() == "labels" && is_taken(folder.parent_path() / "images")) return true;
+    if (folder.filename() == "labels" && is_taken(folder.parent_path() / "images")) return folder;
   }
-  return false;
+  return std::nullopt;
 }
 
 bool has_yolo_labels(const fs::path& folder) {
@@ -54,14 +55,43 @@ bool has_yolo_labels(const fs::path& folder) {
   return found;
 }
 
+/// Only the first label can be a model's background. Any other of that name is a real class.
+bool is_no_class(const std::vector<std::string>& labels, size_t id) {
+  return is_placeholder_label(labels[id]) && (id == 0 || lower_case(labels[id]) != "background");
+}
+
 /// YOLO has no id for a background. But labels with no names are known by their ids alone.
-std::vector<std::string> classes_of(std::vector<std::string> labels) {
-  if (labels_have_names(labels)) std::erase_if(labels, is_placeholder_label);
-  for (std::string& label : labels) {
+std::vector<std::string> classes_of(const std::vector<std::string>& labels) {
+  const bool have_names = labels_have_names(labels);
+  std::vector<std::string> classes;
+  for (size_t id = 0; id < labels.size(); ++id) {
+    if (have_names && is_no_class(labels, id)) continue;
     std::ranges::replace_if(
-        label, [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
+        classes.emplace_back(labels[id]),
+        [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
   }
-  return labels;
+  return classes;
+}
+
+/// Each image's label file: the one that `eval` would read, or else a new one at the image's place.
+std::map<fs::path, fs::path> label_files(const std::vector<std::string>& images,
+                                         const fs::path& image_root, const fs::path& folder,
+                                         const char* extension) {
+  std::vector<std::string> existing = files_under(folder);
+  std::erase_if(existing, [&](const std::string& file) {
+    return !lower_case(file).ends_with(extension) || is_class_list(file);
+  });
+  std::vector<LabelledPhoto> photos;
+  photos.reserve(images.size());
+  for (const std::string& image : images) photos.push_back({full_path(image), image_root});
+  pair_with_labels(photos, folder, existing, extension);
+  std::map<fs::path, fs::path> files;
+  for (const LabelledPhoto& photo : photos) {
+    fs::path own = folder / fs::path(photo.file).lexically_relative(image_root);
+    files[photo.file] =
+        photo.labels.empty() ? own.replace_extension(extension) : fs::path(photo.labels);
+  }
+  return files;
 }
 
 }  // namespace
@@ -82,18 +112,15 @@ LabelWriter::LabelWriter(const Options& options, const std::vector<std::string>&
 
 void LabelWriter::choose_files(const std::vector<std::string>& images) {
   const char* extension = options_.format == LabelFormat::kYolo ? ".txt" : ".xml";
-  const auto file_of = [&](const fs::path& image) {
-    return (folder_ / image.lexically_relative(image_root_)).replace_extension(extension);
-  };
+  const std::map<fs::path, fs::path> files = label_files(images, image_root_, folder_, extension);
   std::map<fs::path, std::set<fs::path>> owners;
-  for (const std::string& image : images)
-    owners[file_of(full_path(image))].insert(full_path(image));
+  for (const auto& [image, file] : files) owners[file].insert(image);
 
   std::set<fs::path> seen;
   for (const std::string& image : images) {
     const fs::path path = full_path(image);
     if (!seen.insert(path).second) continue;
-    const fs::path file = file_of(path);
+    const fs::path& file = files.at(path);
     sub_folders_.insert(file.parent_path());
     suits_ultralytics_ &= ultralytics_label_path(path) == file;
     // Every tool finds a label file by its image's stem, so no other name would do.
@@ -112,15 +139,22 @@ void LabelWriter::choose_files(const std::vector<std::string>& images) {
 }
 
 void LabelWriter::choose_classes(const std::vector<std::string>& labels) {
+  // A new split must have the ids of the data set's other splits.
+  const std::optional<fs::path> all_splits = data_sets_labels(folder_);
+  std::set<fs::path> folders = sub_folders_;
+  for (const fs::path file : files_under(all_splits.value_or(folder_))) {
+    if (file.extension() == ".txt") folders.insert(file.parent_path());
+  }
+  const bool has_labels = kept_ > 0 || std::ranges::any_of(folders, has_yolo_labels);
+  const fs::path top = has_labels ? all_splits.value_or(folder_) : folder_;
   // A data.yaml above a new folder may be of any other data set.
-  const bool has_labels = kept_ > 0 || std::ranges::any_of(sub_folders_, has_yolo_labels);
-  const int levels = has_labels || is_in_data_set(folder_) ? kLevelsToClassList : 0;
-  const YoloClasses existing = find_classes(sub_folders_, folder_, levels);
+  const int levels = has_labels || all_splits ? kLevelsToClassList : 0;
+  const YoloClasses existing = find_classes(has_labels ? folders : sub_folders_, top, levels);
   const bool had_classes = !existing.names.empty();
   has_data_yaml_ = DataYaml::is_named_as_one(existing.source);
-  require(had_classes || !has_labels, quote(options_.folder), " has labels already, and no file ",
+  require(had_classes || !has_labels, quote_path(top), " has labels already, and no file ",
           "says what their ids stand for; list the classes' names, one a line, in ",
-          quote_path(fs::path(options_.folder) / kClassesTxt));
+          quote_path(top / kClassesTxt));
   classes_ = had_classes ? existing.names : classes_of(labels);
   class_ids_ = match_names(labels, classes_);
 
@@ -130,7 +164,7 @@ void LabelWriter::choose_classes(const std::vector<std::string>& labels) {
       return text == labels[id] || text == cat(id);
     };
     const bool is_wanted = options_.wanted.empty() || std::ranges::any_of(options_.wanted, is_it);
-    if (is_wanted && !class_ids_[id] && !is_placeholder_label(labels[id])) {
+    if (is_wanted && !class_ids_[id] && !is_no_class(labels, id)) {
       lacking.push_back(quote(labels[id]));
     }
   }
@@ -168,6 +202,7 @@ void LabelWriter::write(size_t index, const Reply& reply) {
       has_class[i] = id ? 1 : 0;
       if (id) ids.push_back(*id);
     }
+    left_out_ += found.size() - ids.size();
     found.keep_rows(has_class);
     text = yolo_text(found, ids, reply.size, reply.details.keypoint_threshold);
     if (!found.keypoints.empty() && found.polygons.empty()) keypoints_ = found.keypoints[0].size();
@@ -205,6 +240,11 @@ void LabelWriter::finish() {
   }
   log_info(cat("wrote ", written_, written_ == 1 ? " label file" : " label files", " with ",
                objects_, objects_ == 1 ? " object" : " objects", " in ", quote(options_.folder)));
+  if (left_out_ > 0) {
+    log_warning(cat("left out ", left_out_,
+                    " of the model's boxes, whose label is its background or ",
+                    "a gap in its ids; to keep them, rename it with --set 'labels=[...]'"));
+  }
   if (kept_ == 0) return;
   log_info(cat("kept ", kept_, kept_ == 1 ? " that was" : " that were",
                options_.relabel ? " made or changed by someone else"

@@ -63,6 +63,7 @@ class LabelWriter {
   size_t kept_ = 0;
   size_t written_ = 0;
   size_t objects_ = 0;
+  size_t left_out_ = 0;
 };
 
 }  // namespace boxcar

@@ -151,14 +151,19 @@ std::vector<std::string> DataYaml::photos(const std::string& split) const {
   std::set<std::string> photos;
   with_context(cat(quote_path(path_), ": ", quote(split)), [&] {
     for (const Datum& entry : entries->is_list() ? entries->as_list() : std::vector{*entries}) {
-      const fs::path place = locate(with_slashes(entry.as_string()));
+      const std::string split_path = with_slashes(entry.as_string());
+      const fs::path place = locate(split_path);
       std::error_code error;
       if (fs::is_directory(place, error)) {
         for (const std::string& photo : photos_under(place)) photos.insert(photo);
       } else if (has_image_extension(place.native())) {
         photos.insert(place);
       } else {
-        add_listed(place, full_path(path_).parent_path(), photos);
+        // The data set's folder is where the list's own path starts.
+        std::string root = place;
+        const bool is_below = root.ends_with(cat('/', split_path));
+        if (is_below) root.resize(root.size() - split_path.size());
+        add_listed(place, is_below ? fs::path(root) : full_path(path_).parent_path(), photos);
       }
     }
     require(!photos.empty(), "it has no photos");

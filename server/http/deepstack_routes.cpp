@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <nlohmann/json.hpp>
 #include <utility>
 
@@ -18,13 +19,15 @@ constexpr const char* kModule = "Boxcar";
 
 void read_field(std::string_view name, std::string_view value, DetectParameters& parameters) {
   if (name != "min_confidence") return read_option_field(name, value, parameters);
-  parameters.options().threshold =
+  RequestOptions& options = parameters.options();
+  options.threshold =
       static_cast<float>(with_context(name, [&] { return parse_number(value, 0, 1); }));
+  // Frigate never sends this field. The clients that do can take any number of boxes.
+  if (options.max_detections == 0) options.max_detections = std::numeric_limits<int32_t>::max();
 }
 
 void complete(RequestOptions& options, const DetectorInfo& model) {
-  // Frigate names no confidence. The clients that do can take any number of boxes.
-  if (!options.threshold && options.max_detections == 0) options.max_detections = kFrigateRows;
+  if (options.max_detections == 0) options.max_detections = kFrigateRows;
   // Home Assistant always asks for 0.1, so its user could not mend a refusal.
   if (options.threshold) options.threshold = std::max(*options.threshold, model.score_floor);
   assume_boxes_over(kUsualConfidence, options, model);

@@ -1,6 +1,6 @@
 # Any build compiles these, so that they stay sound. Only the fuzz preset has libFuzzer to link.
 add_custom_target(fuzzers)
-foreach(name checkpoint image_header onnx safetensors)
+foreach(name checkpoint form image_header onnx safetensors)
   if(BOXCAR_SANITIZE MATCHES "fuzzer")
     add_executable(${name}_fuzzer ${name}_fuzzer.cpp)
     target_link_options(${name}_fuzzer PRIVATE -fsanitize=fuzzer)
@@ -10,3 +10,4 @@ foreach(name checkpoint image_header onnx safetensors)
   target_link_libraries(${name}_fuzzer PRIVATE boxcar_cpu boxcar_decode boxcar_models)
   add_dependencies(fuzzers ${name}_fuzzer)
 endforeach()
+target_link_libraries(form_fuzzer PRIVATE boxcar_http)

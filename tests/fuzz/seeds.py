@@ -12,6 +12,7 @@ import onnx
 import pillow_heif
 import safetensors.torch
 import torch
+import urllib3
 from onnx.backend.test.case.node import collect_testcases
 from PIL import Image
 from torchvision.models.detection.rpn import AnchorGenerator
@@ -74,8 +75,14 @@ def image_header(folder):
             image.save(folder / f"{mode}.{end}", exif=exif, progressive=mode == "L")
 
 
+def form(folder):
+    """The Content-Type is on the first line, and the body follows it."""
+    body, kind = urllib3.encode_multipart_formdata({"image": ("a.jpg", b"abc"), "threshold": "1"})
+    (folder / "upload").write_bytes(f"{kind}\n".encode() + body)
+
+
 if __name__ == "__main__":
-    writers = [checkpoint, safetensors_files, onnx_files, image_header]
+    writers = [checkpoint, safetensors_files, onnx_files, image_header, form]
     for write in writers:
         folder = Path(sys.argv[1], write.__name__.removesuffix("_files"))
         folder.mkdir(parents=True, exist_ok=True)

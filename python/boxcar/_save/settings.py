@@ -57,7 +57,13 @@ NONE = Rule("None", lambda v: v is None)
 FLAG = Rule("True or False", lambda v: isinstance(v, bool))
 FRACTION = number(0, 1)
 SIDE = integer(1, 32_768)
-SIZE = either(list_of(SIDE, 2), NONE)
+_NAMED_SIZE = Rule(
+    '{"width": W, "height": H}',
+    lambda v: (
+        isinstance(v, dict) and v.keys() == {"width", "height"} and all(map(SIDE.holds, v.values()))
+    ),
+)
+SIZE = either(_NAMED_SIZE, list_of(SIDE, 2), NONE)
 BOXES = integer(1, 100_000)
 INTERPOLATION = one_of("bilinear", "bicubic", "lanczos", "nearest", "nearest-exact")
 

@@ -21,6 +21,8 @@ def steps_from(setting: list[Any] | None) -> list[Any]:
             arguments["dtype"] = getattr(torch, arguments.get("dtype", "float32").split(".")[-1])
         if name == "grayscale":
             arguments["num_output_channels"] = 3
+        if isinstance(size := arguments.get("size"), dict):
+            arguments["size"] = [size["height"], size["width"]]
         if name == "resize":
             arguments.setdefault("size", None)
         if name != "to_image":  # The steps before it run on a tensor too.

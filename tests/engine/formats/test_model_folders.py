@@ -74,6 +74,7 @@ def test_a_link_to_nowhere_is_reported(folder):
     [
         "none\nstop sign\n猫",
         "\ufeffnone \r\nstop sign\r\n猫\r\n\r\n",
+        "none\rstop sign\r猫\r",
         "0 none\n1  stop sign\n2\t猫\n",
     ],
 )

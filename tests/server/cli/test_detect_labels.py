@@ -192,3 +192,53 @@ def test_a_server_gives_the_same_files(small_model, vga_photos, tmp_path):
 )
 def test_flags_that_do_not_go_together_are_named(arguments, words):
     assert words in boxcar(*arguments.split(), status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("class_list", "text"),
+    [
+        ("data.yaml", "names: [Platelets, other, WBC, RBC]"),
+        ("set/labels/train/classes.txt", "Platelets\nother\nWBC\nRBC"),
+        ("kitchen.yaml", None),
+    ],
+)
+def test_a_new_split_gets_the_ids_of_the_others(
+    class_list, text, small_model, vga_photos, tmp_path
+):
+    (photo,) = copy_photos(vga_photos[:1], tmp_path / "set/images/new")
+    put(tmp_path / "set/labels/train/a.txt", "1 0.5 0.5 0.1 0.1\n")
+    put(tmp_path / class_list, text or "names: [a, b]")
+    output = tmp_path / "set/labels/new"
+    said = label(small_model, photo.parent, to=output, status=0 if text else 1)
+    if not text:
+        assert "no file says what their ids stand for" in said
+        return
+    rows = (output / f"{photo.stem}.txt").read_text().splitlines()
+    ids = {"Platelets": "0", "WBC": "2", "RBC": "3"}
+    assert [row.split()[0] for row in rows] == [
+        ids[one["label"]] for one in detect(small_model, [photo])[0]
+    ]
+
+
+def test_labels_that_eval_finds_elsewhere_are_not_hidden(small_model, vga_photos, tmp_path):
+    old, new = copy_photos(vga_photos[:2], tmp_path / "photos/inner")
+    put(tmp_path / f"flat/{old.stem}.txt", "0 0.5 0.5 0.1 0.1\n")
+    put(tmp_path / "flat/classes.txt", "RBC\nWBC\nPlatelets\n")
+    label(small_model, tmp_path / "photos", to=tmp_path / "flat")
+    written = {name for name in files_in(tmp_path / "flat") if "classes" not in name}
+    assert written == {f"{old.stem}.txt", f"inner/{new.stem}.txt"}
+
+
+def test_a_real_class_may_be_named_background(small_model, vga_photos, tmp_path):
+    names = "--set=labels=[__background__, RBC, background, Platelets]"
+    label(small_model, vga_photos[0], names, to=tmp_path)
+    assert (tmp_path / "classes.txt").read_text() == "RBC\nbackground\nPlatelets\n"
+
+
+def test_a_list_of_photos_leads_from_the_data_sets_path(small_model, vga_photos, tmp_path):
+    (photo,) = copy_photos(vga_photos[:1], tmp_path / "set/images")
+    label(small_model, photo.parent, to=tmp_path / "set/labels")
+    put(tmp_path / "set/splits/val.txt", f"images/{photo.name}\n")
+    keys = f"path: {tmp_path / 'set'}\nval: splits/val.txt\nnames: [RBC, WBC, Platelets]\n"
+    put(tmp_path / "configs/a.yaml", keys)
+    assert report_of(small_model, tmp_path / "configs/a.yaml")["map"] == 1

@@ -58,6 +58,7 @@ def test_frigate_gets_no_more_boxes_than_it_has_room_for(server, cells):
     crowd = in_whole_pixels(own(server, cells, threshold=0.4))
     assert 20 < len(crowd) < len(own(server, cells))
     assert predictions(deepstack(server, cells)) == crowd[:20]
+    assert predictions(deepstack(server, cells, "detection?threshold=0.1")) == crowd[:20]
     assert predictions(deepstack(server, cells, "detection?max_detections=1000")) == crowd
 
 
