@@ -30,7 +30,7 @@ def added_ms(detector: Any, array: Any) -> float:
 
 
 def main() -> None:
-    os.environ["BOXCAR_PROGRAM"] = str(BOXCAR)
+    os.environ["BOXCAR_EXECUTABLE"] = str(BOXCAR)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", help="such as yolo11n.pt")
     weights = parser.parse_args().model

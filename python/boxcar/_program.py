@@ -53,13 +53,13 @@ def named(name: str | os.PathLike[str], source: str) -> Path:
 
 
 def find() -> Path:
-    """The program: $BOXCAR_PROGRAM, else the one in this package, else `boxcar` on the PATH.
+    """The program: $BOXCAR_EXECUTABLE, else the one in this package, else `boxcar` on the PATH.
 
     Raises:
         FileNotFoundError: There is none. The message says how to get one.
     """
-    if given := os.environ.get("BOXCAR_PROGRAM"):
-        chosen = named(given, "BOXCAR_PROGRAM")
+    if given := os.environ.get("BOXCAR_EXECUTABLE"):
+        chosen = named(given, "BOXCAR_EXECUTABLE")
         if not _is_launcher(chosen):
             return chosen
     if _runs(BUNDLED):
@@ -74,7 +74,7 @@ def find() -> Path:
     if sys.platform == "linux":
         cure = (
             "install its manylinux wheel, which has the program, or put a built boxcar on the "
-            "PATH or in BOXCAR_PROGRAM"
+            "PATH or in BOXCAR_EXECUTABLE"
         )
     else:
         cure = (

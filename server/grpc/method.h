@@ -59,7 +59,7 @@ std::vector<ServiceMethods> reflection_methods(std::vector<std::string> names);
 /// Reads a `Message`, for `handle(message, caller, refusal, respond)`. One that does not parse
 /// comes empty, with that as its refusal.
 template <class Message, class Handle>
-Reader reader_of(Handle handle, bool (*latest_only)(const Message&) = nullptr) {
+Reader reader_of(const Handle& handle, bool (*latest_only)(const Message&) = nullptr) {
   return [=](grpc::ByteBuffer& bytes, const Caller& caller) {
     const auto message = std::make_shared<Message>();
     bool latest = false;

@@ -149,7 +149,7 @@ void TiledRequest::start(Task& task, Replier& replier) {
 }
 
 void TiledRequest::submit(size_t pass) {
-  const auto job = std::make_shared<PassJob>(shared_from_this(), pass);
+  const auto job = std::make_shared<PassJob>(weak_from_this().lock(), pass);
   const std::optional<Error> refusal = error_of([&] {
     describe(pass, *job);
     ModelJob::submit(job);

@@ -169,7 +169,7 @@ class Assembler {
       check_mask_bytes(mask_bytes_ + strips.size() * kOutlineBytesPerStrip,
                        options_.most_mask_bytes);
       for (const std::vector<float>& polygon : merged_.polygons.emplace_back(outline(strips)))
-        mask_bytes_ += sizeof(polygon) + polygon.size() * sizeof(float);
+        mask_bytes_ += sizeof(Polygons::value_type) + polygon.size() * sizeof(float);
       return;
     }
     RunWriter writer(options_.image);

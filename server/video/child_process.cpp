@@ -78,7 +78,7 @@ struct Launch {
     sched_setaffinity(0, sizeof(cpus), cpus.data());
   }
   // NOLINTBEGIN(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
-  const pid_t pid = vfork();
+  const pid_t pid = vfork();  // NOLINT(bugprone-unsafe-functions): posix_spawn has no PDEATHSIG.
   if (pid == 0) become(launch);
   // NOLINTEND(clang-analyzer-security.insecureAPI.vfork,clang-analyzer-unix.Vfork)
   return pid < 0 ? -errno : pid;

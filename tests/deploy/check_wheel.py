@@ -178,7 +178,7 @@ def test_git_urls_install_the_client_or_say_what_a_build_lacks(system):
 
     system.pip_install(f"'{url}#subdirectory=python'", "/client")
     assert "client alone" in system.run("/client/bin/boxcar --version 2>&1", status=1)
-    given = "BOXCAR_PROGRAM=$(echo /venv/lib/*/site-packages/boxcar/_bundle/bin/boxcar)"
+    given = "BOXCAR_EXECUTABLE=$(echo /venv/lib/*/site-packages/boxcar/_bundle/bin/boxcar)"
     assert system.run(f"{given} /client/bin/boxcar --version") == system.run("boxcar --version")
 
 

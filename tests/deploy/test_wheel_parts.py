@@ -65,15 +65,15 @@ def test_the_installed_command_becomes_the_bundled_program(part, tmp_path):
     command = install(wheel, tmp_path / "my venv") / "boxcar"
     # A variable that names the launcher itself must not send it round in circles.
     for given in "", command:
-        printed = run(command, "a 'b'", "", status=7, env={"BOXCAR_PROGRAM": given}, timeout=60)
+        printed = run(command, "a 'b'", "", status=7, env={"BOXCAR_EXECUTABLE": given}, timeout=60)
         arguments, ignored = printed.stdout.splitlines()
         assert arguments == f"{os.getpid()} 2 a 'b'"
         assert not int(ignored.split()[1], 16) >> signal.SIGPIPE - 1 & 1
 
     other = script(tmp_path / "other", "echo other")
-    assert run(command, env={"BOXCAR_PROGRAM": other}).stdout == "other\n"
-    said = run(command, env={"BOXCAR_PROGRAM": tmp_path / "absent"}, status=1).stderr
-    assert re.fullmatch(r"boxcar: there is no program .*absent.*BOXCAR_PROGRAM.*\n", said)
+    assert run(command, env={"BOXCAR_EXECUTABLE": other}).stdout == "other\n"
+    said = run(command, env={"BOXCAR_EXECUTABLE": tmp_path / "absent"}, status=1).stderr
+    assert re.fullmatch(r"boxcar: there is no program .*absent.*BOXCAR_EXECUTABLE.*\n", said)
 
 
 def test_the_clients_command_starts_the_next_boxcar_on_the_path(part, tmp_path):
@@ -84,7 +84,7 @@ def test_the_clients_command_starts_the_next_boxcar_on_the_path(part, tmp_path):
     assert wheel.name.split("-")[1] == run(BOXCAR, "--version").stdout.split()[1]
     commands = install(wheel, tmp_path / "venv")
     env = {"PYTHONPATH": os.pathsep.join(p for p in sys.path if p.endswith("site-packages"))}
-    env |= {"BOXCAR_PROGRAM": "", "PATH": f"{commands}:{tmp_path}/real"}
+    env |= {"BOXCAR_EXECUTABLE": "", "PATH": f"{commands}:{tmp_path}/real"}
     said = run(commands / "boxcar", env=env, status=1, timeout=60).stderr
     assert "client alone" in said and "manylinux wheel" in said
     script(tmp_path / "real/boxcar", 'echo real "$1"')

@@ -91,7 +91,7 @@ def client(connect, cells_server):
 def built_program():
     """Makes `boxcar.load` run the program that was built, here and in child processes."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("BOXCAR_PROGRAM", str(BOXCAR))
+        patch.setenv("BOXCAR_EXECUTABLE", str(BOXCAR))
         yield
 
 

@@ -235,3 +235,8 @@ def test_a_hubs_name_is_loaded_from_its_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     with boxcar.load("hf:owner/cells") as model:
         assert (model.name, len(model.labels)) == ("cells", 80)
+
+
+def test_an_option_of_a_call_is_sent_to_detect():
+    with pytest.raises(TypeError, match="threshold is a keyword of detect"):
+        boxcar.load("best.pt", threshold=0.5)

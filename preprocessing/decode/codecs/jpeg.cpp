@@ -120,8 +120,9 @@ class JpegReader {
     return *static_cast<JpegReader*>(info->client_data);
   }
 
-  /// Replaces libjpeg's Huffman decoder, in a file of one sequential scan. By now libjpeg has
-  /// checked the tables, and supplied the standard ones to a video frame that has none.
+  /// Replaces libjpeg's Huffman decoder, which is most of a JPEG's time, in a file of one
+  /// sequential scan. By now libjpeg has checked the tables, and supplied the standard ones to a
+  /// video frame that has none.
   void take_over_scan() {
 #if __has_include(<jpegint.h>)
     if (many_scans_ || info_.arith_code != 0 || info_.Ss != 0 || info_.Se != 63) return;

@@ -118,6 +118,9 @@ def load(
             f"expected a model's path or a hub's name, got {type(model).__name__}; write a live "
             "model to a folder with boxcar.save first"
         )
+    for option in ("threshold", "nms_threshold", "max_detections", "masks"):
+        if option in settings:
+            raise TypeError(f"{option} is a keyword of detect, stream and video; give it there")
     flags = {
         "device": device,
         "precision": precision,

@@ -37,12 +37,7 @@ class Program:
     def __init__(
         self, executable: str | os.PathLike[str] | None, model: str | os.PathLike[str]
     ) -> None:
-        if executable:
-            self._path = _program.named(executable, "`executable`")
-        elif name := os.environ.get("BOXCAR_EXECUTABLE"):
-            self._path = _program.named(name, "BOXCAR_EXECUTABLE")
-        else:
-            self._path = _program.find()
+        self._path = _program.named(executable, "`executable`") if executable else _program.find()
         self._model = os.path.abspath(model) if os.path.exists(model) else os.fspath(model)
 
     def _run(self, *arguments: object) -> list[str]:
