@@ -5,31 +5,14 @@
 #include <set>
 
 #include "engine/base/error.h"
-#include "engine/formats/input_file.h"
 #include "preprocessing/decode/decode.h"
+#include "server/files/files.h"
 #include "server/files/output_file.h"
 
 namespace boxcar {
 namespace {
 
 namespace fs = std::filesystem;
-
-/// `ancestors` are the real paths of the folders that led here, to which a link may lead back.
-void add_files(const fs::path& folder, std::vector<fs::path> ancestors,
-               std::vector<std::string>& files) {
-  std::error_code error;
-  const fs::path real = fs::canonical(folder, error);
-  if (!error && std::ranges::count(ancestors, real) > 0) return;
-  ancestors.push_back(real);
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    if (entry->path().filename().native().starts_with('.')) continue;
-    std::error_code broken_link;  // It is listed, so that reading it reports the fault.
-    entry->is_directory(broken_link) ? add_files(entry->path(), ancestors, files)
-                                     : files.push_back(entry->path());
-  }
-  require(!error, "cannot list all of ", quote_path(folder), ": ", error.message());
-}
 
 std::string without_extension(fs::path path) { return path.replace_extension(); }
 
@@ -41,15 +24,8 @@ fs::path full_path(const fs::path& path) {
   return full.has_filename() ? full : full.parent_path();
 }
 
-std::vector<std::string> files_under(const fs::path& folder) {
-  std::vector<std::string> files;
-  add_files(full_path(folder), {}, files);
-  std::ranges::sort(files);
-  return files;
-}
-
 std::vector<std::string> photos_under(const fs::path& folder) {
-  std::vector<std::string> files = files_under(folder);
+  std::vector<std::string> files = files_under(full_path(folder));
   std::erase_if(files, [](const std::string& file) {
     return !has_image_extension(file) || is_own_output(file);
   });

@@ -12,9 +12,7 @@ namespace boxcar {
 /// Absolute, with no "..", no "." and no '/' at its end. Links are not followed.
 std::filesystem::path full_path(const std::filesystem::path& path);
 
-/// At any depth, through symbolic links too, sorted, and without hidden files.
-std::vector<std::string> files_under(const std::filesystem::path& folder);
-/// The images among those, less the pictures that Boxcar drew.
+/// The images among files_under(), less the pictures that Boxcar drew.
 std::vector<std::string> photos_under(const std::filesystem::path& folder);
 
 /// Where Ultralytics looks: the last folder named "images" becomes "labels". With no such folder,

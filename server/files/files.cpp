@@ -14,13 +14,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-struct Listing {
-  std::vector<std::string> images;
-  std::vector<std::string> others;
-};
-
 /// `ancestors` are the real paths of the folders that led here, to which a link may lead back.
-void list_into(Listing& listing, const fs::path& folder, std::vector<fs::path> ancestors) {
+void list_into(std::vector<std::string>& files, const fs::path& folder,
+               std::vector<fs::path> ancestors) {
   std::error_code error;
   const fs::path real = fs::canonical(folder, error);
   if (!error && std::ranges::count(ancestors, real) > 0) return;
@@ -31,9 +27,9 @@ void list_into(Listing& listing, const fs::path& folder, std::vector<fs::path> a
     if (name.starts_with('.')) continue;
     std::error_code broken_link;  // It is listed, so that reading it reports the fault.
     if (entry->is_directory(broken_link)) {
-      list_into(listing, entry->path(), ancestors);
+      list_into(files, entry->path(), ancestors);
     } else {
-      (has_image_extension(name) ? listing.images : listing.others).push_back(entry->path());
+      files.push_back(entry->path());
     }
   }
   require(!error, "cannot list all of ", quote(folder.native()), ": ", error.message());
@@ -41,24 +37,25 @@ void list_into(Listing& listing, const fs::path& folder, std::vector<fs::path> a
 
 void log_left_out(std::string_view why, std::vector<std::string> files) {
   if (files.empty()) return;
-  std::ranges::sort(files);
   for (std::string& file : files) file = quote(file);
   log_info(cat("left out, since ", why, ": ", join_some(files, 3)));
 }
 
 std::vector<std::string> images_under(const std::string& folder,
                                       const std::function<bool(const fs::path&)>& is_output) {
-  Listing listing;
-  list_into(listing, folder, {});
-  log_left_out("they are not named as images are", std::move(listing.others));
   std::vector<std::string> images;
+  std::vector<std::string> others;
   std::vector<std::string> outputs;
-  for (std::string& image : listing.images) {
-    (is_output && is_output(image) ? outputs : images).push_back(std::move(image));
+  for (std::string& file : files_under(folder)) {
+    if (has_image_extension(file)) {
+      (is_output && is_output(file) ? outputs : images).push_back(std::move(file));
+    } else {
+      others.push_back(std::move(file));
+    }
   }
+  log_left_out("they are not named as images are", std::move(others));
   log_left_out("an earlier run drew them", std::move(outputs));
   if (images.empty()) fail(Code::kNotFound, "the folder ", quote(folder), " holds no images");
-  std::ranges::sort(images);
   return images;
 }
 
@@ -68,6 +65,13 @@ void fail_with_errno(std::string_view action, std::string_view path) {
   const int number = errno;
   fail(number == ENOENT ? Code::kNotFound : Code::kInvalidArgument, "cannot ", action,
        path.empty() ? "" : " " + quote(path), ": ", std::generic_category().message(number));
+}
+
+std::vector<std::string> files_under(const fs::path& folder) {
+  std::vector<std::string> files;
+  list_into(files, folder, {});
+  std::ranges::sort(files);
+  return files;
 }
 
 std::vector<std::string> list_images(const std::vector<std::string>& arguments,

@@ -19,6 +19,9 @@ using File = std::unique_ptr<std::FILE, CloseFile>;
 /// Fails with "cannot ACTION 'PATH': " and errno's text.
 [[noreturn]] void fail_with_errno(std::string_view action, std::string_view path = {});
 
+/// At any depth, through symbolic links too, sorted, and without hidden files.
+std::vector<std::string> files_under(const std::filesystem::path& folder);
+
 /// Replaces each folder with the images in it and below it, through symbolic links too, sorted by
 /// path. Hidden files are left out, and so, with a line in the log, are those of other names and
 /// those that `is_output`. Any other argument stays as it is, even if it does not exist. A folder

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/backends/host/numbers.h"
-#include "engine/graph/ops/select_boxes.h"
+#include "engine/graph/ops/overlap_limits.h"
 #include "engine/tensor/walk.h"
 
 namespace boxcar::host {
@@ -26,7 +26,7 @@ class ScoredBoxes {
                     inputs[SelectBoxes::kThresholds].dim(1)},
         boxes_(inputs[SelectBoxes::kBoxes], op.transposed),
         scores_(inputs[SelectBoxes::kScores], op.transposed),
-        extra_(inputs.back(), op.transposed) {}
+        extra_(inputs[count_own_inputs(op) - 1], op.transposed) {}
 
   /// `index` is below SelectBoxes::candidates().
   BOXCAR_ANYWHERE Scored operator()(int image, int index) const {
