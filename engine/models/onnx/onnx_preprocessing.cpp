@@ -183,6 +183,10 @@ InputSpec read_onnx_preprocessing(const OnnxModel& model, const OnnxInputs& inpu
     usual.set("interpolation", boxed || fit == Fit::kKeepRatio ? "opencv-linear" : "bilinear");
     spec.interpolation =
         settings.read("interpolation", {}, [](const Datum& value) { return value.as_string(); });
+    spec.resizes_floats = spec.interpolation == "float-bilinear";
+    require(!spec.resizes_floats || fit == Fit::kStretch || fit == Fit::kShortestEdge,
+            "interpolation: float-bilinear goes with resize stretch or shortest_edge");
+    if (spec.resizes_floats) spec.interpolation = "bilinear";
   }
   if (boxed) {
     spec.framework = InputSpec::Framework::kLetterbox;

@@ -202,7 +202,7 @@ class _Transformers(Framework):
         }
         filters = {"lanczos": 1, "bilinear": 2, "bicubic": 3}  # Pillow's numbers.
         mode = settings.get("interpolation", "bilinear").removeprefix("pillow-")
-        mode = "bilinear" if mode == "opencv-linear" else mode
+        mode = "bilinear" if mode in ("opencv-linear", "float-bilinear") else mode
         return {
             "do_resize": settings.get("do_resize", settings.get("resize") != "none"),
             "size": pair("fixed_size", "width", "height")

@@ -56,7 +56,7 @@ constexpr std::array kDetectors = {
     DetectorType{"dab-detr", "rt_detr", "{}", kBestHundred},
     DetectorType{"deformable_detr", "rt_detr", "{}", kBestHundred},
     DetectorType{"lw_detr", "rt_detr", "{}", kBestHundred},
-    DetectorType{"rf_detr", "rt_detr", "{}", "{interpolation: opencv-linear}"},
+    DetectorType{"rf_detr", "rt_detr", "{}", "{interpolation: float-bilinear}"},
     DetectorType{"rt_detr", "rt_detr", kSquare},
     DetectorType{"rt_detr_v2", "rt_detr", kSquare},
     DetectorType{"d_fine", "rt_detr", kSquare},
