@@ -6,6 +6,7 @@
 #include <future>
 #include <mutex>
 #include <thread>
+#include <utility>
 
 #include "engine/base/error_of.h"
 #include "server/base/progress.h"
@@ -33,8 +34,8 @@ class Sender {
   Reply send(size_t index, const std::string& file) {
     Reply reply;
     const std::optional<Error> error = error_of([&] {
-      if (service_.open_strips(file, options_.request)) {
-        reply = send_in_strips(index, file);
+      if (auto strips = service_.open_strips(file, options_.request)) {
+        reply = send_in_strips(index, file, std::move(strips));
         return;
       }
       const MemoryGate::Pass read(files_, size_of(file));
@@ -66,11 +67,15 @@ class Sender {
   }
 
   /// One such image keeps every core busy, so they go one at a time.
-  Reply send_in_strips(size_t index, const std::string& file) {
+  Reply send_in_strips(size_t index, const std::string& file, std::shared_ptr<StripImage> unread) {
     const std::lock_guard lock(strips_mutex_);
     std::shared_ptr<StripImage> strips;
-    Reply reply = send_until_there_is_room(
-        [&] { return Request{.strips = strips = service_.open_strips(file, options_.request)}; });
+    Reply reply = send_until_there_is_room([&] {
+      // Strips serve one request, so a retry opens the file again.
+      strips =
+          unread ? std::exchange(unread, nullptr) : service_.open_strips(file, options_.request);
+      return Request{.strips = strips};
+    });
     if (!reply.error && options_.also_in_strips) options_.also_in_strips(index, *strips, reply);
     return reply;
   }

@@ -168,11 +168,10 @@ void TiledRequest::describe(size_t pass, ModelJob& job) const {
   Task& task = job.task;
   task.model = task_.model;
   task.classes = task_.classes;
-  const RequestOptions& options = task_.request.options;
-  task.request.options.threshold = options.threshold;
-  task.request.options.nms_threshold = options.nms_threshold;
-  task.request.options.priority = options.priority;
-  if (options.masks == MaskFormat::kNone) task.request.options.masks = MaskFormat::kNone;
+  RequestOptions& options = task.request.options = task_.request.options;
+  // The merge makes the cut and any polygons, from all of a pass's run lengths.
+  options.max_detections = 0;
+  if (options.masks == MaskFormat::kPolygons) options.masks = MaskFormat::kRle;
   task.request.deadline = task_.request.deadline;
   task.request.cancelled = abandoned_.get_token();
   job.spec = model_.admit_pixels(task, passes_[pass].seen_size(), context_.resources);
