@@ -42,6 +42,8 @@ struct DetectorInfo {
   /// The threshold at which its framework evaluates it, unless `score_threshold` is lower.
   float evaluation_threshold = 0.05F;
   int first_label_id = 0;  ///< 1 where 0 is a background that is never reported.
+  /// Whether label 0 is known to be a class like any other, even if it is named "background".
+  bool first_label_is_class = false;
   /// False for an imported graph, which may take only the sizes that its preprocessing gives.
   bool takes_any_size = true;
   /// Whether an image may have an NMS threshold of its own.

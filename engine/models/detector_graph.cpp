@@ -47,6 +47,7 @@ DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool
   read_keypoint_names(reader, info.details);
   read_input(reader, info.input);
   info.labels = read_labels(reader, family.background_label, network.classes);
+  info.first_label_is_class = family.background_label != BackgroundLabel::kFirst;
 
   if (strict) refuse_assumptions(settings, info.architecture);
   info.parameters = weights.taken_elements() + (backbone != nullptr ? backbone->parameters : 0);

@@ -226,8 +226,7 @@ int detect(const DetectOptions& options) {
           : remote_service(options.remote);
   std::optional<LabelWriter> labels;
   if (options.writes_labels()) {
-    inputs.images =
-        labels.emplace(label_options(options), inputs.images, service->labels()).images();
+    inputs.images = labels.emplace(label_options(options), inputs.images, *service).images();
   }
   std::optional<Pictures> pictures;
   if (!options.draw.empty()) pictures.emplace(options.draw, inputs.images, service->decoding());

@@ -56,16 +56,19 @@ bool has_yolo_labels(const fs::path& folder) {
 }
 
 /// Only the first label can be a model's background. Any other of that name is a real class.
-bool is_no_class(const std::vector<std::string>& labels, size_t id) {
-  return is_placeholder_label(labels[id]) && (id == 0 || lower_case(labels[id]) != "background");
+bool is_no_class(const ImageService& model, size_t id) {
+  const std::string& label = model.labels()[id];
+  if (lower_case(label) == "background") return id == 0 && !model.first_label_is_class();
+  return is_placeholder_label(label);
 }
 
 /// YOLO has no id for a background. But labels with no names are known by their ids alone.
-std::vector<std::string> classes_of(const std::vector<std::string>& labels) {
+std::vector<std::string> classes_of(const ImageService& model) {
+  const std::vector<std::string>& labels = model.labels();
   const bool have_names = labels_have_names(labels);
   std::vector<std::string> classes;
   for (size_t id = 0; id < labels.size(); ++id) {
-    if (have_names && is_no_class(labels, id)) continue;
+    if (have_names && is_no_class(model, id)) continue;
     std::ranges::replace_if(
         classes.emplace_back(labels[id]),
         [](char letter) { return letter == '\n' || letter == '\r'; }, ' ');
@@ -97,7 +100,7 @@ std::map<fs::path, fs::path> label_files(const std::vector<std::string>& images,
 }  // namespace
 
 LabelWriter::LabelWriter(const Options& options, const std::vector<std::string>& images,
-                         const std::vector<std::string>& labels)
+                         const ImageService& model)
     : options_(options),
       folder_(full_path(options.folder)),
       image_root_(root_of(options.sources)),
@@ -107,7 +110,7 @@ LabelWriter::LabelWriter(const Options& options, const std::vector<std::string>&
   require(!error, "--output: cannot make the folder ", quote(options.folder), ": ",
           error.message());
   choose_files(images);
-  if (options.format == LabelFormat::kYolo) choose_classes(labels);
+  if (options.format == LabelFormat::kYolo) choose_classes(model);
 }
 
 void LabelWriter::choose_files(const std::vector<std::string>& images) {
@@ -138,7 +141,8 @@ void LabelWriter::choose_files(const std::vector<std::string>& images) {
   }
 }
 
-void LabelWriter::choose_classes(const std::vector<std::string>& labels) {
+void LabelWriter::choose_classes(const ImageService& model) {
+  const std::vector<std::string>& labels = model.labels();
   // A new split must have the ids of the data set's other splits.
   const std::optional<fs::path> all_splits = data_sets_labels(folder_);
   std::set<fs::path> folders = sub_folders_;
@@ -155,7 +159,7 @@ void LabelWriter::choose_classes(const std::vector<std::string>& labels) {
   require(had_classes || !has_labels, quote_path(top), " has labels already, and no file ",
           "says what their ids stand for; list the classes' names, one a line, in ",
           quote_path(top / kClassesTxt));
-  classes_ = had_classes ? existing.names : classes_of(labels);
+  classes_ = had_classes ? existing.names : classes_of(model);
   class_ids_ = match_names(labels, classes_);
 
   std::vector<std::string> lacking;
@@ -164,7 +168,7 @@ void LabelWriter::choose_classes(const std::vector<std::string>& labels) {
       return text == labels[id] || text == cat(id);
     };
     const bool is_wanted = options_.wanted.empty() || std::ranges::any_of(options_.wanted, is_it);
-    if (is_wanted && !class_ids_[id] && !is_no_class(labels, id)) {
+    if (is_wanted && !class_ids_[id] && !is_no_class(model, id)) {
       lacking.push_back(quote(labels[id]));
     }
   }

@@ -8,7 +8,7 @@
 
 #include "server/cli/label_record.h"
 #include "server/evaluation/label_folder.h"
-#include "server/pipeline/request.h"
+#include "server/files/image_service.h"
 
 namespace boxcar {
 
@@ -23,10 +23,10 @@ class LabelWriter {
     std::vector<std::string> wanted;   ///< The request's class filter.
   };
 
-  /// Writes nothing yet. `labels` are the model's. Fails if the folder has YOLO labels already
-  /// whose classes are unknown, or lack one that the model may report.
+  /// Writes nothing yet. Fails if the folder has YOLO labels already whose classes are unknown, or
+  /// lack one that the model may report.
   LabelWriter(const Options& options, const std::vector<std::string>& images,
-              const std::vector<std::string>& labels);
+              const ImageService& model);
 
   /// Those to detect in. The others have labels already, or cannot have any.
   const std::vector<std::string>& images() const { return images_; }
@@ -40,7 +40,7 @@ class LabelWriter {
 
  private:
   void choose_files(const std::vector<std::string>& images);
-  void choose_classes(const std::vector<std::string>& labels);
+  void choose_classes(const ImageService& model);
   bool may_write(const std::filesystem::path& file) const;
   void write_if_missing(const std::filesystem::path& file, const std::string& text) const;
   std::string data_yaml() const;

@@ -155,6 +155,7 @@ class RemoteService final : public ImageService {
   int concurrency() const override { return 16; }
 
   const std::vector<std::string>& labels() const override { return labels_; }
+  bool first_label_is_class() const override { return first_label_is_class_; }
   Thresholds thresholds() const override { return thresholds_; }
   DecodeOptions decoding() const override { return {.fit_unknown_bits = true}; }
 
@@ -195,6 +196,7 @@ class RemoteService final : public ImageService {
     for (const v1::Model& model : response.models()) {
       if (model.name() == model_ || (model_.empty() && response.models_size() == 1)) {
         labels_.assign(model.labels().begin(), model.labels().end());
+        first_label_is_class_ = model.first_label_is_class();
         thresholds_ = {model.threshold(), model.least_threshold()};
         return;
       }
@@ -211,6 +213,7 @@ class RemoteService final : public ImageService {
   std::string model_;
   std::string key_;
   std::vector<std::string> labels_;
+  bool first_label_is_class_ = false;
   Thresholds thresholds_;
   size_t budget_ = default_memory_budget();
 };

@@ -24,6 +24,8 @@ class ImageService {
 
   /// The model's, by label id.
   virtual const std::vector<std::string>& labels() const = 0;
+  /// As DetectorInfo has it.
+  virtual bool first_label_is_class() const = 0;
   struct Thresholds {
     float usual = 0;  ///< For a request that gives none.
     float least = 0;  ///< The lowest that a request may give.

@@ -23,6 +23,7 @@ class LocalService final : public ImageService {
   int concurrency() const override { return 4 * pipeline_.gauges().workers; }
 
   const std::vector<std::string>& labels() const override { return model_->info().labels; }
+  bool first_label_is_class() const override { return model_->info().first_label_is_class; }
   Thresholds thresholds() const override {
     return {model_->info().score_threshold, model_->info().score_floor};
   }

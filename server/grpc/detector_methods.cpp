@@ -119,6 +119,7 @@ v1::ListModelsResponse describe_models(const Pipeline& pipeline) {
     entry.mutable_labels()->Add(info.labels.begin(), info.labels.end());
     entry.set_threshold(info.score_threshold);
     entry.set_least_threshold(info.score_floor);
+    entry.set_first_label_is_class(info.first_label_is_class);
     entry.set_max_detections(info.max_detections);
     entry.set_device(model->device_names());
     entry.set_precision(to_string(model->device().precision));

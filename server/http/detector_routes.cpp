@@ -35,6 +35,7 @@ Json describe(const Model& model) {
           {"version", model.version},
           {"architecture", info.architecture},
           {"labels", info.labels},
+          {"first_label_is_class", info.first_label_is_class},
           {"threshold", info.score_threshold},
           {"least_threshold", info.score_floor},
           {"max_detections", info.max_detections},

@@ -440,6 +440,7 @@ components:
               version: *integer
               architecture: *string
               labels: &strings {type: array, items: *string}
+              first_label_is_class: {type: boolean, description: True if label 0 is known to be a class and not the background}
               threshold: *number
               least_threshold: {type: number, description: Above 0 for a graph that has one built in}
               max_detections: *integer

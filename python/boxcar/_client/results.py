@@ -232,6 +232,8 @@ class ModelInfo:
     details: Details = field(default_factory=Details)
     least_threshold: float = 0
     """The lowest threshold that a request may give."""
+    first_label_is_class: bool = False
+    """Whether label 0 is known to be a class like any other, even if it is named "background"."""
 
 
 @dataclass(frozen=True, kw_only=True)

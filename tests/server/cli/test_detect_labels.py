@@ -11,7 +11,7 @@ from skimage.measure import points_in_poly
 from support.command import boxcar, detect
 from support.label_files import copy_photos, put, report_of
 from support.server import serve
-from support.yolo import import_ultralytics
+from support.yolo import export_yolo, import_ultralytics
 
 SIDES = np.array([640, 480])
 
@@ -233,6 +233,27 @@ def test_a_real_class_may_be_named_background(small_model, vga_photos, tmp_path)
     names = "--set=labels=[__background__, RBC, background, Platelets]"
     label(small_model, vga_photos[0], names, to=tmp_path)
     assert (tmp_path / "classes.txt").read_text() == "RBC\nbackground\nPlatelets\n"
+
+
+@pytest.mark.parametrize("form", ["pt", "onnx"])
+def test_a_yolos_first_class_may_be_named_background(form, vga_photos, tmp_path):
+    photos, model = vga_photos[:1], tmp_path / f"best.{form}"
+    export_yolo("yolo11n", photos, tmp_path / "best.onnx", tmp_path / "best.pt", imgsz=320)
+    names = ["background", *(f"thing {i}" for i in range(1, 80))]
+    flags = [f"--set=labels={json.dumps(names)}"]
+    only_it = ["--labels=background", "--threshold=0"]
+    (found,) = detect(model, photos, *flags, *only_it)
+    assert found
+
+    label(model, *photos, *flags, *only_it, to=tmp_path / "here")
+    written = files_in(tmp_path / "here")
+    assert written["classes.txt"].splitlines() == names
+    rows = written[f"{photos[0].stem}.txt"].splitlines()
+    assert rows and {row.split()[0] for row in rows} == {"0"}
+    with serve(model, *flags) as server:
+        output = ["--format=yolo", "--output", tmp_path / "there"]
+        boxcar("detect", "--server", server.address, *photos, *only_it, *output)
+    assert files_in(tmp_path / "there") == written
 
 
 def test_a_list_of_photos_leads_from_the_data_sets_path(small_model, vga_photos, tmp_path):
