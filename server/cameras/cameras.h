@@ -17,7 +17,8 @@ struct CameraResult {
   int64_t frame = 0;   ///< From 0. It counts the frames that were passed over, and never goes back.
   double seconds = 0;  ///< From the camera's first frame. It never goes back either.
   Reply reply;         ///< With `error`, the frame failed or the camera is down.
-  std::string picture;  ///< The frame as a JPEG, perhaps reduced, for a watcher that asked.
+  std::string picture;   ///< The frame as a JPEG, perhaps reduced, for a watcher that asked.
+  bool tracked = false;  ///< The tracker saw the frame, even if it has no detections.
 };
 using CameraResultHandle = std::shared_ptr<const CameraResult>;
 

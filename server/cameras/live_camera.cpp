@@ -9,6 +9,7 @@
 #include "engine/base/error_of.h"
 #include "preprocessing/draw/encode.h"
 #include "server/base/log.h"
+#include "server/pipeline/tracked_limits.h"
 
 namespace boxcar {
 namespace {
@@ -22,14 +23,6 @@ Detections above(float threshold, Detections found) {
   for (size_t i = 0; i < kept.size(); ++i) kept[i] = found.scores[i] > threshold ? 1 : 0;
   found.keep_rows(kept);
   return found;
-}
-
-std::future<Reply> submit(Pipeline& pipeline, Request request) {
-  const auto promise = std::make_shared<std::promise<Reply>>();
-  std::future<Reply> reply = promise->get_future();
-  pipeline.submit(std::move(request),
-                  [promise](Reply answer) { promise->set_value(std::move(answer)); });
-  return reply;
 }
 
 }  // namespace
@@ -106,19 +99,17 @@ void LiveCamera::answer(CameraFrame frame, const std::stop_token& stop) {
   request.call = call_;
   request.cancelled = stop;
   request.options = options_.request;
-  request.options.track = false;
   const DetectorInfo& info = request.pinned->info();
-  const float threshold = request.options.threshold.value_or(info.score_threshold);
-  if (tracks) {
-    request.options.threshold = Tracker::threshold_to_detect_at(threshold, info.score_floor);
-  }
+  TrackedLimits limits;
+  if (tracks)
+    limits = TrackedLimits::take_from(request.options, info.score_threshold, info.score_floor);
   Image small;
   if (wishes.pictures) small = reduced(frame.video.pixels, size, kLongestPictureSide);
   request.pixels = PixelLayout{.width = size.width, .height = size.height};
   request.image = std::move(frame.video.pixels);
   frame.reservation.reset();  // The pipeline counts the pixels from here on.
 
-  std::future<Reply> pending = submit(pipeline_, std::move(request));
+  std::future<Reply> pending = pipeline_.submit(std::move(request));
   const std::string picture = wishes.pictures ? preview_jpeg(small) : std::string();
   small = {};
   Reply plain = pending.get();
@@ -127,8 +118,10 @@ void LiveCamera::answer(CameraFrame frame, const std::stop_token& stop) {
   Reply tracked;
   if (tracks) {
     tracked = plain;
-    tracker_.update(seconds_, threshold, tracked.detections);
-    plain.detections = above(threshold, std::move(plain.detections));
+    tracker_.update(seconds_, limits.threshold, tracked.detections);
+    limits.cut(tracked.detections);
+    plain.detections = above(limits.threshold, std::move(plain.detections));
+    limits.cut(plain.detections);
   }
   {
     const std::lock_guard lock(mutex_);
@@ -138,8 +131,11 @@ void LiveCamera::answer(CameraFrame frame, const std::stop_token& stop) {
   audience_.publish([&](const WatchOptions& watcher) -> CameraResultHandle {
     // A watcher who came while this frame was under way starts with the next.
     if ((watcher.track && !tracks) || (watcher.pictures && !wishes.pictures)) return nullptr;
-    const Reply& reply = watcher.track || options_.request.track ? tracked : plain;
-    return watcher.pictures ? result(reply, picture) : result(reply);
+    const bool gets_tracks = watcher.track || options_.request.track;
+    const std::shared_ptr<CameraResult> made = result(gets_tracks ? tracked : plain);
+    made->tracked = gets_tracks;
+    if (watcher.pictures) made->picture = picture;
+    return made;
   });
 }
 
@@ -155,13 +151,12 @@ void LiveCamera::publish_failure(const Error& error) {
   audience_.publish([&](const WatchOptions&) { return result(error); });
 }
 
-CameraResultHandle LiveCamera::result(Reply reply, const std::string& picture) const {
-  const auto made = std::make_shared<CameraResult>();
+std::shared_ptr<CameraResult> LiveCamera::result(Reply reply) const {
+  auto made = std::make_shared<CameraResult>();
   made->camera = options_.name;
   made->frame = frame_;
   made->seconds = seconds_;
   made->reply = std::move(reply);
-  made->picture = picture;
   return made;
 }
 

@@ -37,7 +37,7 @@ class LiveCamera {
   void run(const std::stop_token& stop);
   void answer(CameraFrame frame, const std::stop_token& stop);
   void publish_failure(const Error& error);
-  CameraResultHandle result(Reply reply, const std::string& picture = {}) const;
+  std::shared_ptr<CameraResult> result(Reply reply) const;
   CameraResultHandle result(const Error& error) const;
   ModelHandle find_model();
   std::string model_name() const;

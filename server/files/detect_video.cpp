@@ -11,6 +11,7 @@
 
 #include "engine/base/error_of.h"
 #include "server/base/progress.h"
+#include "server/pipeline/tracked_limits.h"
 #include "server/tracking/tracker.h"
 #include "server/video/file_signs.h"
 #include "server/video/video_source.h"
@@ -143,13 +144,11 @@ void detect_video(ImageService& service, const std::string& source,
                   const std::function<void(VideoFrame, const Reply&)>& take) {
   DetectVideoOptions sending = options;
   const ImageService::Thresholds model = service.thresholds();
-  const float threshold = options.request.threshold.value_or(model.usual);
+  TrackedLimits limits;
   std::optional<Tracker> tracker;
-  if (std::exchange(sending.request.track, false)) {
+  if (options.request.track) {
     tracker.emplace();
-    // A threshold below the model's least is left for the service to refuse.
-    sending.request.threshold =
-        std::min(threshold, Tracker::threshold_to_detect_at(threshold, model.least));
+    limits = TrackedLimits::take_from(sending.request, model.usual, model.least);
   }
 
   FrameSender sender(service, source, std::move(sending));
@@ -159,7 +158,10 @@ void detect_video(ImageService& service, const std::string& source,
     auto& [frame, reply] = *answered;
     if (options.reading.cancelled.stop_requested()) fail(Code::kCancelled, "the video was stopped");
     if (reply.error) fail(reply.error->code(), "frame ", frame.index, ": ", reply.error->what());
-    if (tracker) tracker->update(frame.seconds, threshold, reply.detections);
+    if (tracker) {
+      tracker->update(frame.seconds, limits.threshold, reply.detections);
+      limits.cut(reply.detections);
+    }
 
     const auto total = static_cast<uint64_t>(sender.duration() * 1000);
     const auto done = static_cast<uint64_t>(std::max(frame.seconds, 0.0) * 1000);

@@ -88,7 +88,7 @@ class CameraCall final : public Call {
     response.set_time(result.seconds);
     response.set_request_id(caller_.call->request_id);
     write_reply(result.reply, response);
-    if (request_.track() && !result.reply.error) response.set_tracked(true);
+    if (result.tracked) response.set_tracked(true);
     if (request_.pictures()) response.set_picture(result.picture);
     return response;
   }

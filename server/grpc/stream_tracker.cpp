@@ -25,25 +25,15 @@ StreamTracker::Frame StreamTracker::prepare(const Pipeline& pipeline, Request& r
                                             StreamTime time) {
   request.pinned = pipeline.find_model(request.model);
   const DetectorInfo& info = request.pinned->info();
-  RequestOptions& options = request.options;
   Frame frame;
   frame.model = request.pinned;
   frame.seconds = time.seconds;
-  frame.threshold = options.threshold.value_or(info.score_threshold);
-  // The pipeline sees only the lowered one.
-  require(frame.threshold >= 0 && frame.threshold <= 1, "the threshold must be from 0 to 1, not ",
-          frame.threshold);
-  info.check_threshold(frame.threshold);
+  frame.limits = TrackedLimits::take_from(request.options, info.score_threshold, info.score_floor);
+  info.check_threshold(frame.limits.threshold);
   require(time_from_client_.value_or(time.from_client) == time.from_client,
           "set time on every frame of a tracked stream or on none; the earlier frames had ",
           time.from_client ? "none" : "one");
   time_from_client_ = time.from_client;
-
-  options.track = false;
-  if (request.pinned->signature().takes_images)
-    options.threshold = Tracker::threshold_to_detect_at(frame.threshold, info.score_floor);
-  // The cut comes after the tracker, so that an object keeps its id while others outscore it.
-  frame.max_detections = std::exchange(options.max_detections, 0);
   return frame;
 }
 
@@ -73,13 +63,13 @@ void StreamTracker::track(const Frame& frame, Detections& found) {
     labels_ = frame.model->info().labels;
     earlier_ids_ = highest_id_;
   }
-  tracker_.update(frame.seconds, frame.threshold, found);
+  tracker_.update(frame.seconds, frame.limits.threshold, found);
   for (TrackId& id : found.track_ids) {
     if (!id) continue;
     *id += earlier_ids_;
     highest_id_ = std::max(highest_id_, *id);
   }
-  if (frame.max_detections > 0) found.keep_best(frame.max_detections);
+  frame.limits.cut(found);
 }
 
 }  // namespace boxcar

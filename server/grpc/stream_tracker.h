@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "server/pipeline/pipeline.h"
+#include "server/pipeline/tracked_limits.h"
 #include "server/tracking/tracker.h"
 
 namespace boxcar {
@@ -29,8 +30,7 @@ class StreamTracker : public std::enable_shared_from_this<StreamTracker> {
  private:
   struct Frame {
     double seconds = 0;
-    float threshold = 0;  ///< These two are the client's.
-    int64_t max_detections = 0;
+    TrackedLimits limits;
     ModelHandle model;
     Pipeline::Callback done;
     std::optional<Reply> reply;

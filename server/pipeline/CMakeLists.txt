@@ -1,2 +1,2 @@
 boxcar_library(boxcar_pipeline USES boxcar_batching boxcar_decode boxcar_models boxcar_server_base
-  boxcar_tiling)
+  boxcar_tiling boxcar_tracking)

@@ -133,11 +133,11 @@ Reply Pipeline::refuse(const Request& request, const Error& error) const {
   return reply;
 }
 
-Reply Pipeline::detect(Request request) {
+std::future<Reply> Pipeline::submit(Request request) {
   const auto promise = std::make_shared<std::promise<Reply>>();
   std::future<Reply> reply = promise->get_future();
   submit(std::move(request), [promise](Reply answer) { promise->set_value(std::move(answer)); });
-  return reply.get();
+  return reply;
 }
 
 void Pipeline::start(const std::vector<ModelHandle>& models) {

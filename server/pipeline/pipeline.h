@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <future>
 #include <memory>
 #include <string_view>
 #include <vector>
@@ -47,6 +48,7 @@ class Pipeline {
   /// and otherwise on one of the pipeline's threads, never from inside request_stop(). It must be
   /// quick and must not throw. It may submit, but not call detect(), drain() or stop().
   void submit(Request request, Callback done);
+  std::future<Reply> submit(Request request);
 
   /// The reply to a request that a protocol could not submit, which the observer sees too.
   Reply refuse(const Request& request, const Error& error) const;
@@ -56,7 +58,7 @@ class Pipeline {
   std::shared_ptr<void> reserve(size_t bytes);
 
   /// Submits and waits.
-  Reply detect(Request request);
+  Reply detect(Request request) { return submit(std::move(request)).get(); }
 
   /// Refuses new requests. Those already accepted go on.
   void close();

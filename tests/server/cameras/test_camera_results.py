@@ -69,6 +69,24 @@ def test_a_watcher_gets_the_frames_own_boxes_whoever_else_tracks(house, decoded)
     assert ids == [found.track_id for found in before.detections]
 
 
+def test_a_camera_that_tracks_has_its_own_limits(light, wide_photo):
+    settings = ["track=true", "busy.threshold=0.5", "busy.max_detections=1", "empty.threshold=1"]
+    with (
+        MjpegCamera([wide_photo], fps=8) as busy,
+        MjpegCamera([wide_photo], fps=2) as empty,
+        serve(
+            *(*light, "--camera", f"busy={busy.url}", f"empty={empty.url}"),
+            *(f"--camera-set={setting}" for setting in settings),
+        ) as server,
+    ):
+        with watching(server, "empty") as watch:
+            (nothing,) = next_frames(watch)
+        with watching(server, "busy") as watch:
+            *_, last = next_frames(watch, 4)
+    assert nothing.tracked and not nothing.detections
+    assert last.tracked and [found.track_id for found in last.detections] == [1]
+
+
 def test_only_those_who_ask_get_a_picture_which_is_reduced(house, decoded):
     with watching(house, "door", pictures=True) as asking, watching(house, "door") as other:
         picture = Image.open(io.BytesIO(next_frames(asking)[0].picture))
