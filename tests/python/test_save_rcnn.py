@@ -157,8 +157,9 @@ def stock(builder):
         dilated_and_cut_short,
         other_mobilenet_stages,
         pytest.param(partial(resnet18, detection.MaskRCNN, box_detections_per_img=12), id="mask"),
+        # A seeded heatmap has peaks that nearly tie, and one that flips costs its whole detection.
         pytest.param(
-            partial(resnet18, detection.KeypointRCNN, box_detections_per_img=12),
+            partial(resnet18, detection.KeypointRCNN, box_detections_per_img=12, num_keypoints=3),
             id="keypoint",
             marks=pytest.mark.long,
         ),

@@ -66,11 +66,15 @@ def test_the_stock_size(kind, config, mixed_photos, tmp_path):
     config = getattr(transformers, f"{kind}Config")(**config)
     model = getattr(transformers, f"{kind}ForObjectDetection")(config)
     processor = getattr(transformers, f"{kind}ImageProcessor")()
-    inputs = processor(images=upright(mixed_photos[0]), return_tensors="pt")
-    seed_weights(model, lambda model: model(**inputs), CALM, spare_layers=True)
+    photos = mixed_photos[:2]
+    inputs = processor(images=upright(photos[0]), return_tensors="pt")
+    # With the usual spreads, Conditional DETR's twelve layers amplify rounding to half a pixel, and
+    # the best hundred of its 27,300 pairs all score 1.
+    quiet = {"o_proj": 0.15, "mlp.fc2": 0.15, "class_labels_classifier": 0.3}
+    spreads = CALM | quiet if kind == CONDITIONAL else CALM
+    seed_weights(model, lambda model: model(**inputs), spreads, spare_layers=True)
     model.save_pretrained(tmp_path)
     processor.save_pretrained(tmp_path)
-    photos = mixed_photos[:2]
     expected = transformers_detections(model, processor, photos)
     # The hundredth pair is among many that score alike, so Boxcar is held to the best of them.
     floor = max(0.5, *(found[-1]["score"] for found in expected))

@@ -35,7 +35,9 @@ def seeded(config, processor, photo, folder):
         if name.endswith(("_token", "_tokens", "position_embeddings")):
             torch.nn.init.normal_(parameter, 0, 0.5)
     inputs = processor(images=upright(photo), return_tensors="pt")
-    seed_weights(model, lambda model: model(**inputs), {"class_labels_classifier.layers.2": 2.0})
+    # Twelve layers of louder attention amplify PyTorch's own rounding to half of the tolerance.
+    spreads = {"class_labels_classifier.layers.2": 2.0, "attention.output.dense": 0.15}
+    seed_weights(model, lambda model: model(**inputs), spreads)
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return model
