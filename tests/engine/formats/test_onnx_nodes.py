@@ -137,7 +137,8 @@ def test_every_case_passes_or_is_refused_by_name(results):
 
 
 def table(results):
-    lines = ["| Operator | Cases passed | The others have |", "|---|---|---|"]
+    """Operators that lack the same features share a row."""
+    rows = defaultdict(list)
     for operator, outcomes in results.items():
         reasons = set()
         for found in outcomes.values():
@@ -146,18 +147,22 @@ def table(results):
                 reasons.add(
                     "other types" if other_type else reason.removeprefix(f"{operator} with ")
                 )
-        passed = sum(found == PASSED for found in outcomes.values())
-        lines.append(f"| {operator} | {passed} of {len(outcomes)} | {'; '.join(sorted(reasons))} |")
+        rows["; ".join(sorted(reasons)) or "None"].append(operator)
+    lines = ["| Operators | Cases passed | Features that are refused |", "|---|---|---|"]
+    for reasons, operators in sorted(rows.items(), key=lambda row: (-len(row[1]), row[1])):
+        cases = [found == PASSED for name in operators for found in results[name].values()]
+        lines.append(f"| {', '.join(operators)} | {sum(cases)} of {len(cases)} | {reasons} |")
     return "\n".join(lines) + "\n"
 
 
 @pytest.mark.long
 def test_the_docs_table_has_these_results(results):
-    introduction, _, written = PAGE.read_text().partition("| Operator |")
+    introduction, _, written = PAGE.read_text().partition("| Operators |")
     if os.environ.get("RECORD"):
         introduction = re.sub(r"onnx \d[\d.]*\d", f"onnx {onnx.__version__}", introduction)
         PAGE.write_text(introduction + table(results))
     elif f"onnx {onnx.__version__}" in introduction:
-        assert "| Operator |" + written == table(results)
+        assert "| Operators |" + written == table(results)
     else:  # Another release has other cases, and may have the first for an operator.
-        assert set(re.findall(r"^\| (\w+) \| \d", written, re.MULTILINE)) <= set(results)
+        listed = re.findall(r"^\| ([\w, ]+) \| \d", written, re.MULTILINE)
+        assert set(", ".join(listed).split(", ")) <= set(results)
