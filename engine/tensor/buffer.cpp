@@ -8,20 +8,9 @@
 #include "engine/base/error.h"
 
 namespace boxcar {
-namespace {
-
-// Larger buffers are mapped directly, so that freeing one always returns it to the system.
-// AddressSanitizer guards only the heap.
-#ifdef __SANITIZE_ADDRESS__
-constexpr size_t kMapFrom = ~size_t{0};
-#else
-constexpr size_t kMapFrom = size_t{256} << 10U;
-#endif
-
-}  // namespace
 
 Buffer Buffer::allocate(size_t bytes) {
-  if (bytes >= kMapFrom) {
+  if (bytes >= kLeastMappedBytes) {
     void* memory = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory != MAP_FAILED) {
       madvise(memory, bytes, MADV_HUGEPAGE);  // Advice only: fewer faults and TLB misses.

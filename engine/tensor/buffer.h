@@ -8,6 +8,14 @@ namespace boxcar {
 /// Every buffer, and every slot of an arena, starts on a cache line.
 inline constexpr size_t kAlignment = 64;
 
+/// A buffer of this size or more is mapped directly, so that freeing it always returns it to the
+/// system. None is under AddressSanitizer, which guards only the heap.
+#ifdef __SANITIZE_ADDRESS__
+inline constexpr size_t kLeastMappedBytes = ~size_t{0};
+#else
+inline constexpr size_t kLeastMappedBytes = size_t{256} << 10U;
+#endif
+
 /// Memory that its copies share. Only the backend that allocated it knows whether the host may
 /// read it.
 class Buffer {

@@ -9,12 +9,6 @@
 namespace boxcar {
 namespace {
 
-/// The heap is as quick for smaller ones. AddressSanitizer guards only what is really freed.
-#ifdef __SANITIZE_ADDRESS__
-constexpr size_t kLeastKept = ~size_t{0};
-#else
-constexpr size_t kLeastKept = size_t{256} << 10U;
-#endif
 /// Two frames of 1920x1080 fit.
 constexpr size_t kLargestKept = kMostSparePixelBytes / 2;
 /// With many sizes, older ones would only lie idle.
@@ -69,7 +63,8 @@ Spares& spares() {
 }  // namespace
 
 Buffer allocate_pixels(size_t bytes) {
-  if (bytes < kLeastKept || bytes > kLargestKept) return Buffer::allocate(bytes);
+  // The heap is as quick for those that are not mapped.
+  if (bytes < kLeastMappedBytes || bytes > kLargestKept) return Buffer::allocate(bytes);
   Buffers one = spares().take(bytes);
   if (one.empty()) one.push_back(Buffer::allocate(bytes));
   void* const memory = one.front().data();

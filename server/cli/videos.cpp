@@ -21,12 +21,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// The start of an MP4 box that players pass over, with room for write_output()'s seal.
-constexpr std::string_view kSealBox(
-    "\0\0\0\x2A"
-    "free",
-    8);
-
 /// Turns SIGINT and SIGTERM into a stop, for as long as it lives.
 class Interruption {
  public:
@@ -129,8 +123,6 @@ void Videos::draw_frames(ImageService& service, const std::string& source,
     error = error_of([&] { print_frames(service, source, detecting, draw); });
     if (error && !any) fail(error->code(), error->what());
     writer.finish();
-    std::fseek(file, 0, SEEK_END);
-    std::fwrite(kSealBox.data(), 1, kSealBox.size(), file);
   });
   if (error) fail(error->code(), error->what());
 }

@@ -72,6 +72,10 @@ void add_seal(std::FILE* file, const fs::path& extension) {
     put(file, big_endian(type_and_key.size() - 4 + kSealBytes, 4) + type_and_key);
     put(file, big_endian(crc_of(type_and_key + put_seal()), 4));
     put(file, big_endian(0, 4) + "IEND" + big_endian(crc_of("IEND"), 4));
+  } else if (extension == ".mp4") {
+    std::fseek(file, 0, SEEK_END);
+    put(file, big_endian(8 + kSealBytes, 4) + "free");
+    put_seal();
   } else {
     put_seal();
   }

@@ -8,7 +8,7 @@
 
 // Files that a command writes among a user's own. Each ends with a seal, a line with the checksum
 // of what comes before it, by which a later run knows that it may replace the file. In a .jpg or a
-// .png the seal is a comment.
+// .png the seal is a comment, and in an .mp4 it is a box that players pass over.
 
 namespace boxcar {
 

@@ -164,7 +164,7 @@ struct DecodeBoxes {
 ///
 /// boxes [R, classes, 4], scores [R, classes], region counts, thresholds -> detections.
 /// A background that is last has no boxes, and the other classes may then share one: [R, 1, 4].
-/// A source is one of the R rows.
+/// A source is one of the R rows. One more input may follow: see overlap_limits.h.
 struct BatchedNms {
   float nms_threshold = 0.5F;
   int capacity = 100;

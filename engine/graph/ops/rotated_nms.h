@@ -44,7 +44,7 @@ BOXCAR_ANYWHERE inline float probabilistic_iou(const Gaussian& a, const Gaussian
 /// if any better one overlaps it, even one that goes itself.
 ///
 /// detections, and the table [N, B, 5] of rotated boxes that their sources are rows of ->
-/// detections, of at most `capacity` rows.
+/// detections, of at most `capacity` rows. One more input may follow: see overlap_limits.h.
 struct RotatedNms {
   static constexpr size_t kTable = kDetectionOutputs;
 

@@ -15,7 +15,7 @@ enum class BoxFormat { kXyxy, kYxyx, kXywh, kCxcywh };
 ///
 /// sizes, thresholds, boxes [N, B, 4] or one for all, scores [N, B, C], and for some kinds of
 /// scoring one more number for each box, [N, B, 1] -> detections, of at most `capacity` rows.
-/// A source is one of its image's B rows.
+/// A source is one of its image's B rows. One more input may follow: see overlap_limits.h.
 struct SelectBoxes {
   enum Input : size_t { kSizes, kThresholds, kBoxes, kScores, kExtra };
   enum class Scoring {

@@ -38,10 +38,6 @@ void read_processor(SettingsReader& settings, Processor processor, InputSpec& in
                     [](const Datum& value) { return value.as_number(1e-9, 1e9); });
 }
 
-void check_architecture(SettingsReader& settings, const std::vector<std::string>& names) {
-  settings.optional("architecture", [&](const Datum& name) { return parse_choice(name, names); });
-}
-
 Network select_queries(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs,
                        DetectorInfo& info, ValueId logits, ValueId boxes,
                        const QueryEnding& ending) {

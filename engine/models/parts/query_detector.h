@@ -19,10 +19,6 @@ SettingKeys with_processor_keys(SettingKeys own);
 /// model has other defaults calls SettingsReader::fall_back() first.
 void read_processor(SettingsReader& settings, Processor processor, InputSpec& input);
 
-/// Refuses an `architecture` that is none of `names`. They must include the model_type, since a
-/// transformers folder sets the architecture to that.
-void check_architecture(SettingsReader& settings, const std::vector<std::string>& names);
-
 struct QueryEnding {
   enum class Scores {
     kSoftmax,  ///< Each query's best class. The last column is "no object".

@@ -81,6 +81,18 @@ int read_pooler_resolution(SettingsReader& settings, std::string_view head) {
   return settings.integer(cat(head, "_pooler_resolution"), 14, 1, 256);
 }
 
+BuildDetails RcnnHeads::builder(Layers& nn, SettingsReader& settings, const DetailSpec& details,
+                                const std::vector<Level>& levels, int64_t classes) const {
+  if (details.masks == MaskKind::kNone && details.keypoints == 0) return {};
+  return [heads = *this, &nn, &settings, details, levels, classes](const ValueIds& detections) {
+    DetailValues values;
+    if (details.masks != MaskKind::kNone)
+      values.masks = heads.masks(nn, settings, levels, detections, classes);
+    if (details.keypoints > 0) values.keypoints = heads.keypoints(nn, settings, levels, detections);
+    return values;
+  };
+}
+
 Survivors::Survivors(Layers& nn, ValueIds detections)
     : nn_(nn),
       detections_(std::move(detections)),

@@ -5,6 +5,8 @@
 #include <vector>
 
 #include "engine/models/detail_spec.h"
+#include "engine/models/parts/details.h"
+#include "engine/models/parts/fpn.h"
 #include "engine/models/parts/layers.h"
 #include "engine/models/settings/common_settings.h"
 
@@ -37,6 +39,18 @@ int expect_upsampling(const Weights& weights, std::string_view head, const std::
 
 /// The side of the regions that a head takes.
 int read_pooler_resolution(SettingsReader& settings, std::string_view head);
+
+/// How one framework builds its two heads.
+struct RcnnHeads {
+  /// Empty if the model has neither.
+  BuildDetails builder(Layers& nn, SettingsReader& settings, const DetailSpec& details,
+                       const std::vector<Level>& levels, int64_t classes) const;
+
+  ValueId (*masks)(Layers& nn, SettingsReader& settings, const std::vector<Level>& levels,
+                   const ValueIds& detections, int64_t classes);
+  ValueId (*keypoints)(Layers& nn, SettingsReader& settings, const std::vector<Level>& levels,
+                       const ValueIds& detections);
+};
 
 /// A head's first and last steps. While this lives, new nodes run only for the detections' rows.
 class Survivors {

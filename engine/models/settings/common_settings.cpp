@@ -66,6 +66,10 @@ void refuse_foreign_settings(const Settings& settings, const SettingKeys& own,
   }
 }
 
+void check_architecture(SettingsReader& settings, const std::vector<std::string>& names) {
+  settings.optional("architecture", [&](const Datum& name) { return parse_choice(name, names); });
+}
+
 void read_input(SettingsReader& settings, InputSpec& input) {
   input.fixed_size = settings.size("fixed_size");
   if (!input.fixed_size && !input.fit_size && input.do_resize) {

@@ -21,6 +21,10 @@ void refuse_foreign_settings(const Settings& settings, const SettingKeys& own,
 SettingKeys common_keys();
 SettingKeys checkpoint_keys();
 
+/// Refuses an `architecture` that is none of `names`. For a model of transformers they must include
+/// the model_type, since its folder sets the architecture to that.
+void check_architecture(SettingsReader& settings, const std::vector<std::string>& names);
+
 /// The sizes in `input` are the model's defaults.
 void read_input(SettingsReader& settings, InputSpec& input);
 

@@ -130,7 +130,7 @@ Network roi_heads(Layers& nn, SettingsReader& settings, const DetectorInputs& in
                  {boxes, counts, deltas, inputs.sizes});
   graph.set_live_rows(std::nullopt);
 
-  const BuildDetails details = detail_heads(nn, settings, info.details, levels, classes);
+  const BuildDetails details = detail_heads().builder(nn, settings, info.details, levels, classes);
   info.score_threshold = settings.fraction("box_score_thresh", 0.05);
   info.max_detections = read_most_detections(settings, details != nullptr, info.warnings);
   const BatchedNms nms{.nms_threshold = settings.fraction("box_nms_thresh", 0.5),

@@ -74,16 +74,6 @@ DetailSpec find_details(Layers& nn, SettingsReader& settings, std::vector<std::s
   return details;
 }
 
-BuildDetails detail_heads(Layers& nn, SettingsReader& settings, const DetailSpec& details,
-                          const std::vector<Level>& levels, int64_t classes) {
-  if (details.masks == MaskKind::kNone && details.keypoints == 0) return {};
-  return [&nn, &settings, details, levels, classes](const ValueIds& detections) {
-    DetailValues values;
-    if (details.masks != MaskKind::kNone)
-      values.masks = masks(nn, settings, levels, detections, classes);
-    if (details.keypoints > 0) values.keypoints = keypoints(nn, settings, levels, detections);
-    return values;
-  };
-}
+RcnnHeads detail_heads() { return {masks, keypoints}; }
 
 }  // namespace boxcar::detectron2

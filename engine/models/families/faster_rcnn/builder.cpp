@@ -98,7 +98,7 @@ Network roi_heads(Layers& nn, SettingsReader& settings, const DetectorInputs& in
   graph.set_live_rows(std::nullopt);
 
   const int64_t classes = graph.shape(logits)[1];
-  const BuildDetails details = detail_heads(nn, settings, info.details, levels, classes);
+  const BuildDetails details = detail_heads().builder(nn, settings, info.details, levels, classes);
   info.score_threshold = settings.fraction("box_score_thresh", 0.05);
   info.max_detections = read_most_detections(settings, details != nullptr, info.warnings);
   const BatchedNms nms{settings.fraction("box_nms_thresh", 0.5), info.max_detections};

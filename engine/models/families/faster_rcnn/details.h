@@ -10,8 +10,6 @@ namespace boxcar::faster_rcnn {
 /// Those that the weights have and the settings leave on.
 DetailSpec find_details(Layers& nn, SettingsReader& settings, std::vector<std::string>& warnings);
 
-/// Empty if the model has neither.
-BuildDetails detail_heads(Layers& nn, SettingsReader& settings, const DetailSpec& details,
-                          const std::vector<Level>& levels, int64_t classes);
+RcnnHeads detail_heads();
 
 }  // namespace boxcar::faster_rcnn

@@ -36,8 +36,7 @@ Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs
   const Tower regress(nn, settings, cat(kRegressor, "conv"));
 
   info.architecture = cat("fcos_", backbone, "_fpn");
-  const std::vector<std::string> names = {info.architecture};
-  settings.optional("architecture", [&](const Datum& name) { return parse_choice(name, names); });
+  check_architecture(settings, {info.architecture});
   info.input.size_divisible = settings.integer("size_divisible", 32, 1, 1024);
 
   const int64_t classes = nn.weights.shape(cat(kClassifier, "cls_logits.weight"), 4)[0];

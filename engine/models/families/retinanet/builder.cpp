@@ -29,8 +29,7 @@ Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs
   const Tower regress(nn, settings, cat(kRegressor, "conv"));
 
   info.architecture = cat("retinanet_", backbone, "_fpn", classify.has_group_norm() ? "_v2" : "");
-  const std::vector<std::string> names = {info.architecture};
-  settings.optional("architecture", [&](const Datum& name) { return parse_choice(name, names); });
+  check_architecture(settings, {info.architecture});
   if (info.architecture == "retinanet_resnet50_fpn") warn_of_assumed_epsilon(nn, info.warnings);
   info.input.size_divisible = settings.integer("size_divisible", 32, 1, 1024);
 

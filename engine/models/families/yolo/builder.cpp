@@ -224,8 +224,7 @@ Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs
   Module& last = *layers.back();
   const Head& head = find_head(last);
   info.architecture = head.architecture;
-  settings.optional("architecture",
-                    [&](const Datum& name) { return parse_choice(name, {info.architecture}); });
+  check_architecture(settings, {info.architecture});
   require(!settings.is_given("batch_norm_eps"),
           "batch_norm_eps: each batch norm's own is in the file; remove it");
   settings.forget("batch_norm_eps");
