@@ -8,6 +8,8 @@ from support.seeded import seed_weights
 SMALL = {"shortest_edge": 200, "longest_edge": 300}
 # Large offsets and moves of boxes amplify rounding from layer to layer.
 CALM = {"sampling_offsets": 0.7, "layers.2": 0.3, "output_proj": 0.5}
+# Without these, a stock model's twelve layers amplify rounding to half a pixel and more.
+QUIET = {"o_proj": 0.15, "output_proj": 0.15, "mlp.fc2": 0.15}
 
 
 def resnet(*stages):

@@ -10,7 +10,7 @@ import transformers
 import yaml
 from support import detr_authors as authors
 from support.command import assert_bad_settings_are_refused, boxcar, detect
-from support.detr_relatives import CALM
+from support.detr_relatives import CALM, QUIET
 from support.gpu import detect_on_gpu
 from support.oracles import upright
 from support.parity import assert_parity
@@ -132,9 +132,17 @@ def test_dino_of_five_scales_and_other_positions(mixed_photos, tmp_path):
 @pytest.mark.long
 def test_dino_at_its_stock_size_without_a_config(mixed_photos, tmp_path):
     stock = {"width": 256, "queries": 900, "layers": 6, "classes": 80}
-    model = seeded_dino(
-        mixed_photos[0], authors.dino_pixels, resnet={"depths": [3, 4, 6, 3]}, **stock
-    )
+    torch.manual_seed(0)
+    model = authors.Dino(resnet={"depths": [3, 4, 6, 3]}, **stock)
+
+    # Some of 900 cells nearly tie, and swap their queries if the input's last bit changes. So here
+    # the queries are all alike, and the small models check their order.
+    def run(model):
+        queries = model.model.tgt_embed.weight
+        queries[1:] = queries[0]
+        model(authors.dino_pixels(upright(mixed_photos[0])))
+
+    seed_weights(model, run, CALM | QUIET | {"layers.2": 0.1}, spare_layers=True)
     torch.save({"model": model.detrex_weights()}, tmp_path / "a.pth")
     expected = authors.dino_detections(model, mixed_photos[:2], authors.dino_pixels, 0.5)
     floor = max(0.5, *(found[-1]["score"] for found in expected))

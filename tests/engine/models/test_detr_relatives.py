@@ -8,7 +8,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 from support.command import assert_bad_settings_are_refused, boxcar, detect
-from support.detr_relatives import CALM, resnet, saved
+from support.detr_relatives import CALM, QUIET, resnet, saved
 from support.gpu import detect_on_gpu
 from support.oracles import transformers_detections, upright
 from support.parity import assert_parity
@@ -68,10 +68,8 @@ def test_the_stock_size(kind, config, mixed_photos, tmp_path):
     processor = getattr(transformers, f"{kind}ImageProcessor")()
     photos = mixed_photos[:2]
     inputs = processor(images=upright(photos[0]), return_tensors="pt")
-    # With the usual spreads, Conditional DETR's twelve layers amplify rounding to half a pixel, and
-    # the best hundred of its 27,300 pairs all score 1.
-    quiet = {"o_proj": 0.15, "mlp.fc2": 0.15, "class_labels_classifier": 0.3}
-    spreads = CALM | quiet if kind == CONDITIONAL else CALM
+    # With the usual spread, the best hundred of Conditional DETR's 27,300 pairs all score 1.
+    spreads = CALM | QUIET | {"class_labels_classifier": 0.3} if kind == CONDITIONAL else CALM
     seed_weights(model, lambda model: model(**inputs), spreads, spare_layers=True)
     model.save_pretrained(tmp_path)
     processor.save_pretrained(tmp_path)
