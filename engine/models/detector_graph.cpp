@@ -9,6 +9,7 @@
 #include "engine/models/onnx/onnx_backbone.h"
 #include "engine/models/parts/box_head.h"
 #include "engine/models/parts/requested_nms.h"
+#include "engine/models/settings/coco_labels.h"
 
 namespace boxcar {
 
@@ -47,7 +48,9 @@ DetectorGraph build_detector_graph(NamedTensors tensors, Settings settings, bool
   read_keypoint_names(reader, info.details);
   read_input(reader, info.input);
   info.labels = read_labels(reader, family.background_label, network.classes);
-  info.first_label_is_class = family.background_label != BackgroundLabel::kFirst;
+  // COCO's ids from 0 to 90 start with a background, whatever the family.
+  info.first_label_is_class =
+      family.background_label == BackgroundLabel::kLeftOut && info.labels != coco_labels();
 
   if (strict) refuse_assumptions(settings, info.architecture);
   info.parameters = weights.taken_elements() + (backbone != nullptr ? backbone->parameters : 0);

@@ -55,11 +55,12 @@ bool has_yolo_labels(const fs::path& folder) {
   return found;
 }
 
-/// Only the first label can be a model's background. Any other of that name is a real class.
+/// Only the first label can be a background, and a YOLO's is not. Any other of that name is a
+/// class.
 bool is_no_class(const ImageService& model, size_t id) {
   const std::string& label = model.labels()[id];
-  if (lower_case(label) == "background") return id == 0 && !model.first_label_is_class();
-  return is_placeholder_label(label);
+  if (!is_placeholder_label(label)) return false;
+  return id == 0 ? !model.first_label_is_class() : lower_case(label) != "background";
 }
 
 /// YOLO has no id for a background. But labels with no names are known by their ids alone.

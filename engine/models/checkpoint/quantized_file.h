@@ -7,8 +7,8 @@
 #include "engine/graph/quantization.h"
 #include "engine/models/checkpoint/checkpoint.h"
 
-// The folder that `boxcar quantize` writes. docs/quantization.md has its format, which users keep:
-// what is written here has to be read by every later version.
+// The folder that `boxcar quantize` writes. docs/quantized-format.md has its format. Users keep it,
+// so what is written here has to be read by every later version.
 
 namespace boxcar {
 

@@ -121,9 +121,10 @@ DetectorGraph adopt_onnx_graph(OnnxModel model, Settings settings, bool strict) 
                  head.scores == BoxHead::Scores::kSigmoid ? ScorePath::Holds::kLogits
                                                           : ScorePath::Holds::kScores);
   info.labels = read_onnx_labels(reader, count_classes(model, form, head, path, example), info);
-  // A graph that gives label ids does not show what they count, unless it is a YOLO's.
-  info.first_label_is_class = head.background != BoxHead::Background::kFirst &&
-                              (columns.find(Field::kLabel) == nullptr || is_yolo(form));
+  // People keep label 0 for a background in a DETR, and a graph's own label ids may count one.
+  const bool scores_classes = form == Form::kCustom && columns.find(Field::kLabel) == nullptr;
+  info.first_label_is_class =
+      head.background != BoxHead::Background::kFirst && (is_yolo(form) || scores_classes);
 
   const std::optional<ScorePath::Threshold> built_in = path.free_threshold();
   if (built_in) {

@@ -9,6 +9,7 @@ from pycocotools import mask as coco_mask
 from scipy.ndimage import binary_dilation
 from skimage.measure import points_in_poly
 from support.command import boxcar, detect
+from support.detr_relatives import saved
 from support.label_files import copy_photos, put, report_of
 from support.server import serve
 from support.yolo import export_yolo, import_ultralytics
@@ -254,6 +255,13 @@ def test_a_yolos_first_class_may_be_named_background(form, vga_photos, tmp_path)
         output = ["--format=yolo", "--output", tmp_path / "there"]
         boxcar("detect", "--server", server.address, *photos, *only_it, *output)
     assert files_in(tmp_path / "there") == written
+
+
+def test_a_detrs_first_label_of_that_name_is_no_class(vga_photos, tmp_path):
+    detr, _ = saved("ConditionalDetr", tmp_path / "detr", vga_photos[0])
+    names = ["background", *(f"thing {i}" for i in range(1, detr.config.num_labels))]
+    label(tmp_path / "detr", vga_photos[0], f"--set=labels={names}", to=tmp_path / "labels")
+    assert (tmp_path / "labels/classes.txt").read_text().splitlines() == names[1:]
 
 
 def test_a_list_of_photos_leads_from_the_data_sets_path(small_model, vga_photos, tmp_path):

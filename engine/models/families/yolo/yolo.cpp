@@ -8,6 +8,7 @@ Family family() {
       .described_by = "modules",
       .averaged_key = "ema",
       .settings = {"modules", "box_nms_thresh", "interpolation", "size_divisible"},
+      .background_label = BackgroundLabel::kLeftOut,
       .build = build,
       .is_pickled_model = is_pickled_model,
       .read_pickled = read_pickled,
