@@ -1,6 +1,7 @@
 """`make gpu-kit`: packs all that `make gpu-check` needs but Python, PyTorch and NVIDIA's own."""
 
 import hashlib
+import itertools
 import json
 import re
 import shutil
@@ -69,7 +70,11 @@ def write_yolo(name, photos, folder):
         ultralytics.YOLO(restore(name, folder)).export(format="onnx")
     else:
         export_yolo(name, photos, onnx, checkpoint)
-    onnx.with_suffix(".json").write_text(json.dumps(ultralytics_detections(onnx, photos, conf=0.1)))
+    found = ultralytics_detections(onnx, photos, conf=0.1)
+    # A GPU's machine may have no pycocotools, so the check compares masks with ONNX Runtime's.
+    for detection in itertools.chain(*found):
+        detection.pop("mask", None)
+    onnx.with_suffix(".json").write_text(json.dumps(found))
 
 
 def models(folder):
