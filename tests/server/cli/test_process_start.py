@@ -45,7 +45,8 @@ def test_openmps_binding_takes_no_cores_away(env, tmp_path):
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGTERM, 0), (signal.SIGHUP, 129)])
 def test_signals_reach_a_containers_first_process(first_process, tmp_path, how, status):
-    with serve("--repository", tmp_path, launcher=first_process) as server:
+    launcher = ["env", "--default-signal=HUP", *first_process]  # In case the tests run under nohup.
+    with serve("--repository", tmp_path, launcher=launcher) as server:
         (init,) = children(server.process.pid)
         os.kill(init, how)
         assert server.process.wait(60) == status
