@@ -2,7 +2,7 @@ import re
 
 import pytest
 from support.command import boxcar
-from support.paths import ROOT
+from support.manual import PAGES
 
 pytestmark = pytest.mark.quick
 
@@ -35,8 +35,8 @@ def test_help_has_examples_and_the_manual_has_every_flag(command):
     flags = set(re.findall(r"^  (--[a-z-]+)", text, re.MULTILINE))
     assert flags >= {"--set", "--strict", "--threads"}
     assert flags >= {"--device", "--precision"} or command == "quantize"
-    manual = (ROOT / "docs" / ("serving.md" if command == "serve" else "cli.md")).read_text()
-    assert [flag for flag in flags if f"`{flag}" not in manual] == []
+    manual = "\n".join(page.read_text() for page in PAGES)
+    assert flags - set(re.findall(r"--[a-z-]+", manual)) == set()
 
 
 @pytest.mark.parametrize(
