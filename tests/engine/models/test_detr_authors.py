@@ -71,10 +71,10 @@ def test_the_table_transformers_own_file(queries, side, mixed_photos, tmp_path):
     assert json.loads(report.stdout)["settings"]["interpolation"]["value"] == "pillow-bilinear"
 
 
-def seeded_dino(photo, pixels=DINO_PIXELS, **options):
+def seeded_dino(photo, **options):
     torch.manual_seed(0)
-    model = authors.Dino(**options)
-    return seed_weights(model, lambda model: model(pixels(upright(photo))), CALM, spare_layers=True)
+    model, pixels = authors.Dino(**options), DINO_PIXELS(upright(photo))
+    return seed_weights(model, lambda model: model(pixels), CALM, spare_layers=True)
 
 
 def lazy_config(changes):

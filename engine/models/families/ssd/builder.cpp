@@ -156,8 +156,7 @@ Network build(Layers& nn, SettingsReader& settings, const DetectorInputs& inputs
         "model with torch.onnx.export(..., dynamo=False) (docs/onnx.md)");
   }
   info.architecture = is_lite ? "ssdlite320_mobilenet_v3_large" : "ssd300_vgg16";
-  const std::vector<std::string> names = {info.architecture};
-  check_architecture(settings, names);
+  check_architecture(settings, {info.architecture});
   const Datum defaults = parse_yaml(is_lite ? kLiteDefaults : kVggDefaults);
   for (const std::string& key : defaults.keys()) settings.fall_back(key, *defaults.find(key));
   if (is_lite) nn.default_epsilon(settings, 1e-3);
